@@ -1,0 +1,8 @@
+//! hotspur, an eBPF continuous profiler. Its interface is the command line; see the manual in `docs/`.
+
+mod binary;
+mod cli;
+mod profile;
+
+#[doc(hidden)]
+pub use cli::main;

@@ -1,0 +1,75 @@
+//! Events, and what is counted for each stack.
+
+use std::ops::AddAssign;
+use std::sync::Arc;
+
+use super::Location;
+
+/// What triggers samples.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    pub name: String,
+    /// The unit of its periods.
+    pub unit: String,
+    /// The period that was asked for; 0 if it varies or is unknown.
+    pub period: i64,
+}
+
+impl Event {
+    pub fn cpu(period: i64) -> Self {
+        Self { name: "cpu".into(), unit: "nanoseconds".into(), period }
+    }
+
+    pub fn is_cpu(&self) -> bool {
+        self.name == "cpu" && self.unit == "nanoseconds"
+    }
+}
+
+/// Frames, leaf first.
+pub type Stack = Arc<[Arc<Location>]>;
+
+/// A sample's own labels, sorted by key. Live samples have `pid` and `thread`.
+pub type Labels = Arc<[(String, LabelValue)]>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum LabelValue {
+    Text(String),
+    Number { value: i64, unit: String },
+}
+
+/// What samples must share to be counted together.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct StackKey {
+    pub stack: Stack,
+    pub labels: Labels,
+}
+
+impl StackKey {
+    pub fn is_truncated(&self) -> bool {
+        self.stack.last().is_some_and(|root| root.is_truncated())
+    }
+}
+
+/// Sums only, never averages, so that profiles merge by addition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    pub samples: i64,
+    /// The sum of the samples' periods.
+    pub period: i64,
+}
+
+impl AddAssign<&Totals> for Totals {
+    fn add_assign(&mut self, other: &Totals) {
+        self.samples = self.samples.saturating_add(other.samples);
+        self.period = self.period.saturating_add(other.period);
+    }
+}
+
+/// One named sample, as the pipeline hands it to profiles and metrics.
+#[derive(Clone, Debug)]
+pub struct Sample {
+    pub event: Arc<Event>,
+    pub service: Arc<str>,
+    pub key: StackKey,
+    pub totals: Totals,
+}

@@ -1,0 +1,1 @@
+//! End-to-end tests: the built `hotspur` against the live kernel and real peers.
