@@ -2,7 +2,9 @@
 
 mod binary;
 mod cli;
+mod pipeline;
 mod profile;
+mod settings;
 
 #[doc(hidden)]
 pub use cli::main;

@@ -1,0 +1,46 @@
+//! What the pipeline hands on.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::profile::{Event, Sample};
+
+/// A reading of the clock that samples are stamped with: CLOCK_MONOTONIC for live ones.
+pub type Timestamp = Duration;
+
+pub fn now() -> Timestamp {
+    Duration::try_from(rustix::time::clock_gettime(rustix::time::ClockId::Monotonic)).unwrap_or_default()
+}
+
+/// Everything that happened since the batch before.
+#[derive(Debug, Default)]
+pub struct Batch {
+    /// In time order, but for a rare straggler from before the previous batch's `until`.
+    pub samples: Vec<(Timestamp, Sample)>,
+    pub losses: Vec<Loss>,
+    /// Samples up to this time have been handed on.
+    pub until: Timestamp,
+    pub unwinding: UnwindCounts,
+}
+
+/// Samples that were taken and will be in no profile.
+#[derive(Debug)]
+pub struct Loss {
+    pub event: Arc<Event>,
+    pub reason: &'static str,
+    pub count: u64,
+}
+
+/// How the batch's stacks were unwound.
+#[derive(Debug, Default)]
+pub struct UnwindCounts {
+    pub in_kernel: u64,
+    pub in_user_space: u64,
+    /// Stacks that did not reach a root, by reason.
+    pub truncated: BTreeMap<&'static str, u64>,
+    /// Pieces of unwind tables that were dropped to stay within the budget.
+    pub tables_evicted: u64,
+    /// What the tables hold now; not an increment.
+    pub table_bytes: u64,
+}

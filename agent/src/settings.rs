@@ -1,0 +1,89 @@
+//! What to sample and how, whether it came from flags or from a configuration file.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub targets: Targets,
+    pub events: Vec<EventSpec>,
+    pub recursion: Recursion,
+    pub unwind: UnwindSettings,
+    pub debuginfod: Option<DebuginfodSettings>,
+}
+
+/// The union of these is sampled. With none, every process that the agent can see is.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Targets {
+    /// Each with its threads and descendants.
+    pub pids: Vec<u32>,
+    /// Each with the cgroups below it.
+    pub cgroups: Vec<PathBuf>,
+    /// The processes that this one starts once sampling has begun.
+    pub own_children: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct EventSpec {
+    pub name: String,
+    pub rate: Rate,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rate {
+    /// Samples a second, on each CPU.
+    Frequency(u64),
+    /// Occurrences between samples; nanoseconds for `cpu`.
+    Period(u64),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Recursion {
+    /// Fold direct and mutual cycles: a b a b a becomes a b a
+    #[default]
+    Collapse,
+    /// Store every frame
+    Keep,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum UnwindMode {
+    /// In the kernel where that works and is safe, otherwise in user space
+    #[default]
+    Auto,
+    /// In the kernel, and in user space only until a binary's tables are loaded
+    Kernel,
+    /// Always in user space, from a copy of the stack
+    User,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct UnwindSettings {
+    pub mode: UnwindMode,
+    /// Bytes of stack copied for a sample that is unwound in user space.
+    pub stack_copy: u64,
+    /// Bytes for all unwind tables together.
+    pub table_budget: u64,
+}
+
+impl UnwindSettings {
+    /// A perf record, copy and all, must fit in 64 KiB.
+    pub const STACK_COPY_RANGE: std::ops::RangeInclusive<u64> = 1 << 10..=60 << 10;
+    pub const TABLE_BUDGET_RANGE: std::ops::RangeInclusive<u64> = 512 << 10..=1 << 30;
+}
+
+impl Default for UnwindSettings {
+    fn default() -> Self {
+        Self { mode: UnwindMode::Auto, stack_copy: 16 << 10, table_budget: 8 << 20 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DebuginfodSettings {
+    pub urls: Vec<String>,
+    pub cache_directory: PathBuf,
+    pub cache_size: u64,
+}
