@@ -1,0 +1,62 @@
+//! Cgroups and pid namespaces, which keep a test's profile to the test's own processes.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+/// A command that runs `program` as pid 1 of a new pid namespace, with a /proc of its own.
+pub fn in_pid_namespace(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new("unshare");
+    command.args(["--pid", "--fork", "--mount-proc", "--kill-child"]).arg(program);
+    command
+}
+
+/// A new cgroup on the v2 tree. Dropping it kills its processes and removes it.
+pub struct Cgroup {
+    pub path: PathBuf,
+}
+
+impl Cgroup {
+    pub fn new() -> Self {
+        let myself = procfs::process::Process::myself().unwrap();
+        let mount = myself.mountinfo().unwrap().into_iter().find(|mount| mount.fs_type == "cgroup2");
+        let own = myself.cgroups().unwrap().into_iter().find(|cgroup| cgroup.hierarchy == 0).unwrap();
+        Self::below(&mount.expect("cgroup2 is mounted").mount_point.join(own.pathname.trim_start_matches('/')))
+    }
+
+    pub fn below(parent: &Path) -> Self {
+        Self { path: tempfile::Builder::new().prefix("hotspur-test-").tempdir_in(parent).unwrap().keep() }
+    }
+
+    /// A command that runs `program` in this cgroup from its first instruction.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new("sh");
+        command.args(["-c", r#"echo $$ > "$0/cgroup.procs" && exec "$@""#]).arg(&self.path).arg(program);
+        command
+    }
+
+    /// The CPU seconds of all that ever ran in it, as the kernel accounts them.
+    pub fn cpu_seconds(&self) -> f64 {
+        let stat = fs::read_to_string(self.path.join("cpu.stat")).unwrap();
+        stat.lines().find_map(|line| line.strip_prefix("usage_usec ")).unwrap().parse::<f64>().unwrap() / 1e6
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        for _ in 0..500 {
+            let Ok(members) = fs::read_to_string(self.path.join("cgroup.procs")) else { return };
+            for pid in members.lines().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)) {
+                _ = kill_process(pid, Signal::KILL);
+            }
+            if fs::remove_dir(&self.path).is_ok() {
+                return;
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+}

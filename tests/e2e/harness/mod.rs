@@ -1,0 +1,79 @@
+//! What the tests share: programs to profile, ways to run hotspur, and questions to ask of a profile.
+
+mod agent;
+mod isolation;
+mod metrics;
+mod pprof;
+mod process;
+mod profile;
+mod program;
+mod record;
+
+use std::cell::OnceCell;
+use std::io::Write;
+use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+pub use agent::Agent;
+pub use isolation::{Cgroup, in_pid_namespace};
+pub use metrics::Metrics;
+pub use process::{Process, run};
+pub use profile::{Profile, Stack};
+pub use program::Program;
+pub use record::{Record, Recording};
+
+pub const HOTSPUR: &str = env!("CARGO_BIN_EXE_hotspur");
+
+/// Only a test that is failing waits this long, so it can be generous to a busy or emulated machine.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub fn hotspur() -> Command {
+    Command::new(HOTSPUR)
+}
+
+/// The kernel series, such as `6.1`, when running under `cargo xtask vm`.
+pub fn guest_kernel() -> Option<String> {
+    std::env::var("HOTSPUR_GUEST").ok()
+}
+
+/// Polls until `probe` gives a value. `what` completes "waiting for ...".
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(value) = probe() {
+            return value;
+        }
+        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(200)));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    wait_for(what, || condition().then_some(()));
+}
+
+/// Says that the calling test checks nothing here. The runner captures `eprintln!`, but not this.
+pub fn skip(reason: &str) {
+    let notice = format!("SKIPPED {}: {reason}\n", thread::current().name().unwrap_or("test"));
+    std::io::stderr().write_all(notice.as_bytes()).unwrap();
+}
+
+/// Waits for other live tests to end, and keeps them waiting until this one has. Starting a [`Process`] does it too.
+pub fn take_turn() {
+    static LIVE: Mutex<()> = Mutex::new(());
+    thread_local!(static TURN: OnceCell<MutexGuard<'static, ()>> = const { OnceCell::new() });
+    // The runner names each test's thread. An unnamed one was started by a test, and shares its turn.
+    if thread::current().name().is_some() {
+        TURN.with(|turn| _ = turn.get_or_init(|| LIVE.lock().unwrap_or_else(PoisonError::into_inner)));
+    }
+}
+
+/// Asserts that `actual` is within `tolerance` of `expected`.
+#[track_caller]
+pub fn assert_near(what: &str, actual: f64, expected: f64, tolerance: f64) {
+    assert!((actual - expected).abs() <= tolerance, "{what} is {actual:.4}, not {expected:.4} ± {tolerance:.4}");
+}

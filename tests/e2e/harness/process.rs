@@ -1,0 +1,115 @@
+//! Child processes that never outlive their test.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use tempfile::TempDir;
+
+use super::{take_turn, wait_for};
+
+/// Runs a tool to its end and returns its standard output. It must succeed.
+#[track_caller]
+pub fn run(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}; run `cargo xtask test`"));
+    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    assert!(output.status.success(), "{command:?}: {}\n{stdout}{stderr}", output.status);
+    stdout.into_owned()
+}
+
+/// A child in a process group of its own, which is killed on drop. A failing test shows its standard error.
+pub struct Process {
+    child: Child,
+    name: String,
+    outputs: TempDir,
+}
+
+impl Process {
+    #[track_caller]
+    pub fn spawn(command: &mut Command) -> Self {
+        take_turn();
+        let outputs = TempDir::new().unwrap();
+        let name = format!("{command:?}");
+        let child = command
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(File::create(outputs.path().join("stdout")).unwrap())
+            .stderr(File::create(outputs.path().join("stderr")).unwrap())
+            .spawn()
+            .unwrap_or_else(|error| panic!("{name}: {error}; run `cargo xtask test`"));
+        Self { child, name, outputs }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// What it has printed so far.
+    pub fn stdout(&self) -> String {
+        self.output("stdout")
+    }
+
+    pub fn stderr(&self) -> String {
+        self.output("stderr")
+    }
+
+    fn output(&self, name: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.outputs.path().join(name)).unwrap()).into_owned()
+    }
+
+    /// Waits for a line, on either output, that holds `marker`, and returns what follows the marker.
+    #[track_caller]
+    pub fn wait_for_line(&mut self, marker: &str) -> String {
+        wait_for(&format!("{} to print {marker:?}", self.name), || {
+            let ended = self.child.try_wait().unwrap();
+            let found = [self.stdout(), self.stderr()]
+                .iter()
+                .find_map(|text| Some(text.split_once(marker)?.1.split_once('\n')?.0.to_owned()));
+            assert!(found.is_some() || ended.is_none(), "{} ended without printing {marker:?}", self.name);
+            found
+        })
+    }
+
+    /// Writes a line to its standard input, which is how test programs are told to go on.
+    pub fn send_line(&mut self, line: &str) {
+        writeln!(self.child.stdin.as_mut().unwrap(), "{line}").unwrap();
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Closes its standard input and waits for it to end.
+    #[track_caller]
+    pub fn wait(&mut self) -> ExitStatus {
+        self.child.stdin = None;
+        wait_for(&format!("{} to end", self.name), || self.child.try_wait().unwrap())
+    }
+
+    /// Waits for it to succeed, and returns its standard output.
+    #[track_caller]
+    pub fn finish(&mut self) -> String {
+        let status = self.wait();
+        assert!(status.success(), "{}: {status}", self.name);
+        self.stdout()
+    }
+
+    /// The CPU seconds of its threads so far, as the kernel accounts them.
+    pub fn cpu_seconds(&self) -> f64 {
+        let stat = procfs::process::Process::new(self.pid().try_into().unwrap()).unwrap().stat().unwrap();
+        (stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Both fail only when everything has ended already.
+        _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+        _ = self.child.wait();
+        if std::thread::panicking() {
+            eprintln!("--- standard error of {}\n{}", self.name, self.stderr());
+        }
+    }
+}
