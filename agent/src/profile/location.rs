@@ -24,6 +24,11 @@ impl BinaryId {
     pub fn name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default()
     }
+
+    /// What an unresolved address is called.
+    pub fn name_offset(&self, offset: u64) -> String {
+        format!("{}+{offset:#x}", self.name())
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -41,6 +46,11 @@ pub struct Function {
 impl Function {
     pub fn named(name: impl Into<String>) -> Self {
         Self { name: name.into(), ..Self::default() }
+    }
+
+    /// Leaves the file out, since one function's lines can come from several.
+    fn identity(&self) -> (&str, &str) {
+        (&self.name, &self.system_name)
     }
 }
 
@@ -67,6 +77,8 @@ pub struct Location {
     lines: Box<[Line]>,
     /// Computed once, since every sample hashes every frame.
     hash: u64,
+    /// The hash of what `is_same_function` compares.
+    function_hash: u64,
 }
 
 const TRUNCATED: &str = "[truncated]";
@@ -75,7 +87,10 @@ impl Location {
     /// `lines` has the innermost inlined function first, and is empty for an unresolved address.
     pub fn new(binary: Option<Arc<BinaryId>>, offset: u64, lines: Vec<Line>) -> Arc<Self> {
         let hash = FxBuildHasher.hash_one((&binary, offset, &lines));
-        Arc::new(Self { binary, offset, lines: lines.into(), hash })
+        let mut hasher = FxBuildHasher.build_hasher();
+        (&binary, lines.is_empty().then_some(offset)).hash(&mut hasher);
+        lines.iter().for_each(|line| line.function.identity().hash(&mut hasher));
+        Arc::new(Self { binary, offset, lines: lines.into(), hash, function_hash: hasher.finish() })
     }
 
     /// A frame that stands for no code, such as `[truncated]`.
@@ -113,9 +128,28 @@ impl Location {
 
     /// The functions at this frame, innermost first; `binary+0xoffset` alone if it is unresolved.
     pub fn function_names(&self) -> impl DoubleEndedIterator<Item = Cow<'_, str>> {
-        let unresolved = self.lines.is_empty().then(|| format!("{}+{:#x}", self.binary_name(), self.offset));
+        let unresolved = self.lines.is_empty().then(|| match &self.binary {
+            Some(binary) => binary.name_offset(self.offset),
+            None => format!("{:#x}", self.offset),
+        });
         let resolved = self.lines.iter().map(|line| Cow::from(&line.function.name));
         resolved.chain(unresolved.map(Cow::from))
+    }
+
+    /// Whether both frames are in one chain of inlined functions or, if unresolved, at one address.
+    pub(super) fn is_same_function(&self, other: &Self) -> bool {
+        let same_place = || match (&*self.lines, &*other.lines) {
+            ([], []) => self.offset == other.offset,
+            (ours, theirs) => {
+                ours.iter().map(|line| line.function.identity()).eq(theirs.iter().map(|line| line.function.identity()))
+            }
+        };
+        std::ptr::eq(self, other)
+            || (self.function_hash == other.function_hash && self.binary == other.binary && same_place())
+    }
+
+    pub(super) fn function_hash(&self) -> u64 {
+        self.function_hash
     }
 }
 

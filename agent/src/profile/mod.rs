@@ -3,7 +3,11 @@
 //! Parts are shared through `Arc` and compared by value, so profiles merge without renumbering, and
 //! names live exactly as long as some profile or cache needs them.
 
+#[cfg(test)]
+pub mod examples;
 mod location;
+pub mod pprof;
+mod recursion;
 mod sample;
 
 use std::collections::BTreeMap;
@@ -11,6 +15,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 pub use location::{BinaryId, Function, Line, Location};
+pub use recursion::collapse as collapse_recursion;
 use rustc_hash::FxHashMap;
 pub use sample::{Event, LabelValue, Labels, Sample, Stack, StackKey, Totals};
 
@@ -39,20 +44,39 @@ pub struct EventProfile {
 impl Profile {
     /// The histogram of the event with this name and unit, made empty if there is none yet.
     pub fn event_mut(&mut self, event: &Arc<Event>) -> &mut EventProfile {
+        let index = self.event_index(event);
+        &mut self.events[index]
+    }
+
+    fn event_index(&mut self, event: &Arc<Event>) -> usize {
         let same = |known: &EventProfile| known.event.name == event.name && known.event.unit == event.unit;
-        let index = self.events.iter().position(same).unwrap_or_else(|| {
+        self.events.iter().position(same).unwrap_or_else(|| {
             self.events.push(EventProfile {
                 event: event.clone(),
                 stacks: FxHashMap::default(),
                 lost: BTreeMap::new(),
             });
             self.events.len() - 1
-        });
-        &mut self.events[index]
+        })
     }
 
     pub fn add(&mut self, sample: &Sample) {
         self.event_mut(&sample.event).add(sample.key.clone(), &sample.totals);
+    }
+
+    /// Adds `other`'s samples. Durations add up, as in pprof, and only labels that hold for both remain.
+    pub fn merge(&mut self, other: Profile) {
+        self.start = self.start.into_iter().chain(other.start).min();
+        self.duration = self.duration.saturating_add(other.duration);
+        self.labels.retain(|key, value| other.labels.get(key) == Some(value));
+        for theirs in other.events {
+            let ours = self.event_mut(&theirs.event);
+            if ours.event.period != theirs.event.period {
+                Arc::make_mut(&mut ours.event).period = 0;
+            }
+            theirs.stacks.into_iter().for_each(|(key, totals)| ours.add(key, &totals));
+            theirs.lost.iter().for_each(|(reason, count)| ours.add_lost(reason, *count));
+        }
     }
 }
 
@@ -64,5 +88,32 @@ impl EventProfile {
     pub fn add_lost(&mut self, reason: &str, count: u64) {
         let lost = self.lost.entry(reason.to_owned()).or_default();
         *lost = lost.saturating_add(count);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::examples::{key, profile};
+    use super::*;
+
+    #[test]
+    fn merging_adds_samples_losses_and_time_and_keeps_common_labels() {
+        let part = |stacks, start, host: &str| {
+            let mut part = profile(stacks);
+            part.start = Some(SystemTime::UNIX_EPOCH + Duration::from_secs(start));
+            part.duration = Duration::from_secs(15);
+            part.labels = [("env".into(), "prod".into()), ("host".into(), host.into())].into();
+            part.events[0].add_lost("ring_full", 2);
+            part
+        };
+        let mut merged = part(&[("main a", 1)], 30, "one");
+        merged.merge(part(&[("main a", 2), ("main b", 4)], 15, "two"));
+
+        assert_eq!(merged.events[0].stacks[&key("main a")].samples, 3);
+        assert_eq!(merged.events[0].stacks[&key("main b")].samples, 4);
+        assert_eq!(merged.events[0].lost["ring_full"], 4);
+        assert_eq!(merged.start, Some(SystemTime::UNIX_EPOCH + Duration::from_secs(15)));
+        assert_eq!(merged.duration, Duration::from_secs(30));
+        assert_eq!(merged.labels, [("env".into(), "prod".into())].into());
     }
 }

@@ -1,0 +1,37 @@
+//! Small profiles for tests, written as text.
+
+use std::sync::Arc;
+
+use super::{BinaryId, Event, Line, Location, Profile, Sample, StackKey, Totals};
+
+/// The period of every example sample: one millisecond.
+pub const PERIOD: i64 = 1_000_000;
+
+/// A frame in `/bin/app`: `name`, `outer>inlined`, either with `@OFFSET`, or `@OFFSET` alone for an unresolved one.
+pub fn frame(text: &str) -> Arc<Location> {
+    if text == "[truncated]" {
+        return Location::truncated();
+    }
+    let (names, offset) = text.split_once('@').unwrap_or((text, "0"));
+    let lines = names.rsplit('>').filter(|name| !name.is_empty()).map(Line::named).collect();
+    let binary = BinaryId { path: "/bin/app".into(), build_id: "abcd".into() };
+    Location::new(Some(Arc::new(binary)), offset.parse().unwrap(), lines)
+}
+
+/// Frames apart by spaces, root first.
+pub fn key(stack: &str) -> StackKey {
+    StackKey { stack: stack.split_whitespace().rev().map(frame).collect(), labels: [].into() }
+}
+
+/// So many CPU samples of one stack.
+pub fn sample(service: &str, stack: &str, samples: i64) -> Sample {
+    let totals = Totals { samples, period: samples * PERIOD };
+    Sample { event: Arc::new(Event::cpu(PERIOD)), service: service.into(), key: key(stack), totals }
+}
+
+/// A CPU profile of stacks and their sample counts.
+pub fn profile(stacks: &[(&str, i64)]) -> Profile {
+    let mut profile = Profile::default();
+    stacks.iter().for_each(|(stack, samples)| profile.add(&sample("app", stack, *samples)));
+    profile
+}

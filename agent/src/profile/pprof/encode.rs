@@ -1,0 +1,166 @@
+//! From the model to pprof's messages.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::columns::{COUNT, Namer};
+use super::metadata::{EventMetadata, FORMAT, Metadata};
+use super::wire;
+use crate::profile::{BinaryId, Function, LabelValue, Labels, Location, Profile, SERVICE_LABEL};
+
+/// Addresses are file offsets, so each mapping spans them all. pprof merges only mappings of equal size.
+const MAPPING_LIMIT: u64 = !0xfff;
+const COLUMNS_PER_EVENT: usize = 2;
+
+pub fn encode(profile: &Profile) -> wire::Profile {
+    let mut encoder = Encoder::default();
+    encoder.string("");
+    encoder.header(profile);
+
+    // Sorted, so that ids do not depend on the order of a hash map.
+    let keys = profile.events.iter().flat_map(|event| event.stacks.keys());
+    let mut locations =
+        Vec::from_iter(keys.flat_map(|key| key.stack.iter().map(Arc::as_ref)).collect::<FxHashSet<_>>());
+    locations.sort_unstable();
+    encoder.mappings(&locations, profile.labels.get(SERVICE_LABEL));
+    locations.iter().for_each(|location| encoder.location(location));
+    encoder.samples(profile, &locations.into_iter().zip(1..).collect());
+    encoder.message
+}
+
+#[derive(Default)]
+struct Encoder<'a> {
+    message: wire::Profile,
+    strings: FxHashMap<String, i64>,
+    mapping_ids: FxHashMap<&'a BinaryId, u64>,
+    function_ids: FxHashMap<&'a Function, u64>,
+}
+
+impl<'a> Encoder<'a> {
+    fn string(&mut self, text: &str) -> i64 {
+        if let Some(&index) = self.strings.get(text) {
+            return index;
+        }
+        let index = self.message.string_table.len() as i64;
+        self.message.string_table.push(text.into());
+        self.strings.insert(text.into(), index);
+        index
+    }
+
+    fn header(&mut self, profile: &Profile) {
+        let nanos = |duration: Duration| i64::try_from(duration.as_nanos()).unwrap_or(i64::MAX);
+        let since_epoch = profile.start.and_then(|start| start.duration_since(SystemTime::UNIX_EPOCH).ok());
+        self.message.time_nanos = since_epoch.map_or(0, nanos);
+        self.message.duration_nanos = nanos(profile.duration);
+
+        let default = profile.events.iter().position(|samples| samples.event.is_cpu()).unwrap_or(0);
+        let mut namer = Namer::default();
+        let mut events = Vec::new();
+        for (index, samples) in profile.events.iter().enumerate() {
+            let event = &*samples.event;
+            let columns = namer.name(event);
+            let count = wire::ValueType { name: self.string(&columns.samples), unit: self.string(COUNT) };
+            let period = wire::ValueType { name: self.string(&columns.period), unit: self.string(&event.unit) };
+            self.message.sample_type.extend([count, period]);
+            if index == default {
+                self.message.default_sample_type = period.name;
+                self.message.period_type = Some(period);
+                self.message.period = event.period;
+            }
+            let (name, unit, lost) = (event.name.clone(), event.unit.clone(), samples.lost.clone());
+            events.push(EventMetadata { name, unit, period: event.period, columns, lost });
+        }
+        let labels = profile.labels.clone();
+        let metadata = Metadata { format: FORMAT, time_nanos: self.message.time_nanos, labels, events };
+        self.message.comment = vec![self.string(&metadata.to_comment())];
+    }
+
+    fn mappings(&mut self, locations: &[&'a Location], service: Option<&String>) {
+        let binaries = locations.iter().filter_map(|location| location.binary().map(Arc::as_ref));
+        let mut binaries = Vec::from_iter(binaries.collect::<BTreeSet<_>>());
+        // pprof takes the first mapping for the main executable.
+        binaries.sort_by_key(|binary| {
+            let name = binary.name();
+            (service.is_none_or(|service| service != name), name.starts_with('['), name.contains(".so"))
+        });
+        for (binary, id) in binaries.into_iter().zip(1..) {
+            let mapping = wire::Mapping {
+                id,
+                memory_limit: MAPPING_LIMIT,
+                filename: self.string(&binary.path),
+                build_id: self.string(&binary.build_id),
+                // Or else pprof names the addresses again, from whatever file now has that path.
+                has_functions: true,
+                ..wire::Mapping::default()
+            };
+            self.message.mapping.push(mapping);
+            self.mapping_ids.insert(binary, id);
+        }
+    }
+
+    fn location(&mut self, location: &'a Location) {
+        let mut lines = Vec::new();
+        for line in location.lines() {
+            let known = self.function_ids.get(&*line.function).copied();
+            let function_id = known.unwrap_or_else(|| self.function(&line.function));
+            self.function_ids.insert(&line.function, function_id);
+            lines.push(wire::Line { function_id, line: line.line.into() });
+        }
+        if lines.is_empty() {
+            // Backends drop or lump together frames without a function.
+            let stand_in = Function::named(location.function_names().collect::<String>());
+            lines.push(wire::Line { function_id: self.function(&stand_in), line: 0 });
+        }
+
+        let mapping_id = location.binary().map_or(0, |binary| self.mapping_ids[&**binary]);
+        if let Some(index) = mapping_id.checked_sub(1) {
+            let mapping = &mut self.message.mapping[index as usize];
+            mapping.has_filenames |= location.lines().iter().any(|line| !line.function.file.is_empty());
+            mapping.has_line_numbers |= lines.iter().any(|line| line.line != 0);
+            mapping.has_inline_frames |= lines.len() > 1;
+        }
+        let id = self.message.location.len() as u64 + 1;
+        self.message.location.push(wire::Location { id, mapping_id, address: location.offset(), line: lines });
+    }
+
+    fn function(&mut self, function: &Function) -> u64 {
+        let function = wire::Function {
+            id: self.message.function.len() as u64 + 1,
+            name: self.string(&function.name),
+            // Left empty when it is the name, since pprof would then shorten the name.
+            system_name: self.string(&function.system_name),
+            filename: self.string(&function.file),
+            start_line: function.start_line.into(),
+        };
+        self.message.function.push(function);
+        function.id
+    }
+
+    fn samples(&mut self, profile: &Profile, location_ids: &FxHashMap<&Location, u64>) {
+        let mut rows = BTreeMap::<(Vec<u64>, &Labels), Vec<i64>>::new();
+        for (index, event) in profile.events.iter().enumerate() {
+            for (key, totals) in &event.stacks {
+                let stack = key.stack.iter().map(|frame| location_ids[&**frame]).collect();
+                let row = rows.entry((stack, &key.labels)).or_insert_with(|| vec![0; self.message.sample_type.len()]);
+                row[index * COLUMNS_PER_EVENT..][..COLUMNS_PER_EVENT].copy_from_slice(&[totals.samples, totals.period]);
+            }
+        }
+        for ((location_id, labels), value) in rows {
+            let label = labels.iter().map(|(key, value)| self.label(key, value)).collect();
+            self.message.sample.push(wire::Sample { location_id, value, label });
+        }
+    }
+
+    fn label(&mut self, key: &str, value: &LabelValue) -> wire::Label {
+        let blank = wire::Label { key: self.string(key), ..wire::Label::default() };
+        match value {
+            LabelValue::Text(text) => wire::Label { text: self.string(text), ..blank },
+            LabelValue::Number { value, unit } => {
+                wire::Label { number: *value, number_unit: self.string(unit), ..blank }
+            }
+        }
+    }
+}

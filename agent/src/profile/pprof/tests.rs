@@ -1,0 +1,185 @@
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+use crate::profile::examples::{key, profile};
+use crate::profile::{BinaryId, Event, Function, LabelValue, Line, Location, StackKey, Totals};
+
+/// What `tests/fixtures/format-1.pb.gz` holds: one of everything that format 1 can say.
+fn format_1() -> Profile {
+    let mut profile = profile(&[("main@16 work>hash@32", 5), ("[truncated] @64", 2), ("main@16 work@40", 3)]);
+    profile.start = Some(SystemTime::UNIX_EPOCH + Duration::from_secs(1_700_000_000));
+    profile.duration = Duration::from_secs(15);
+    profile.labels = [("service_name".into(), "app".into()), ("env".into(), "prod".into())].into();
+    profile.events[0].add_lost("ring_full", 7);
+
+    let library = BinaryId { path: "/a/libz.so.1".into(), build_id: "0123".into() };
+    let function =
+        Function { name: "z::pack".into(), system_name: "_ZN1z4packEv".into(), file: "z.cc".into(), start_line: 3 };
+    let frame = Location::new(Some(Arc::new(library)), 128, vec![Line { function: Arc::new(function), line: 9 }]);
+    let pid = LabelValue::Number { value: 42, unit: String::new() };
+    let labels = [("pid".into(), pid), ("thread".into(), LabelValue::Text("wörker".into()))].into();
+    let faults = Arc::new(Event { name: "page-faults".into(), unit: "count".into(), period: 10 });
+    profile.event_mut(&faults).add(StackKey { stack: [frame].into(), labels }, &Totals { samples: 2, period: 20 });
+    profile
+}
+
+fn written(profile: &Profile) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    write(profile, &mut bytes).unwrap();
+    bytes
+}
+
+fn read_message(message: &wire::Profile) -> Result<Profile, ReadError> {
+    read(message.encode_to_vec().as_slice())
+}
+
+fn text(message: &wire::Profile, index: i64) -> &str {
+    str::from_utf8(&message.string_table[index as usize]).unwrap()
+}
+
+fn add_comment(message: &mut wire::Profile, comment: &str) {
+    message.comment.push(message.string_table.len() as i64);
+    message.string_table.push(comment.into());
+}
+
+#[test]
+fn a_profile_survives_a_round_trip() {
+    assert_eq!(read(written(&format_1()).as_slice()).unwrap(), format_1());
+}
+
+#[test]
+fn a_stored_format_1_file_still_opens() {
+    assert_eq!(read(&include_bytes!("../../../../tests/fixtures/format-1.pb.gz")[..]).unwrap(), format_1());
+}
+
+#[test]
+fn the_bytes_do_not_depend_on_the_order_of_samples() {
+    let stacks: Vec<_> = (0..200).map(|index| format!("main f{index}")).collect();
+    let mut stacks: Vec<_> = stacks.iter().map(|stack| (stack.as_str(), 1)).collect();
+    let forward = written(&profile(&stacks));
+    stacks.reverse();
+    assert_eq!(written(&profile(&stacks)), forward);
+}
+
+#[test]
+fn backends_find_what_they_rely_on() {
+    let message = encode::encode(&format_1());
+    let types: Vec<_> = message.sample_type.iter().map(|of| [of.name, of.unit].map(|at| text(&message, at))).collect();
+    let expected =
+        [["samples", "count"], ["cpu", "nanoseconds"], ["page_faults_samples", "count"], ["page_faults", "count"]];
+    assert_eq!(types, expected);
+    assert_eq!(text(&message, message.default_sample_type), "cpu");
+    assert_eq!(text(&message, message.mapping[0].filename), "/bin/app");
+    assert!(message.function.iter().any(|function| text(&message, function.name) == "app+0x40"));
+}
+
+#[test]
+fn events_whose_column_names_clash_stay_apart() {
+    let mut profile = Profile::default();
+    for (name, period) in [("a-b", 1), ("a/b", 2), ("a_b_samples", 3)] {
+        let event = Arc::new(Event { name: name.into(), unit: "count".into(), period });
+        profile.event_mut(&event).add(key("main"), &Totals { samples: 1, period });
+    }
+    assert_eq!(read(written(&profile).as_slice()).unwrap(), profile);
+}
+
+#[test]
+fn the_comments_of_a_merge_add_up() {
+    let mut later = format_1();
+    later.labels.insert("env".into(), "test".into());
+    let later = encode::encode(&later);
+    let mut message = encode::encode(&format_1());
+    add_comment(&mut message, "another tool's remark");
+    add_comment(&mut message, text(&later, later.comment[0]));
+
+    let merged = read_message(&message).unwrap();
+    assert_eq!(merged.events.len(), 2);
+    assert_eq!(merged.events[0].lost["ring_full"], 14);
+    assert_eq!(merged.labels, [("service_name".into(), "app".into())].into());
+}
+
+#[test]
+fn a_newer_format_is_refused() {
+    let mut message = encode::encode(&format_1());
+    add_comment(&mut message, r#"#hotspur {"format": 2, "events": "anything"}"#);
+    assert!(matches!(read_message(&message), Err(ReadError::Newer(2))));
+}
+
+#[test]
+fn foreign_addresses_become_file_offsets_and_foreign_types_events() {
+    let strings: [&[u8]; 6] = [b"", b"objects", b"count", b"space", b"bytes", b"/bin/caf\xe9"];
+    let mapping = wire::Mapping { id: 7, memory_start: 0x5000, file_offset: 0x1000, filename: 5, ..Default::default() };
+    let profile = read_message(&wire::Profile {
+        string_table: strings.map(Vec::from).into(),
+        sample_type: vec![wire::ValueType { name: 1, unit: 2 }, wire::ValueType { name: 3, unit: 4 }],
+        mapping: vec![mapping],
+        location: vec![wire::Location { id: 9, mapping_id: 7, address: 0x5010, line: vec![] }],
+        sample: vec![wire::Sample { location_id: vec![9], value: vec![3, 4096], label: vec![] }],
+        ..Default::default()
+    })
+    .unwrap();
+
+    let names: Vec<_> = profile.events.iter().map(|samples| samples.event.name.as_str()).collect();
+    assert_eq!(names, ["space", "objects"], "the last type is pprof's default");
+    let (key, totals) = profile.events[0].stacks.iter().next().unwrap();
+    assert_eq!(key.stack[0].function_names().collect::<String>(), "caf\u{fffd}+0x1010");
+    assert_eq!(totals.period, 4096);
+}
+
+#[test]
+fn every_truncation_is_refused() {
+    let bytes = written(&format_1());
+    assert!(matches!(read(&bytes[..0]), Err(ReadError::Empty)));
+    for length in 1..bytes.len() {
+        assert!(matches!(read(&bytes[..length]), Err(ReadError::Damaged(_))), "cut at {length}");
+    }
+}
+
+#[test]
+fn a_gzip_bomb_is_refused() {
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+    gzip.write_all(&vec![0; 1 << 20]).unwrap();
+    let ten_gibibytes = gzip.finish().unwrap().repeat(10 << 10);
+    assert!(matches!(read(ten_gibibytes.as_slice()), Err(ReadError::TooLarge(_))));
+}
+
+#[test]
+fn millions_of_empty_records_are_refused() {
+    assert!(matches!(read([0x12, 0].repeat(8_000_001).as_slice()), Err(ReadError::TooLarge(_))));
+}
+
+#[test]
+fn many_references_to_a_huge_name_or_frame_are_refused() {
+    let with_frame = |name: Vec<u8>, lines, depth| wire::Profile {
+        string_table: vec![vec![], name],
+        sample_type: vec![wire::ValueType::default()],
+        function: vec![wire::Function { id: 1, name: 1, ..Default::default() }],
+        location: vec![wire::Location {
+            id: 1,
+            line: vec![wire::Line { function_id: 1, line: 0 }; lines],
+            ..Default::default()
+        }],
+        sample: vec![wire::Sample { location_id: vec![1; depth], value: vec![1], label: vec![] }],
+        ..Default::default()
+    };
+    assert!(read_message(&with_frame(b"f".into(), 100, 100)).is_ok());
+    assert!(matches!(read_message(&with_frame(vec![b'f'; 1 << 20], 2000, 1)), Err(ReadError::TooLarge(_))));
+    assert!(matches!(read_message(&with_frame(b"f".into(), 20_000, 20_000)), Err(ReadError::TooLarge(_))));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 1000, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_damaged_file_is_refused_or_gives_a_profile_that_can_be_stored(at: prop::sample::Index, byte: u8) {
+        let mut bytes = encode::encode(&format_1()).encode_to_vec();
+        *at.get_mut(&mut bytes) = byte;
+        if let Ok(profile) = read(bytes.as_slice()) {
+            prop_assert!(read_message(&encode::encode(&profile)).is_ok());
+        }
+    }
+}
