@@ -1,0 +1,37 @@
+//! Builds and lints the kernel programs. Their object is committed, so that building hotspur needs none of this.
+
+pub mod rustc_wrapper;
+mod toolchain;
+
+use anyhow::{Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::folders;
+use toolchain::Toolchain;
+
+const OBJECT: &str = "agent/bpf/hotspur.x86_64.o";
+
+pub fn build(shell: &Shell, check: bool) -> Result<()> {
+    let toolchain = Toolchain::set_up(shell)?;
+    toolchain.cargo(shell, "build")?.args(check.then_some("--locked")).run()?;
+
+    // DWARF is only the linker's source for BTF, which keeps the line numbers that the verifier's log shows.
+    let linked = folders::target().join("ebpf").join(toolchain::TARGET).join("release/hotspur-ebpf");
+    let (objcopy, stripped) = (toolchain.objcopy(shell)?, linked.with_extension("o"));
+    cmd!(shell, "{objcopy} --strip-debug {linked} {stripped}").quiet().run()?;
+
+    let built = shell.read_binary_file(stripped)?;
+    if shell.read_binary_file(OBJECT).is_ok_and(|committed| committed == built) {
+        eprintln!("{OBJECT} matches its source");
+        return Ok(());
+    }
+    ensure!(!check, "{OBJECT} does not match its source: run `cargo xtask ebpf` and commit the result");
+    shell.write_file(OBJECT, &built)?;
+    eprintln!("wrote {OBJECT} ({} bytes)", built.len());
+    Ok(())
+}
+
+pub fn lint(shell: &Shell) -> Result<()> {
+    cmd!(shell, "cargo fmt --check --manifest-path ebpf/Cargo.toml").run()?;
+    Ok(Toolchain::set_up(shell)?.cargo(shell, "clippy")?.args(["--locked", "--", "-D", "warnings"]).run()?)
+}

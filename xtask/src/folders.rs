@@ -1,0 +1,23 @@
+//! Where tasks keep things.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+pub fn checkout() -> PathBuf {
+    // `cargo run` sets the variable, which stays right when the target folder was built in another checkout.
+    let xtask = env::var_os("CARGO_MANIFEST_DIR").unwrap_or_else(|| env!("CARGO_MANIFEST_DIR").into());
+    Path::new(&xtask).parent().map(Path::to_owned).unwrap_or_default()
+}
+
+pub fn target() -> PathBuf {
+    checkout().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+}
+
+/// For tools and guest kernels, which all checkouts share.
+pub fn cache() -> Result<PathBuf> {
+    let chosen = env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let folder = chosen.or_else(|| Some(env::home_dir()?.join(".cache"))).context("set HOME or XDG_CACHE_HOME")?;
+    Ok(folder.join("hotspur"))
+}
