@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::{io, mem, ptr};
 
-use memmap2::Mmap;
+use memmap2::{Mmap, UncheckedAdvice};
 use rustix::mm::{MapFlags, ProtFlags};
 
 const MAX_MAPS: usize = 8192;
@@ -48,6 +48,11 @@ impl GuardedMap {
 
     pub fn bytes(&self) -> &[u8] {
         &self.map
+    }
+
+    pub fn release_pages(&self) {
+        // SAFETY: the mapping is never written, so its pages come back from the file as they were.
+        let _best_effort = unsafe { self.map.unchecked_advise(UncheckedAdvice::DontNeed) };
     }
 
     /// Whether the file was cut short under a read. If so, all bytes now read as zero.

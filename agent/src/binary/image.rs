@@ -5,9 +5,12 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 
-use object::{Object, ObjectSection, ObjectSegment};
-
 use super::guarded_map::GuardedMap;
+use super::headers::{Headers, SectionEntry};
+use super::inflate;
+
+/// A longer name or path in a binary is cut here.
+pub(super) const MAX_STRING: usize = 16 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ImageError {
@@ -15,12 +18,13 @@ pub enum ImageError {
     Map(#[from] io::Error),
     #[error("it is not a well-formed ELF file: {0}")]
     Malformed(#[from] object::Error),
+    #[error("it has more segments than a program can load")]
+    TooManySegments,
 }
 
 pub struct Image {
     bytes: Bytes,
-    segments: Vec<Segment>,
-    build_id: Vec<u8>,
+    headers: Headers,
 }
 
 enum Bytes {
@@ -35,11 +39,6 @@ impl Bytes {
             Self::Owned(bytes) => bytes,
         }
     }
-}
-
-struct Segment {
-    file_range: Range<u64>,
-    link_address: u64,
 }
 
 pub struct Section<'image> {
@@ -58,14 +57,7 @@ impl Image {
     }
 
     fn new(bytes: Bytes) -> Result<Self, ImageError> {
-        let elf = object::File::parse(bytes.as_slice())?;
-        let segments = elf.segments().map(|segment| {
-            let (offset, len) = segment.file_range();
-            Segment { file_range: offset..offset.saturating_add(len), link_address: segment.address() }
-        });
-        let segments = segments.collect();
-        let build_id = elf.build_id().ok().flatten().unwrap_or_default().iter().take(64).copied().collect();
-        Ok(Self { bytes, segments, build_id })
+        Ok(Self { headers: Headers::parse(bytes.as_slice())?, bytes })
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -82,27 +74,73 @@ impl Image {
         matches!(&self.bytes, Bytes::Mapped(map) if map.is_damaged())
     }
 
+    /// Takes the file's pages out of the agent's resident memory, until they are next read.
+    pub fn release_pages(&self) {
+        if let Bytes::Mapped(map) = &self.bytes {
+            map.release_pages();
+        }
+    }
+
+    /// The bytes that it holds on the heap.
+    pub(super) fn memory_use(&self) -> usize {
+        if let Bytes::Owned(bytes) = &self.bytes { bytes.len() } else { 0 }
+    }
+
+    /// The CRC-32 of the whole file.
+    pub(super) fn checksum(&self) -> u32 {
+        let mut crc = flate2::Crc::new();
+        for piece in self.bytes().chunks(4 << 20) {
+            crc.update(piece);
+            self.release_pages();
+        }
+        crc.sum()
+    }
+
     /// Empty if it has none.
     pub fn build_id(&self) -> &[u8] {
-        &self.build_id
+        &self.headers.build_id
     }
 
     /// A section's contents, decompressed. `None` if it is absent, empty, damaged or too large.
     pub fn section(&self, name: &str) -> Option<Section<'_>> {
-        let elf = self.elf()?;
-        let section = elf.section_by_name(name)?;
-        let data = section.uncompressed_data().ok().filter(|data| !data.is_empty())?;
-        Some(Section { link_address: section.address(), data })
+        let entry = self.section_entry(name)?;
+        let stored = self.stored_bytes(entry);
+        let data = match entry.compression {
+            Some((format, len)) => inflate::section(format, stored, len)?.into(),
+            None => Cow::from(stored),
+        };
+        (!data.is_empty()).then_some(Section { link_address: entry.link_address, data })
+    }
+
+    /// Whether the file holds bytes for this section. Nothing is decompressed.
+    pub fn has_section(&self, name: &str) -> bool {
+        self.section_entry(name).is_some()
+    }
+
+    pub(super) fn section_entry(&self, name: &str) -> Option<&SectionEntry> {
+        self.headers.sections.iter().find(|entry| {
+            let rest = self.bytes().get(entry.name..).and_then(|names| names.strip_prefix(name.as_bytes()));
+            matches!(rest, Some([0, ..])) && !self.stored_bytes(entry).is_empty()
+        })
+    }
+
+    /// A section as it lies in the file; empty if it does not fit there.
+    pub(super) fn stored_bytes(&self, entry: &SectionEntry) -> &[u8] {
+        self.bytes().get(entry.file_range.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn headers(&self) -> &Headers {
+        &self.headers
     }
 
     pub fn link_address(&self, file_offset: u64) -> Option<u64> {
-        let segment = self.segments.iter().find(|segment| segment.file_range.contains(&file_offset))?;
+        let segment = self.headers.segments.iter().find(|segment| segment.file_range.contains(&file_offset))?;
         segment.link_address.checked_add(file_offset - segment.file_range.start)
     }
 
     /// The loaded parts of a range of the file: each one's first offset, and its link-time addresses.
     pub fn link_ranges(&self, file_range: Range<u64>) -> impl Iterator<Item = (u64, Range<u64>)> {
-        self.segments.iter().filter_map(move |segment| {
+        self.headers.segments.iter().filter_map(move |segment| {
             let start = file_range.start.max(segment.file_range.start);
             let len = file_range.end.min(segment.file_range.end).checked_sub(start).filter(|len| *len > 0)?;
             let link_start = segment.link_address.checked_add(start - segment.file_range.start)?;
@@ -112,9 +150,20 @@ impl Image {
 
     /// The file's bytes from a link-time address to the end of its segment.
     pub fn bytes_at(&self, link_address: u64) -> Option<&[u8]> {
-        self.segments.iter().find_map(|segment| {
+        self.headers.segments.iter().find_map(|segment| {
             let offset = segment.file_range.start.checked_add(link_address.checked_sub(segment.link_address)?)?;
             self.bytes().get(offset as usize..segment.file_range.end as usize).filter(|bytes| !bytes.is_empty())
         })
     }
+}
+
+/// The string that starts at an offset in a table of them.
+pub(super) fn string_at(table: &[u8], offset: usize) -> &[u8] {
+    let rest = table.get(offset..).unwrap_or_default();
+    rest[..rest.len().min(MAX_STRING)].split(|byte| *byte == 0).next().unwrap_or_default()
+}
+
+/// A build id as it is written in paths and profiles.
+pub fn hex(build_id: &[u8]) -> String {
+    build_id.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -2,9 +2,28 @@
 //!
 //! Every file here belongs to a target, and the agent is privileged: nothing in it is trusted.
 
+mod debug_files;
+mod demangle;
+mod dwarf;
+mod go;
 mod guarded_map;
+mod headers;
 mod image;
+mod inflate;
+mod kernel;
+mod perf_map;
 mod root;
+mod source_frame;
+mod stubs;
+mod symbol_table;
+mod symbols;
+mod vdso;
 
-pub use image::{Image, ImageError, Section};
+pub use debug_files::DebugFiles;
+pub use go::{GoFunction, GoTable};
+pub use image::{Image, ImageError, Section, hex};
+pub use kernel::KernelSymbols;
+pub use perf_map::PerfMap;
 pub use root::{Root, open_regular};
+pub use symbol_table::Symbol;
+pub use symbols::Symbols;
