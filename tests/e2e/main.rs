@@ -4,4 +4,5 @@
 
 #![allow(clippy::unwrap_used, reason = "a helper's panic is the failure of the test that called it")]
 
+mod guest_programs;
 mod harness;

@@ -1,7 +1,14 @@
 //! Development tasks: `cargo xtask --help`.
 
+mod cargo;
+mod demo;
 mod ebpf;
 mod folders;
+mod lint;
+mod packages;
+mod privilege;
+mod test;
+mod vm;
 
 use anyhow::Result;
 use clap::Parser;
@@ -11,6 +18,17 @@ use xshell::Shell;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Build hotspur, and run the agent on a small workload until Ctrl-C
+    Demo(demo::Options),
+    /// Run the unit, end-to-end and guest tests
+    Test {
+        /// Run only the tests whose names contain this
+        filter: Option<String>,
+    },
+    /// Run end-to-end tests on other kernels, in QEMU guests
+    Vm(vm::Options),
+    /// Check the format of all sources, and lint them
+    Lint,
     /// Rebuild the committed BPF object from its source
     Ebpf {
         /// Change nothing, and fail if the object does not match its source
@@ -26,6 +44,10 @@ fn main() -> Result<()> {
     let shell = Shell::new()?;
     shell.change_dir(folders::checkout());
     match Task::parse() {
+        Task::Demo(options) => demo::run(&shell, &options),
+        Task::Test { filter } => test::run(&shell, filter.as_deref().unwrap_or_default()),
+        Task::Vm(options) => vm::run(&shell, &options),
+        Task::Lint => lint::run(&shell),
         Task::Ebpf { check } => ebpf::build(&shell, check),
     }
 }

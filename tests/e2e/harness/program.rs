@@ -69,7 +69,7 @@ impl Program {
         if built.exists() {
             return built;
         }
-        assert!(guest_kernel().is_none(), "a guest has no compiler: add {self:?} to `guest::programs`");
+        assert!(guest_kernel().is_none(), "a guest has no compiler: add {self:?} to guest_programs.rs");
         fs::create_dir_all(&folder).unwrap();
         // Another test may be building the same program.
         let scratch = tempfile::tempdir_in(&folder).unwrap();

@@ -1,0 +1,33 @@
+//! Builds the end-to-end tests, which run as root or in a guest and so not through cargo.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use xshell::{Shell, cmd};
+
+/// Tests use the release build: it is what users run, guests need its speed, and CI compiles everything only once.
+pub const TESTED: [&str; 6] = ["--release", "--locked", "--package", "hotspur", "--package", "hotspur-abi"];
+
+pub struct EndToEnd {
+    pub tests: PathBuf,
+    pub hotspur: PathBuf,
+}
+
+impl EndToEnd {
+    pub fn build(shell: &Shell) -> Result<Self> {
+        let build = cmd!(shell, "cargo test {TESTED...} --test e2e --no-run --message-format json-render-diagnostics");
+        let messages = build.read()?.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>()?;
+        let executable = |name: &str| {
+            let mut of_target = messages.iter().filter(|message| message["target"]["name"] == name);
+            let path = of_target.find_map(|message| message["executable"].as_str());
+            path.map(PathBuf::from).with_context(|| format!("cargo built no {name}"))
+        };
+        Ok(Self { tests: executable("e2e")?, hotspur: executable("hotspur")? })
+    }
+
+    pub fn names(&self, shell: &Shell) -> Result<Vec<String>> {
+        let list = shell.cmd(&self.tests).args(["--list", "--format", "terse"]).read()?;
+        Ok(list.lines().filter_map(|line| line.strip_suffix(": test")).map(str::to_owned).collect())
+    }
+}

@@ -1,0 +1,20 @@
+//! Formatters and linters, for each language that is not only a test's workload.
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::{demo, ebpf, folders, packages};
+
+pub fn run(shell: &Shell) -> Result<()> {
+    packages::install(shell, packages::LINTERS)?;
+    cmd!(shell, "cargo fmt --all --check").run()?;
+    cmd!(shell, "cargo clippy --locked --workspace --all-targets -- -D warnings").run()?;
+    ebpf::lint(shell)?;
+
+    let (workload, output) = (demo::WORKLOAD, shell.create_dir(folders::target().join("demo"))?);
+    cmd!(shell, "rustfmt --check --edition 2024 {workload}").run()?;
+    cmd!(shell, "clippy-driver --edition 2024 -D warnings --emit metadata --out-dir {output} {workload}").run()?;
+
+    let scripts = cmd!(shell, "git ls-files *.sh .ci/run").read()?;
+    Ok(cmd!(shell, "shellcheck").args(scripts.lines()).run()?)
+}

@@ -1,0 +1,77 @@
+//! The Debian packages that tasks need, and their installation.
+
+use std::env;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use xshell::Shell;
+
+use crate::privilege::as_root;
+
+/// A command on PATH or an absolute path, and the package to install if it is missing.
+type Need = (&'static str, &'static str);
+
+pub const TESTS: &[Need] = &[
+    ("/usr/bin/python3", "python3"),
+    ("/usr/bin/sqlite3", "sqlite3"),
+    ("/usr/bin/xz", "xz-utils"),
+    ("g++", "g++"),
+    ("gcc", "gcc"),
+    ("git", "git"),
+    ("go", "golang-go"),
+    ("javac", "default-jdk-headless"),
+    ("ld.gold", "binutils"),
+    ("ld.lld", "lld"),
+    ("mold", "mold"),
+    ("musl-gcc", "musl-tools"),
+    ("node", "nodejs"),
+    ("prometheus", "prometheus"),
+    ("promtool", "prometheus"),
+    ("unshare", "util-linux"),
+];
+
+pub const GUESTS: &[Need] = &[
+    ("/usr/share/doc/busybox-static", "busybox-static"),
+    ("/usr/share/keyrings/debian-archive-keyring.gpg", "debian-archive-keyring"),
+    ("cpio", "cpio"),
+    ("gcc", "gcc"),
+    ("qemu-system-x86_64", "qemu-system-x86"),
+    ("unshare", "util-linux"),
+    ("xz", "xz-utils"),
+];
+
+pub const LINTERS: &[Need] = &[("git", "git"), ("shellcheck", "shellcheck")];
+
+/// Debian starts a package's service on installation unless this program forbids it.
+const INSTALL_WITHOUT_SERVICES: &str = r#"
+    policy=/usr/sbin/policy-rc.d
+    if [ ! -e $policy ]; then
+        trap 'rm $policy' EXIT
+        trap exit INT TERM
+        printf '#!/bin/sh\nexit 101\n' > $policy
+        chmod +x $policy
+    fi
+    apt-get update -qq || true
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "$@"
+"#;
+
+pub fn install(shell: &Shell, needs: &[Need]) -> Result<()> {
+    let mut missing: Vec<_> = needs.iter().filter(|(file, _)| find(file).is_none()).map(|need| need.1).collect();
+    missing.dedup();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let names = missing.join(" ");
+    eprintln!("installing {names}");
+    let installed = as_root(shell, "sh")?.args(["-ec", INSTALL_WITHOUT_SERVICES, "sh"]).args(&missing).secret().run();
+    installed.with_context(|| format!("install these Debian packages, or your system's equivalents: {names}"))?;
+    if missing.contains(&"prometheus") && Path::new("/run/systemd/system").exists() {
+        // It would otherwise start at the next boot.
+        as_root(shell, "systemctl")?.args(["disable", "prometheus"]).run()?;
+    }
+    Ok(())
+}
+
+pub fn find(file: &str) -> Option<std::path::PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(file)).find(|path| path.exists())
+}

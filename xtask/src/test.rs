@@ -1,0 +1,35 @@
+//! Runs every test.
+
+use std::env;
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::cargo::{EndToEnd, TESTED};
+use crate::privilege::{as_root, ordinary_user};
+use crate::{folders, packages, vm};
+
+pub fn run(shell: &Shell, filter: &str) -> Result<()> {
+    packages::install(shell, &[packages::TESTS, packages::GUESTS].concat())?;
+    cmd!(shell, "cargo test {TESTED...} --lib -- {filter}").run()?;
+    let built = EndToEnd::build(shell)?;
+    run_live(shell, &built, filter)?;
+    vm::run_matching(shell, &built, filter)?;
+    Ok(cmd!(shell, "cargo test --locked --package xtask -- {filter}").run()?)
+}
+
+fn run_live(shell: &Shell, built: &EndToEnd, filter: &str) -> Result<()> {
+    let Some((user, group)) = ordinary_user()? else {
+        return Ok(as_root(shell, &built.tests)?.arg(filter).run()?);
+    };
+    // What root's compilers cache stays out of the user's home, and is handed to the user afterwards.
+    let scratch = folders::target().join("tmp");
+    let (home, own_home) = (shell.create_dir(scratch.join("home"))?, env::home_dir().unwrap_or_default());
+    let mut tests = as_root(shell, "env")?.arg(format!("HOME={}", home.display())).env_remove("XDG_CACHE_HOME");
+    for (variable, default) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
+        tests = tests.env(variable, env::var_os(variable).unwrap_or_else(|| own_home.join(default).into()));
+    }
+    let outcome = tests.arg(&built.tests).arg(filter).run();
+    as_root(shell, "chown")?.args(["-R", &format!("{user}:{group}")]).arg(scratch).run()?;
+    Ok(outcome?)
+}

@@ -1,0 +1,66 @@
+//! A guest's whole file system. Files keep the paths that they have here, which the tests have compiled in.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use tempfile::NamedTempFile;
+use xshell::{Shell, cmd};
+
+use super::kernel::Kernel;
+use crate::cargo::EndToEnd;
+use crate::{folders, packages};
+
+/// Tools that busybox lacks, or has with too few options.
+const TOOLS: [&str; 2] = ["busybox", "unshare"];
+
+pub fn pack(shell: &Shell, built: &EndToEnd, kernel: &Kernel, tests: &[String]) -> Result<NamedTempFile> {
+    let root = shell.create_temp_dir()?;
+    let add = |file: &Path, path: &Path| -> Result<()> {
+        let copy = root.path().join(path.strip_prefix("/")?);
+        shell.create_dir(copy.parent().unwrap_or(&copy))?;
+        Ok(shell.copy_file(file, copy)?)
+    };
+
+    let mut executables = test_programs(shell, built)?;
+    executables.extend([built.hotspur.clone(), built.tests.clone()]);
+    let sources = cmd!(shell, "find").arg(folders::checkout().join("tests/programs")).args(["-type", "f"]).read()?;
+    for file in executables.iter().map(PathBuf::as_path).chain(sources.lines().map(Path::new)) {
+        add(file, file)?;
+    }
+    for name in TOOLS {
+        let tool = packages::find(name).with_context(|| format!("{name} is not on PATH"))?;
+        add(&tool, &Path::new("/bin").join(name))?;
+        executables.push(tool);
+    }
+    for library in libraries(shell, &executables)? {
+        add(&library, &library)?;
+    }
+    for module in &kernel.modules {
+        add(module, &Path::new("/modules").join(module.file_name().unwrap_or_default()))?;
+    }
+
+    let _inside = shell.push_dir(root.path());
+    shell.write_file("tests", tests.join("\n"))?;
+    std::os::unix::fs::symlink(&built.tests, root.path().join("bin/e2e"))?;
+    shell.write_file("init", include_str!("init.sh"))?;
+    fs::set_permissions(root.path().join("init"), fs::Permissions::from_mode(0o755))?;
+    let (initrd, files) = (NamedTempFile::new()?, cmd!(shell, "find .").read()?);
+    cmd!(shell, "cpio --create --quiet --format newc --owner 0:0 -O").arg(initrd.path()).stdin(files).quiet().run()?;
+    Ok(initrd)
+}
+
+/// A guest has no compiler, so one test builds here what the others will need.
+fn test_programs(shell: &Shell, built: &EndToEnd) -> Result<Vec<PathBuf>> {
+    let output = shell.cmd(&built.tests).args(["--exact", "guest_programs::build", "--nocapture"]).read()?;
+    Ok(output.lines().filter_map(|line| Some(line.split_once("built: ")?.1.into())).collect())
+}
+
+fn libraries(shell: &Shell, executables: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
+    // ldd fails on a static executable, and goes on to the next.
+    let listing = cmd!(shell, "ldd {executables...}").ignore_status().ignore_stderr().read()?;
+    let words = listing.lines().filter(|line| line.starts_with('\t')).flat_map(str::split_whitespace);
+    Ok(words.filter(|word| word.starts_with('/')).map(PathBuf::from).collect())
+}
