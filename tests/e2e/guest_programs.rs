@@ -1,11 +1,13 @@
 //! The programs that `portable` and `guest` tests profile. A guest has no compiler, so they are built before it boots.
 
 use crate::harness::Program;
+use crate::lifetimes::{LIBRARIES, PROGRAMS, twins};
 
 #[test]
 fn build() {
-    for source in ["split.c"] {
-        let path = Program::new(source).build();
+    let plain = ["brief.c", "deep.c", "family.c", "late_kernel_code.c", "situations.c", "split.c", "with_pid.c"];
+    let plain = plain.map(|source| Program::new(source).build());
+    for path in plain.iter().chain(&twins(PROGRAMS)).chain(&twins(LIBRARIES)) {
         assert!(path.is_file());
         // `cargo xtask vm` reads this line.
         println!("built: {}", path.display());

@@ -4,5 +4,13 @@
 
 #![allow(clippy::unwrap_used, reason = "a helper's panic is the failure of the test that called it")]
 
+mod accuracy;
+mod guest;
 mod guest_programs;
 mod harness;
+mod install;
+mod lifetimes;
+mod recursion;
+mod targets;
+mod unwind_paths;
+mod whole_stacks;

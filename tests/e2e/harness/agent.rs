@@ -4,10 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use super::{Metrics, PATIENCE, Process, Profile, hotspur, wait_until};
+use super::{Metrics, PATIENCE, Process, Profile, hotspur, wait_for, wait_until};
 
 pub struct Agent {
     pub process: Process,
@@ -17,6 +17,9 @@ pub struct Agent {
 }
 
 impl Agent {
+    /// The line of configuration for 997 Hz.
+    pub const FAST: &str = "events: [{name: cpu, frequency: 997}]";
+
     /// Starts an agent and waits until it samples. A free port and a throw-away storage folder are added unless the
     /// configuration has `listen` or `storage`; in it, `${STORAGE}` is that folder.
     #[track_caller]
@@ -26,6 +29,13 @@ impl Agent {
             "outside a guest or a pid namespace, a test profiles only its own processes"
         );
         Self::start_with(hotspur(), configuration)
+    }
+
+    /// An agent that samples these processes at 997 Hz, with more configuration if needed.
+    #[track_caller]
+    pub fn on(processes: &[&Process], configuration: &str) -> Self {
+        let pids = Vec::from_iter(processes.iter().map(|process| process.pid()));
+        Self::start(&format!("targets: {{pids: {pids:?}}}\n{}\n{configuration}", Self::FAST))
     }
 
     /// As [`Self::start`], with a command that ends in hotspur's path, such as one from `in_pid_namespace`.
@@ -65,6 +75,29 @@ impl Agent {
         Metrics { text: String::from_utf8(body).unwrap() }
     }
 
+    /// How many stacks have been unwound on a path: `kernel` or `user`.
+    pub fn unwound(&self, path: &str) -> f64 {
+        self.metrics().sum("hotspur_samples_unwound_total", &[("path", path)])
+    }
+
+    /// Waits until 500 samples in a row have nearly all been unwound in the kernel.
+    #[track_caller]
+    pub fn warm_up(&self) {
+        wait_until("the kernel to have its unwind tables", || self.share_unwound_in_kernel(500.0) > 0.9);
+    }
+
+    /// The share of the next so many samples.
+    #[track_caller]
+    pub fn share_unwound_in_kernel(&self, samples: f64) -> f64 {
+        let counts = || {
+            let metrics = self.metrics();
+            [&[("path", "kernel")][..], &[]].map(|labels| metrics.sum("hotspur_samples_unwound_total", labels))
+        };
+        let [kernel_before, all_before] = counts();
+        let [kernel, all] = wait_for("more samples", || Some(counts()).filter(|[_, all]| all - all_before >= samples));
+        (kernel - kernel_before) / (all - all_before)
+    }
+
     /// What `/debug/pprof/profile` serves for the next seconds.
     #[track_caller]
     pub fn profile(&self, seconds: u32) -> Profile {
@@ -99,7 +132,7 @@ impl Agent {
     /// Sends SIGTERM, waits for a clean exit, and returns everything in storage.
     #[track_caller]
     pub fn stop(&mut self) -> Profile {
-        self.process.signal(Signal::TERM);
+        kill_process(Pid::from_raw(self.process.innermost_pid() as i32).unwrap(), Signal::TERM).unwrap();
         self.process.finish();
         self.stored()
     }

@@ -8,11 +8,38 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
+use super::Process;
+
 /// A command that runs `program` as pid 1 of a new pid namespace, with a /proc of its own.
 pub fn in_pid_namespace(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new("unshare");
     command.args(["--pid", "--fork", "--mount-proc", "--kill-child"]).arg(program);
     command
+}
+
+/// A pid namespace that several commands can share. Dropping it kills them all.
+pub struct PidNamespace {
+    first: Process,
+}
+
+impl PidNamespace {
+    pub fn new() -> Self {
+        let mut first = Process::spawn(in_pid_namespace("sh").args(["-c", "echo ready; read line"]));
+        first.wait_for_line("ready");
+        Self { first }
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new("nsenter");
+        command.args(["-p", "-m", "-t", &self.first.innermost_pid().to_string(), "--"]).arg(program);
+        command
+    }
+
+    /// The number that this namespace gives to one of our pids.
+    pub fn translate(&self, pid: u32) -> u32 {
+        let numbers = |pid: u32| procfs::process::Process::new(pid as i32).unwrap().status().unwrap().nspid.unwrap();
+        numbers(pid)[numbers(self.first.innermost_pid()).len() - 1] as u32
+    }
 }
 
 /// A new cgroup on the v2 tree. Dropping it kills its processes and removes it.

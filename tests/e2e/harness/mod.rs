@@ -17,7 +17,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 pub use agent::Agent;
-pub use isolation::{Cgroup, in_pid_namespace};
+pub use isolation::{Cgroup, PidNamespace, in_pid_namespace};
 pub use metrics::Metrics;
 pub use process::{Process, run};
 pub use profile::{Profile, Stack};
@@ -36,6 +36,11 @@ pub fn hotspur() -> Command {
 /// The kernel series, such as `6.1`, when running under `cargo xtask vm`.
 pub fn guest_kernel() -> Option<String> {
     std::env::var("HOTSPUR_GUEST").ok()
+}
+
+/// Whether `unwind: auto` should take the kernel's path. Of the kernels that tests run on, only 5.10 lacks it.
+pub fn kernel_can_unwind() -> bool {
+    guest_kernel().as_deref() != Some("5.10")
 }
 
 /// Polls until `probe` gives a value. `what` completes "waiting for ...".

@@ -1,5 +1,6 @@
 //! Child processes that never outlive their test.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::process::CommandExt;
@@ -44,6 +45,13 @@ impl Process {
 
     pub fn pid(&self) -> u32 {
         self.child.id()
+    }
+
+    /// The pid of what a launcher such as `unshare` or `nsenter` started: the last in its line of descendants.
+    pub fn innermost_pid(&self) -> u32 {
+        let all = procfs::process::all_processes().unwrap().filter_map(|process| process.ok()?.stat().ok());
+        let child_of: HashMap<_, _> = all.map(|stat| (stat.ppid as u32, stat.pid as u32)).collect();
+        std::iter::successors(Some(self.pid()), |pid| child_of.get(pid).copied()).last().unwrap()
     }
 
     /// What it has printed so far.

@@ -18,6 +18,12 @@ pub struct Frame {
     pub address: u64,
 }
 
+impl Frame {
+    pub fn is_kernel(&self) -> bool {
+        self.binary.starts_with("[kernel")
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Stack {
     /// Root first, with inlined calls expanded.

@@ -1,0 +1,127 @@
+//! What would disturb a whole machine: profiling all of it, sysctls and modules. Only `cargo xtask vm` runs these.
+
+use std::fs;
+use std::net::UdpSocket;
+use std::process::Command;
+use std::thread;
+
+use rustix::thread::{CpuSet, sched_setaffinity};
+
+use crate::harness::{Agent, Process, Program, Record, Stack, assert_near, guest_kernel, run, wait_until};
+
+/// Changes a kernel setting until dropped.
+struct Setting {
+    path: &'static str,
+    original: String,
+}
+
+impl Setting {
+    fn new(path: &'static str, value: &str) -> Self {
+        require_guest();
+        let original = fs::read_to_string(path).unwrap();
+        fs::write(path, value).unwrap();
+        Self { path, original }
+    }
+}
+
+impl Drop for Setting {
+    fn drop(&mut self) {
+        fs::write(self.path, &self.original).unwrap();
+    }
+}
+
+fn require_guest() {
+    assert!(guest_kernel().is_some(), "this test changes or profiles the whole machine: run `cargo xtask vm`");
+}
+
+fn whole_host_agent() -> Agent {
+    require_guest();
+    Agent::start("interval: 1s\nevents: [{name: cpu, frequency: 199}]")
+}
+
+#[test]
+#[ignore = "runs in the guests"]
+fn the_whole_host_is_profiled_without_its_idle_time() {
+    require_guest();
+    let workload = Process::spawn(&mut Program::new("split.c").command());
+    let profile = Record::new().options(&["-F", "199"]).run(|record| _ = record.args(["-a", "-d", "3s"])).profile;
+    let own = profile.filter(|stack| stack.pid() == workload.pid());
+    assert!(own.cpu_seconds() > 1.0, "{profile}");
+    own.assert_share(0.99, |stack| stack.is_whole() && stack.has_calls(&["main", "work"]));
+    profile.assert_none(|stack| stack.pid() == 0 && !is_softirq(stack));
+}
+
+fn is_softirq(stack: &Stack) -> bool {
+    stack.has(&["__do_softirq"]) || stack.has(&["handle_softirqs"])
+}
+
+#[test]
+#[ignore = "runs in the guests"]
+fn softirq_work_on_an_idle_cpu_is_kept() {
+    // Packets sent on CPU 0 are received on CPU 1, which has nothing else to do.
+    let _steering = Setting::new("/sys/class/net/lo/queues/rx-0/rps_cpus", "2");
+    let mut agent = whole_host_agent();
+    let receiving_while_idle = |stack: &Stack| stack.pid() == 0 && stack.has(&["net_rx_action"]);
+    let send = || {
+        let mut first_cpu = CpuSet::new();
+        first_cpu.set(0);
+        sched_setaffinity(None, &first_cpu).unwrap();
+        let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+        let myself = socket.local_addr().unwrap();
+        wait_until("samples of an idle CPU that receives", || {
+            (0..5000).for_each(|_| _ = socket.send_to(b"packet", myself).unwrap());
+            agent.stored().filter(receiving_while_idle).samples() >= 10
+        });
+    };
+    thread::scope(|scope| _ = scope.spawn(send));
+    let profile = agent.stop();
+    profile.filter(receiving_while_idle).assert_share(1.0, Stack::is_whole);
+    profile.assert_none(|stack| stack.pid() == 0 && !is_softirq(stack));
+}
+
+#[test]
+#[ignore = "runs in the guests"]
+fn hidden_kernel_addresses_cost_one_warning_and_no_user_frames() {
+    let _hidden = Setting::new("/proc/sys/kernel/kptr_restrict", "2");
+    let recording = Record::new().command(Program::new("situations.c").command().args(["1", "system_call"]));
+    recording.profile.assert_share(0.9, |stack| stack.is_whole() && stack.has_calls(&["main", "system_call"]));
+    recording.profile.assert_none(|stack| stack.has(&["vfs_read"]));
+    assert_eq!(recording.stderr.lines().filter(|line| line.contains("kptr_restrict")).count(), 1);
+}
+
+#[test]
+#[ignore = "runs in the guests"]
+fn modules_and_bpf_programs_loaded_later_get_names() {
+    let agent = whole_host_agent();
+    let has_kernel_names = || agent.stored().stacks.iter().any(|stack| stack.has(&["do_syscall_64"]));
+    wait_until("the kernel's symbols to have been read", has_kernel_names);
+    for module in ["af_alg", "algif_hash", "wp512"] {
+        run(Command::new("insmod").arg(format!("/modules/{module}.ko")));
+    }
+    for (kind, caller, name) in [("module", "hash_in_module", "wp512_"), ("bpf", "run_bpf_program", "late_program")] {
+        let _workload = Process::spawn(Program::new("late_kernel_code.c").command().args([kind, "600"]));
+        wait_until(&format!("{name} to be named"), || {
+            agent.stored().filter(|stack| stack.has(&["main", caller]) && stack.leaf().contains(name)).samples() >= 20
+        });
+    }
+}
+
+#[test]
+#[ignore = "runs in the guests"]
+fn totals_hold_when_the_kernel_throttles_sampling() {
+    let mut workload = Process::spawn(
+        Command::new(&crate::lifetimes::twins(crate::lifetimes::PROGRAMS)[0]).args(["ready", "burn", "3"]),
+    );
+    workload.wait_for_line("ready");
+    let mut agent = Agent::on(&[&workload], "");
+    let _limit = Setting::new("/proc/sys/kernel/perf_event_max_sample_rate", "250");
+    workload.finish();
+    let profile = agent.stop();
+    assert!(profile.samples() < 2000, "sampling was not throttled: {profile}");
+    assert_near("the total", profile.seconds(|stack| stack.has(&["alpha_inner"])), 3.0, 0.15);
+
+    // A rate above the limit cannot even be asked for.
+    let recording = Record::new().command(Program::new("split.c").command().arg("3"));
+    let accounted: f64 = recording.stdout.trim().parse().unwrap();
+    assert_near("the total", recording.profile.cpu_seconds(), accounted, 0.05 * accounted);
+}

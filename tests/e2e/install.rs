@@ -1,0 +1,36 @@
+//! What `cargo install` makes of the last commit works on its own.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::harness::{Process, Profile, Program, run, take_turn};
+
+/// Under sudo, cargo runs as the user, whose folders it writes to.
+fn cargo(output: &Path) -> Command {
+    let (Ok(user), Ok(group)) = (std::env::var("SUDO_UID"), std::env::var("SUDO_GID")) else {
+        return Command::new("cargo");
+    };
+    std::os::unix::fs::chown(output, user.parse().ok(), group.parse().ok()).unwrap();
+    let mut command = Command::new("setpriv");
+    command.args(["--reuid", &user, "--regid", &group, "--init-groups", "cargo"]);
+    command
+}
+
+#[test]
+fn the_installed_binary_profiles_a_command_outside_the_checkout() {
+    take_turn();
+    let elsewhere = tempfile::tempdir().unwrap();
+    let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
+    let mut install = cargo(elsewhere.path());
+    install.args(["install", "--locked", "--git", &format!("file://{}", checkout.display()), "hotspur"]);
+    install.args(["--root", ".", "--target-dir", "target"]).args(cfg!(debug_assertions).then_some("--debug"));
+    // The compiled dependencies are shared, while the binary that other tests run stays as it is.
+    install.env("CARGO_BUILD_BUILD_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap());
+    run(install.current_dir(&elsewhere));
+
+    let mut record = Command::new(elsewhere.path().join("bin/hotspur"));
+    record.env_clear().current_dir(&elsewhere).args(["record", "-F", "997", "-o", "split.pb.gz", "--"]);
+    Process::spawn(record.arg(Program::new("split.c").build()).arg("0.5")).finish();
+    let profile = Profile::read(&elsewhere.path().join("split.pb.gz"));
+    profile.assert_share(0.95, |stack| stack.is_whole() && stack.has_calls(&["main", "work"]));
+}

@@ -1,0 +1,147 @@
+//! Stacks reach their root in optimised programs without frame pointers, on both unwinding paths.
+
+use std::process::Command;
+
+use crate::harness::{Profile, Program, Record, Stack};
+
+/// Whether the root frame is glibc's entry to a process or a thread. Being unmarked alone would prove nothing.
+fn reaches_root(stack: &Stack) -> bool {
+    let functions = stack.functions();
+    let starts_process = functions.get(1).is_some_and(|function| function.starts_with("__libc_start_main"));
+    let starts_thread = stack.frames.first().is_some_and(|root| root.binary.contains("libc.so"));
+    // Before `main`, the dynamic loader is the root. A process that has no memory yet, or any more, has no user frames.
+    let is_loading = stack.frames.first().is_some_and(|root| root.binary.contains("ld-linux"));
+    stack.is_whole() && (starts_process || starts_thread || is_loading || stack.frames[0].is_kernel())
+}
+
+/// The command's profile with `--unwind auto`, and with `--unwind user`.
+fn on_both_paths(command: &Command) -> [Profile; 2] {
+    ["auto", "user"].map(|path| Record::new().options(&["--unwind", path]).command(command).profile)
+}
+
+#[track_caller]
+fn assert_whole(command: &Command, typical: impl Fn(&Stack) -> bool) {
+    for profile in on_both_paths(command) {
+        profile.assert_share(0.99, reaches_root);
+        profile.assert_share(0.9, &typical);
+    }
+}
+
+fn has_prefix(stack: &Stack, prefix: &str) -> bool {
+    stack.functions().iter().any(|function| function.starts_with(prefix))
+}
+
+/// Each situation of `situations.c`, with calls that at least this share of its samples must show.
+const SITUATIONS: [(&str, &[&str], f64); 11] = [
+    ("chain", &["main", "chain", "middle", "inner"], 0.9),
+    ("callback", &["main", "callback", "compare"], 0.3),
+    ("in_handler", &["main", "in_handler", "interrupted", "handler", "inner"], 0.9),
+    ("plt", &["main", "plt"], 0.9),
+    ("vdso", &["main", "vdso"], 0.9),
+    ("system_call", &["main", "system_call", "vfs_read"], 0.5),
+    ("prologue", &["main", "prologue", "all_prologue"], 0.3),
+    ("variable_frame", &["main", "variable_frame", "prologue", "all_prologue"], 0.3),
+    ("realigned", &["main", "realigned", "inner"], 0.9),
+    ("last_call", &["main", "last_call", "never_returns", "inner"], 0.9),
+    ("thread", &["thread_main", "inner"], 0.9),
+];
+
+fn check_situations(path: &str) {
+    let mut command = Program::new("situations.c").command();
+    command.arg("0.5").args(SITUATIONS.map(|situation| situation.0));
+    let recording = Record::new().options(&["--unwind", path]).command(&command);
+    let profile_of = |name: &str| {
+        let pid = recording.stdout.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')).unwrap();
+        recording.profile.filter(|stack| stack.label("pid") == pid)
+    };
+    for (name, calls, share) in SITUATIONS {
+        profile_of(name).assert_share(0.99, reaches_root);
+        profile_of(name).assert_share(share, |stack| stack.has(calls));
+    }
+
+    // Samples did land in the places that these situations are about.
+    profile_of("vdso").assert_share(0.1, |stack| stack.frames.last().unwrap().binary.contains("vdso"));
+    profile_of("plt").assert_share(0.005, |stack| {
+        matches!(&stack.frames[..], [.., caller, stub] if caller.function == "plt" && stub.binary == caller.binary)
+    });
+    let in_kernel = profile_of("system_call").filter(|stack| stack.has(&["vfs_read"]));
+    in_kernel.assert_share(1.0, |stack| {
+        let (user, kernel) = stack.frames.split_at(stack.frames.iter().position(|frame| frame.is_kernel()).unwrap());
+        user.last().is_some_and(|frame| frame.binary.contains("libc.so"))
+            && kernel.iter().all(|frame| frame.is_kernel())
+    });
+}
+
+#[test]
+fn c_in_awkward_places_unwound_in_user_space() {
+    check_situations("user");
+}
+
+#[test]
+fn cpp() {
+    assert_whole(&Program::new("shapes.cpp").command(), |stack| {
+        stack.has(&["main"]) && has_prefix(stack, "shapes::work")
+    });
+}
+
+#[test]
+fn rust() {
+    assert_whole(&Program::new("collections.rs").command(), |stack| stack.has(&["collections::work"]));
+}
+
+#[test]
+fn stripped_go() {
+    for profile in on_both_paths(&Program::new("goroutines.go").flags(&["-ldflags=-s -w"]).command()) {
+        profile.assert_share(0.99, Stack::is_whole);
+        profile.assert_share(0.5, |stack| stack.has(&["runtime.goexit", "main.work", "main.sortWords"]));
+        let sorting = profile.filter(|stack| stack.has(&["main.sortWords"]));
+        sorting.assert_share(0.99, |stack| stack.has(&["runtime.goexit", "main.work", "main.sortWords"]));
+    }
+}
+
+#[test]
+fn debians_sqlite3() {
+    let query = "with recursive n(i) as (select 1 union all select i + 1 from n where i < 1000000)
+                 select count(distinct printf('%x', i * 7919 % 100003)) from n";
+    assert_whole(Command::new("/usr/bin/sqlite3").args([":memory:", query]), |stack| stack.has(&["sqlite3_step"]));
+}
+
+#[test]
+fn debians_xz() {
+    let input = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&input, String::from_iter((0..400_000u64).map(|n| format!("{}\n", n * n % 1_000_003)))).unwrap();
+    let mut xz = Command::new("/usr/bin/xz");
+    assert_whole(xz.args(["--threads=1", "--stdout"]).arg(input.path()), |stack| stack.has(&["lzma_code"]));
+}
+
+#[test]
+fn debians_python3() {
+    let script = "import json, re, time
+while time.process_time() < 1.5:
+    re.findall(r'\\d+', json.dumps(sorted(json.loads(json.dumps([{'n': n} for n in range(999)])), key=str)))";
+    assert_whole(Command::new("/usr/bin/python3").args(["-c", script]), |stack| stack.has(&["Py_RunMain"]));
+}
+
+/// Debian's musl has no `.eh_frame`, so its own frames may end a stack. They must not pass for a root.
+#[test]
+fn musl_is_whole_or_marked() {
+    let musl = Program::new("split.c").compiler("musl-gcc").flags(&["-fno-asynchronous-unwind-tables"]);
+    for linking in ["-static", "-pie"] {
+        for (debug_frame, unwinds_own_code) in [("-g", true), ("-g0", false)] {
+            for profile in on_both_paths(musl.clone().flags(&[linking, debug_frame]).command().arg("0.3")) {
+                let burning = profile.filter(|stack| ["fifty", "thirty", "twenty"].contains(&stack.leaf()));
+                assert!(burning.cpu_seconds() > 0.2, "{profile}");
+                burning.assert_share(1.0, |stack| {
+                    stack.has_calls(&["main", "work"]) || !(stack.is_whole() || unwinds_own_code)
+                });
+            }
+        }
+    }
+}
+
+mod portable {
+    #[test]
+    fn c_in_awkward_places() {
+        super::check_situations("auto");
+    }
+}

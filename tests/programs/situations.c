@@ -1,0 +1,131 @@
+// situations SECONDS NAME...: spends that long in each of the places where unwinders go wrong.
+// Each runs in a process of its own, announced as "NAME PID".
+#define _GNU_SOURCE
+#include <alloca.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "burn.h"
+
+static double seconds;
+
+#define REPEAT(times)                                                         \
+    for (double until = thread_seconds() + seconds; thread_seconds() < until;) \
+        for (int turn = 0; turn < (times); turn++)
+#define KEEP(value) __asm__ volatile("" : : "r"(value) : "memory")
+
+FRAME void inner(void) { BURN(seconds); }
+FRAME void middle(void) { inner(); }
+FRAME void chain(void) { middle(); }
+
+FRAME int compare(const void *left, const void *right) {
+    for (int spin = 0; spin < 50; spin++) __asm__ volatile("");
+    return *(const int *)left - *(const int *)right;
+}
+
+FRAME void callback(void) {
+    static int numbers[2000];
+    REPEAT(1) {
+        for (int index = 0; index < 2000; index++) numbers[index] = index * 7919 % 2003;
+        qsort(numbers, 2000, sizeof *numbers, compare);
+    }
+}
+
+static volatile sig_atomic_t handled;
+
+FRAME void handler(int number) {
+    inner();
+    handled = number;
+}
+
+// The signal arrives in the middle of a function, not at a call.
+FRAME void interrupted(void) {
+    while (!handled) {}
+}
+
+FRAME void in_handler(void) {
+    signal(SIGALRM, handler);
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 5000}, NULL);
+    interrupted();
+}
+
+// This libc function is about as short as the stub that leads to it.
+FRAME void plt(void) { REPEAT(100000) pthread_testcancel(); }
+
+FRAME void vdso(void) { REPEAT(10000) KEEP(seconds_on(CLOCK_MONOTONIC_COARSE) > 0); }
+
+FRAME void system_call(void) {
+    static char buffer[1 << 16];
+    int zeroes = open("/dev/zero", O_RDONLY);
+    REPEAT(100) KEEP(read(zeroes, buffer, sizeof buffer));
+}
+
+// Nothing but pushes and pops.
+FRAME void all_prologue(void) { __asm__ volatile("" : : : "rbx", "rbp", "r12", "r13", "r14", "r15"); }
+FRAME void prologue(void) { REPEAT(100000) all_prologue(); }
+
+// The frame's size is unknown, so the rule is based on rbp, which a callee then uses for its own ends.
+FRAME void variable_frame(void) {
+    KEEP(alloca(100 + getpid() % 2));
+    prologue();
+}
+
+// With both alignment and a variable size, the rule is a DWARF expression.
+FRAME void realigned(void) {
+    _Alignas(128) char aligned[128];
+    KEEP(aligned);
+    KEEP(alloca(100 + getpid() % 2));
+    inner();
+}
+
+FRAME __attribute__((noreturn)) void never_returns(void) {
+    inner();
+    _exit(0);
+}
+
+// The call is the last instruction, so its return address lies past the function's end.
+FRAME void last_call(void) { never_returns(); }
+
+FRAME void *thread_main(void *nothing) {
+    inner();
+    return nothing;
+}
+
+FRAME void thread(void) {
+    pthread_t started;
+    pthread_create(&started, NULL, thread_main, NULL);
+    pthread_join(started, NULL);
+}
+
+#define SITUATION(function) {#function, function}
+
+static const struct {
+    const char *name;
+    void (*run)(void);
+} situations[] = {
+    SITUATION(chain),       SITUATION(callback), SITUATION(in_handler),     SITUATION(plt),
+    SITUATION(vdso),        SITUATION(prologue), SITUATION(variable_frame), SITUATION(realigned),
+    SITUATION(system_call), SITUATION(thread),   SITUATION(last_call),
+};
+
+int main(int argc, char **argv) {
+    seconds = atof(argv[1]);
+    for (int argument = 2; argument < argc; argument++) {
+        size_t index = 0;
+        while (strcmp(situations[index].name, argv[argument]) != 0)
+            if (++index == sizeof situations / sizeof *situations) return 2;
+        if (fork() == 0) {
+            dprintf(STDOUT_FILENO, "%s %d\n", argv[argument], getpid());
+            situations[index].run();
+            _exit(0);
+        }
+        int status;
+        if (wait(&status) < 0 || status != 0) return 1;
+    }
+    return 0;
+}
