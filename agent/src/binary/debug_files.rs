@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use super::debuginfod::{Debuginfod, Download};
 use super::image::{Image, hex, string_at};
 use super::root::Root;
 use crate::settings::DebuginfodSettings;
@@ -16,6 +17,7 @@ const MAX_CHECKSUMMED: usize = 256 << 20;
 
 pub struct DebugFiles {
     own_root: Root,
+    debuginfod: Option<Debuginfod>,
 }
 
 pub(super) struct DebugFile {
@@ -31,12 +33,26 @@ impl DebugFile {
 }
 
 impl DebugFiles {
-    pub fn new(_debuginfod: Option<&DebuginfodSettings>) -> io::Result<Self> {
-        Ok(Self { own_root: Root::at("/")? })
+    pub fn new(debuginfod: Option<&DebuginfodSettings>) -> io::Result<Self> {
+        Ok(Self { own_root: Root::at("/")?, debuginfod: debuginfod.map(Debuginfod::start).transpose()? })
+    }
+
+    /// The debug file that is at hand, or else the means to get it.
+    pub(super) fn find(
+        &self,
+        image: &Rc<Image>,
+        path: &Path,
+        root: Option<&Root>,
+    ) -> (Option<DebugFile>, Option<Download>) {
+        let debuginfod = self.debuginfod.as_ref().filter(|_| !image.build_id().is_empty());
+        match self.installed(image, path, root).or_else(|| debuginfod?.cached(image.build_id())) {
+            Some(file) => (Some(file), None),
+            None => (None, debuginfod.map(|servers| servers.download(image.build_id()))),
+        }
     }
 
     /// The binary itself if it has DWARF; otherwise a file in the target's root, or in the agent's.
-    pub(super) fn find(&self, image: &Rc<Image>, path: &Path, root: Option<&Root>) -> Option<DebugFile> {
+    fn installed(&self, image: &Rc<Image>, path: &Path, root: Option<&Root>) -> Option<DebugFile> {
         let (image, path) = if image.has_section(".debug_info") {
             (image.clone(), path.to_owned())
         } else {
@@ -77,7 +93,7 @@ fn by_link(image: &Image, path: &Path, root: &Root) -> Option<(Rc<Image>, PathBu
 }
 
 /// `.gnu_debugaltlink` holds a path and a build id.
-fn shared_link(image: &Image) -> Option<(&Path, &[u8])> {
+pub(super) fn shared_link(image: &Image) -> Option<(&Path, &[u8])> {
     let link = image.stored_bytes(image.section_entry(".gnu_debugaltlink")?);
     let path = string_at(link, 0);
     let build_id = link.get(path.len() + 1..).filter(|build_id| (1..=64).contains(&build_id.len()))?;

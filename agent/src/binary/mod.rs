@@ -3,6 +3,7 @@
 //! Every file here belongs to a target, and the agent is privileged: nothing in it is trusted.
 
 mod debug_files;
+mod debuginfod;
 mod demangle;
 mod dwarf;
 mod go;
@@ -17,6 +18,8 @@ mod source_frame;
 mod stubs;
 mod symbol_table;
 mod symbols;
+#[cfg(test)]
+mod tests;
 mod vdso;
 
 pub use debug_files::DebugFiles;

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use object::elf::{SHT_DYNSYM, SHT_SYMTAB};
 
 use super::debug_files::{DebugFile, DebugFiles};
+use super::debuginfod::Download;
 use super::demangle::{demangle, is_mangled};
 use super::dwarf::Dwarf;
 use super::go::GoTable;
@@ -20,6 +21,7 @@ use crate::profile::Line;
 pub struct Symbols {
     image: Rc<Image>,
     debug: Option<DebugFile>,
+    download: Option<Download>,
     go: OnceCell<Option<GoTable>>,
     indexes: Indexes,
     functions: RefCell<Functions>,
@@ -35,8 +37,8 @@ struct Indexes {
 impl Symbols {
     /// `path` is the binary's, as the target sees it. A separate debug file is looked for now, while the root is there.
     pub fn new(image: Rc<Image>, path: &Path, root: Option<&Root>, debug_files: &DebugFiles) -> Self {
-        let debug = debug_files.find(&image, path, root);
-        Self { image, debug, go: OnceCell::new(), indexes: Indexes::default(), functions: RefCell::default() }
+        let (debug, download) = debug_files.find(&image, path, root);
+        Self { image, debug, download, go: OnceCell::new(), indexes: Indexes::default(), functions: RefCell::default() }
     }
 
     /// The innermost inlined function first; empty if the address is unresolved.
@@ -53,6 +55,9 @@ impl Symbols {
     }
 
     fn native_lines(&self, address: u64) -> Vec<Line> {
+        if let Some(download) = &self.download {
+            download.start();
+        }
         let mut dwarf = self.dwarf().map(RefCell::borrow_mut);
         let mut frames = dwarf.as_mut().map(|dwarf| dwarf.frames(address)).unwrap_or_default();
         if self.debug.iter().flat_map(DebugFile::images).any(|image| image.is_damaged()) {
@@ -110,7 +115,10 @@ impl Symbols {
 
     /// Takes in a debug file that has been downloaded. If so, earlier answers may have changed.
     pub fn refresh(&mut self) -> bool {
-        false
+        let Some(debug) = self.download.as_ref().and_then(Download::poll) else { return false };
+        (self.debug, self.download) = (Some(debug), None);
+        self.trim();
+        true
     }
 
     /// About how many bytes `trim` would free on the heap.

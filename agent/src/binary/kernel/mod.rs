@@ -4,6 +4,8 @@
 //! the kernel was loaded.
 
 mod kallsyms;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};

@@ -10,7 +10,7 @@ pub fn function(label: &str) -> Function {
 
 /// `py::Parser.parse:/app/parser.py`
 fn python(label: &str) -> Option<Function> {
-    let (name, file) = label.strip_prefix(PYTHON_PREFIX)?.split_once(':')?;
+    let (name, file) = label.strip_prefix(PYTHON_PREFIX)?.split_once(':').filter(|(name, _)| !name.is_empty())?;
     Some(Function { file: file.into(), ..Function::named(name) })
 }
 

@@ -1,0 +1,91 @@
+use tempfile::TempDir;
+
+use super::*;
+
+const CORE: &str = "\
+0000000000001000 A fixed_percpu_data
+ffffffff91000000 T _stext
+ffffffff91000000 T startup_64
+ffffffff910000f0 t __pfx_schedule
+ffffffff91000100 T schedule
+ffffffff91000200 T __softirqentry_text_start
+ffffffff91000200 T __do_softirq
+ffffffff91000300 T __softirqentry_text_end
+ffffffff91000300 t vfs_read.cold
+ffffffff91000400 T _etext
+ffffffff92000000 t freed_init
+ffffffffc0001000 t xfs_read\t[xfs]
+ffffffffc0003000 t xfs_write\t[xfs]
+ffffffffc0009000 d xfs_data\t[xfs]
+ffffffffc0010000 t bpf_prog_1_early\t[bpf]
+ffffffffc0020000 t bpf_prog_2_early\t[bpf]
+";
+
+fn kernel(kallsyms: &str) -> (KernelSymbols, TempDir) {
+    let root = TempDir::new().unwrap();
+    fs::create_dir(root.path().join("proc")).unwrap();
+    fs::write(root.path().join("proc/kallsyms"), kallsyms).unwrap();
+    (KernelSymbols::under(root.path().into()), root)
+}
+
+fn describe(kernel: &mut KernelSymbols, address: u64) -> String {
+    let (binary, offset, lines) = kernel.resolve(address);
+    format!("{}+{offset:#x} {}", binary.path, lines[0].function.name)
+}
+
+const NO_NAME: &str = "[kernel]+0x0 [kernel]";
+
+#[test]
+fn offsets_are_relative_and_no_name_is_stretched() {
+    let (mut kernel, _root) = kernel(CORE);
+    for (address, expected) in [
+        (0xffff_ffff_9100_0004, "[kernel]+0x4 startup_64"),
+        (0xffff_ffff_9100_0110, "[kernel]+0x110 schedule"),
+        (0xffff_ffff_9100_0200, "[kernel]+0x200 __do_softirq"),
+        (0xffff_ffff_9100_03ff, "[kernel]+0x3ff vfs_read"),
+        (0xffff_ffff_9100_0400, NO_NAME),
+        (0xffff_ffff_9200_0000, NO_NAME),
+        (0xffff_ffff_c000_2500, "[xfs]+0x1500 xfs_read"),
+        (0xffff_ffff_c000_3010, "[xfs]+0x2010 xfs_write"),
+        (0xffff_ffff_c000_4000, NO_NAME),
+        (0xffff_ffff_c001_1000, NO_NAME),
+        (0xffff_ffff_c002_0008, "[bpf]+0x8 bpf_prog_2_early"),
+    ] {
+        assert_eq!(describe(&mut kernel, address), expected);
+    }
+    assert_eq!(kernel.softirq_text(), Some(0xffff_ffff_9100_0200..0xffff_ffff_9100_0300));
+}
+
+#[test]
+fn hidden_addresses_give_one_placeholder() {
+    let hidden: String = CORE.lines().map(|line| format!("{:016x}{}\n", 0, &line[16..])).collect();
+    let (mut kernel, _root) = kernel(&hidden);
+    assert_eq!(describe(&mut kernel, 0xffff_ffff_9100_0110), NO_NAME);
+    assert_eq!((kernel.softirq_text(), kernel.due), (None, None));
+}
+
+#[test]
+fn a_later_module_is_named_once_the_wait_is_over() {
+    let (mut kernel, root) = kernel(CORE);
+    kernel.wait = Duration::from_secs(3600);
+    let before = (describe(&mut kernel, 0xffff_ffff_c000_5004), kernel.generation());
+    fs::write(root.path().join("proc/kallsyms"), format!("{CORE}ffffffffc0005000 t late\t[tun]\n")).unwrap();
+    assert_eq!((describe(&mut kernel, 0xffff_ffff_c000_5004), kernel.generation()), before);
+    *kernel.due.as_mut().unwrap() = Instant::now();
+    assert_ne!(kernel.generation(), before.1);
+    assert_eq!(describe(&mut kernel, 0xffff_ffff_c000_5004), "[tun]+0x4 late");
+}
+
+#[test]
+fn announced_programs_come_and_go() {
+    let (mut kernel, _root) = kernel(CORE);
+    let address = 0xffff_ffff_c001_0100;
+    assert_eq!(describe(&mut kernel, address + 4), "[bpf]+0x104 bpf_prog_1_early");
+    let before = kernel.generation();
+    kernel.register(address, 16, "bpf_prog_3_late");
+    assert_ne!(kernel.generation(), before);
+    assert_eq!(describe(&mut kernel, address + 4), "[bpf]+0x4 bpf_prog_3_late");
+    kernel.unregister(address);
+    kernel.unregister(0xffff_ffff_c001_0000);
+    assert_eq!(describe(&mut kernel, address + 4), NO_NAME);
+}

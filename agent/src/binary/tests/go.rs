@@ -1,0 +1,75 @@
+use super::*;
+
+const PROGRAM: &str = "package main
+
+//go:noinline
+func leaf() { println() }
+
+func inner() {
+	leaf()
+}
+
+//go:noinline
+func outer() {
+	inner()
+	println()
+}
+
+func main() { outer() }
+";
+
+const WITH_C: &str = "package main
+
+// __attribute__((noinline)) int in_c(int x) { return x * 3; }
+import \"C\"
+
+func init() { C.in_c(1) }
+";
+
+/// Builds `app`, and `stripped` from it.
+pub fn build(flags: &str, sources: &str) -> Workshop {
+    let shop = Workshop::new();
+    shop.write("app.go", PROGRAM);
+    shop.write("c.go", WITH_C);
+    shop.run(&format!("CGO_ENABLED=1 go build {flags} -o app {sources}; strip -o stripped app"));
+    shop
+}
+
+#[test]
+fn stripped_go_has_names_lines_and_inlined_calls() {
+    for (flags, sources) in [
+        ("", "app.go"),
+        ("-buildmode=pie", "app.go"),
+        ("", "app.go c.go"),
+        ("-buildmode=pie", "app.go c.go"),
+        ("-buildmode=pie -ldflags=-extldflags=-fuse-ld=lld", "app.go c.go"),
+        ("-buildmode=c-shared", "app.go c.go"),
+    ] {
+        let shop = build(flags, sources);
+        let (symbols, (call, _)) = (shop.symbols("stripped"), shop.calls("app", "main.outer")[0]);
+        assert_eq!(describe(&symbols, call), ["main.inner app.go:7", "main.outer app.go:12"], "{flags} {sources}");
+        assert_eq!(symbols.lines(call).iter().map(|line| line.function.start_line).collect::<Vec<_>>(), [6, 11]);
+        if sources.contains("c.go") {
+            let in_c = shop.function("app", "in_c").start;
+            assert_eq!(describe(&shop.symbols("app"), in_c), ["in_c c.go:3"]);
+            assert!(describe(&symbols, in_c).iter().all(|name| name == "in_c"), "{flags}");
+        }
+    }
+}
+
+#[test]
+fn the_table_tells_how_to_unwind() {
+    let shop = build("", "app.go");
+    let symbols = shop.symbols("stripped");
+    let table = symbols.go_table().unwrap();
+    let find = |name: &str| table.functions_in(0..u64::MAX).find(|function| function.name() == name).unwrap();
+    assert!(find("runtime.goexit").is_top_frame() && !find("runtime.goexit").writes_sp());
+    assert!(find("runtime.mcall").writes_sp() && !find("runtime.mcall").is_top_frame());
+
+    let (code, (call, _)) = (shop.function("app", "main.outer"), shop.calls("app", "main.outer")[0]);
+    assert_eq!(table.functions_in(code.clone()).map(|function| function.name()).collect::<Vec<_>>(), ["main.outer"]);
+    let deltas: Vec<_> = find("main.outer").sp_deltas().collect();
+    assert_eq!((deltas[0].0.start, deltas[0].1, deltas.last().unwrap().0.end), (code.start, 0, code.end));
+    // The saved frame pointer is all that it keeps on the stack.
+    assert_eq!(deltas.iter().find(|(range, _)| range.contains(&call)).unwrap().1, 8);
+}
