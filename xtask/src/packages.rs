@@ -15,6 +15,8 @@ pub const TESTS: &[Need] = &[
     ("/usr/bin/python3", "python3"),
     ("/usr/bin/sqlite3", "sqlite3"),
     ("/usr/bin/xz", "xz-utils"),
+    ("debuginfod", "debuginfod"),
+    ("dwz", "dwz"),
     ("g++", "g++"),
     ("gcc", "gcc"),
     ("git", "git"),
