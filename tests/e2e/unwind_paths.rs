@@ -138,11 +138,14 @@ mod portable {
     fn asking_for_the_kernel_works_or_is_refused_with_the_remedy() {
         let mut record = crate::harness::hotspur();
         let folder = tempfile::tempdir().unwrap();
-        record.args(["record", "--unwind", "kernel", "-o"]).arg(folder.path().join("profile.pb.gz"));
+        let file = folder.path().join("profile.pb.gz");
+        record.args(["record", "-F", "997", "--unwind", "kernel", "-o"]).arg(&file);
         let mut record = Process::spawn(record.arg("--").arg(Program::new("split.c").build()).arg("0.3"));
         let (status, message) = (record.wait(), record.stderr());
         assert_eq!(status.code(), Some(if kernel_can_unwind() { 0 } else { 1 }), "{message}");
-        if !kernel_can_unwind() {
+        if kernel_can_unwind() {
+            Profile::read(&file).assert_share(0.8, |stack| stack.has_calls(&["main", "work"]));
+        } else {
             assert!(
                 message.contains("kernel") && message.contains("auto") && !message.contains("os error"),
                 "{message}"

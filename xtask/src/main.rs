@@ -10,6 +10,8 @@ mod privilege;
 mod test;
 mod vm;
 
+use std::process::ExitCode;
+
 use anyhow::Result;
 use clap::Parser;
 use xshell::Shell;
@@ -37,7 +39,13 @@ enum Task {
     },
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    let Err(error) = run() else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn run() -> Result<()> {
     if ebpf::rustc_wrapper::is_requested() {
         return ebpf::rustc_wrapper::run();
     }
