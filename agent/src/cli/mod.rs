@@ -1,8 +1,82 @@
 //! The command line: one file a command.
 
+mod convert;
+mod input;
+mod output;
+mod report;
+
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
+
+use clap::Parser;
+use tracing::Level;
+
+use crate::printable::printable;
+
+/// An eBPF continuous profiler
+#[derive(Parser)]
+#[command(name = "hotspur", version, max_term_width = 100)]
+#[command(after_help = "Example:\n  hotspur record -o build.pb.gz -- make && hotspur report build.pb.gz")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// What to log on standard error: error, warn, info, debug or trace
+    #[arg(long, global = true, value_name = "LEVEL", default_value = "info", help_heading = "Logging")]
+    log_level: Level,
+    /// The same as --log-level debug
+    #[arg(short, long, global = true, help_heading = "Logging")]
+    verbose: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Report(report::Report),
+    Convert(convert::Convert),
+}
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    ExitCode::SUCCESS
+    let cli = Cli::parse();
+    start_logging(if cli.verbose { cli.log_level.max(Level::DEBUG) } else { cli.log_level });
+    let result = match cli.command {
+        Command::Report(command) => command.run(),
+        Command::Convert(command) => command.run(),
+    };
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    // Each error states its own cause and remedy. Its sources would only add error numbers.
+    error.chain().skip(1).for_each(|source| tracing::debug!("caused by: {source}"));
+    let lines: Vec<_> = error.to_string().lines().map(printable).collect();
+    _ = writeln!(io::stderr(), "error: {}", lines.join("\n"));
+    ExitCode::FAILURE
+}
+
+fn start_logging(level: Level) {
+    let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_max_level(level)
+        .with_ansi(colour)
+        .with_target(level > Level::INFO)
+        // Reporting a closed standard error would panic.
+        .log_internal_errors(false)
+        .init();
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_command_has_examples_that_parse() {
+        for command in Cli::command().get_subcommands() {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let examples: Vec<_> = help.lines().filter(|line| line.trim().starts_with("hotspur ")).collect();
+            assert!(!examples.is_empty(), "{} has no example", command.get_name());
+            for example in examples {
+                Cli::try_parse_from(example.split_whitespace()).unwrap_or_else(|error| panic!("{example}: {error}"));
+            }
+        }
+    }
 }

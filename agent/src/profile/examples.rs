@@ -32,6 +32,9 @@ pub fn sample(service: &str, stack: &str, samples: i64) -> Sample {
 /// A CPU profile of stacks and their sample counts.
 pub fn profile(stacks: &[(&str, i64)]) -> Profile {
     let mut profile = Profile::default();
-    stacks.iter().for_each(|(stack, samples)| profile.add(&sample("app", stack, *samples)));
+    for (stack, samples) in stacks {
+        let Sample { event, key, totals, .. } = sample("app", stack, *samples);
+        profile.event_mut(&event).add(key, &totals);
+    }
     profile
 }

@@ -3,6 +3,7 @@
 //! Parts are shared through `Arc` and compared by value, so profiles merge without renumbering, and
 //! names live exactly as long as some profile or cache needs them.
 
+mod budget;
 #[cfg(test)]
 pub mod examples;
 mod location;
@@ -14,6 +15,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+pub use budget::Budget;
 pub use location::{BinaryId, Function, Line, Location};
 pub use recursion::collapse as collapse_recursion;
 use rustc_hash::FxHashMap;
@@ -42,6 +44,13 @@ pub struct EventProfile {
 }
 
 impl Profile {
+    /// A profile that names its events even if they get no samples.
+    pub fn of_events(events: &[Arc<Event>]) -> Self {
+        let mut profile = Self::default();
+        events.iter().for_each(|event| _ = profile.event_index(event));
+        profile
+    }
+
     /// The histogram of the event with this name and unit, made empty if there is none yet.
     pub fn event_mut(&mut self, event: &Arc<Event>) -> &mut EventProfile {
         let index = self.event_index(event);
@@ -58,10 +67,6 @@ impl Profile {
             });
             self.events.len() - 1
         })
-    }
-
-    pub fn add(&mut self, sample: &Sample) {
-        self.event_mut(&sample.event).add(sample.key.clone(), &sample.totals);
     }
 
     /// Adds `other`'s samples. Durations add up, as in pprof, and only labels that hold for both remain.
@@ -88,6 +93,21 @@ impl EventProfile {
     pub fn add_lost(&mut self, reason: &str, count: u64) {
         let lost = self.lost.entry(reason.to_owned()).or_default();
         *lost = lost.saturating_add(count);
+    }
+
+    pub fn totals(&self) -> Totals {
+        let mut sum = Totals::default();
+        self.stacks.values().for_each(|totals| sum += totals);
+        sum
+    }
+
+    pub fn truncated_samples(&self) -> i64 {
+        let truncated = self.stacks.iter().filter(|(key, _)| key.is_truncated());
+        truncated.fold(0, |sum, (_, totals)| sum.saturating_add(totals.samples))
+    }
+
+    pub fn lost_samples(&self) -> u64 {
+        self.lost.values().fold(0, |sum, count| sum.saturating_add(*count))
     }
 }
 

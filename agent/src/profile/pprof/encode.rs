@@ -1,6 +1,7 @@
 //! From the model to pprof's messages.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -79,14 +80,18 @@ impl<'a> Encoder<'a> {
     }
 
     fn mappings(&mut self, locations: &[&'a Location], service: Option<&String>) {
-        let binaries = locations.iter().filter_map(|location| location.binary().map(Arc::as_ref));
-        let mut binaries = Vec::from_iter(binaries.collect::<BTreeSet<_>>());
+        let mut addresses = BTreeMap::<&BinaryId, usize>::new();
+        for binary in locations.iter().filter_map(|location| location.binary()) {
+            *addresses.entry(binary).or_default() += 1;
+        }
         // pprof takes the first mapping for the main executable.
-        binaries.sort_by_key(|binary| {
+        let mut binaries = Vec::from_iter(addresses);
+        binaries.sort_by_key(|&(binary, addresses)| {
             let name = binary.name();
-            (service.is_none_or(|service| service != name), name.starts_with('['), name.contains(".so"))
+            let is_service = service.is_some_and(|service| service == name);
+            (!is_service, name.starts_with('['), name.contains(".so"), Reverse(addresses))
         });
-        for (binary, id) in binaries.into_iter().zip(1..) {
+        for ((binary, _), id) in binaries.into_iter().zip(1..) {
             let mapping = wire::Mapping {
                 id,
                 memory_limit: MAPPING_LIMIT,

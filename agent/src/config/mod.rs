@@ -1,0 +1,110 @@
+//! The configuration file of `hotspur run`, as `docs/configuration.md` describes it.
+
+mod environment;
+mod sections;
+#[cfg(test)]
+mod tests;
+mod value;
+
+use std::fs::File;
+use std::io::Read;
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use sections::{Debuginfod, Frequency, Period, Pid, StackCopy, UnwindTables};
+use sections::{Events, Metrics, Storage, TargetLists};
+use serde::{Deserialize, Serialize};
+use value::{Address, Choice, LabelMap};
+pub use value::{Size, Span, Text, Url};
+
+use crate::io_error::explain;
+use crate::settings::{Recursion, Settings, Targets, UnwindMode, UnwindSettings};
+
+const MAX_FILE_SIZE: usize = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use the configuration {}: {problem}", path.display())]
+pub struct ConfigError {
+    path: PathBuf,
+    problem: String,
+}
+
+#[derive(Debug, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields, expecting = "keys such as `listen` and `targets`")]
+pub struct Config {
+    pub listen: Address,
+    pub interval: Span<100, 3_600_000>,
+    targets: TargetLists,
+    events: Events,
+    recursion: Choice<Recursion>,
+    unwind: Choice<UnwindMode>,
+    stack_copy: StackCopy,
+    unwind_tables: UnwindTables,
+    debuginfod: Debuginfod,
+    pub labels: LabelMap,
+    pub storage: Storage,
+    pub metrics: Metrics,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let unwind = UnwindSettings::default();
+        Self {
+            listen: Address((Ipv4Addr::LOCALHOST, 7275).into()),
+            interval: Span(Duration::from_secs(15)),
+            targets: TargetLists::default(),
+            events: Events::default(),
+            recursion: Choice::default(),
+            unwind: Choice(unwind.mode),
+            stack_copy: Size(unwind.stack_copy),
+            unwind_tables: Size(unwind.table_budget),
+            debuginfod: Debuginfod::default(),
+            labels: LabelMap::default(),
+            storage: Storage::default(),
+            metrics: Metrics::default(),
+        }
+    }
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        let mut bytes = Vec::new();
+        let read = File::open(path).and_then(|file| file.take(MAX_FILE_SIZE as u64 + 1).read_to_end(&mut bytes));
+        let parsed = read.map_err(|error| explain(&error)).and_then(|_| Self::parse(&bytes));
+        parsed.map_err(|problem| ConfigError { path: path.into(), problem })
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self, String> {
+        if bytes.len() > MAX_FILE_SIZE {
+            return Err(format!("it is over {} MiB; check that it is the right file", MAX_FILE_SIZE >> 20));
+        }
+        let text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8 text; save it as UTF-8")?;
+        yaml_serde::from_str(&environment::mark(text.trim_start_matches('\u{feff}'))).map_err(|error| {
+            let message = environment::unmark(&error.to_string());
+            // The parser leaves out a position at the very start of the file.
+            match error.location() {
+                Some(at) if !message.contains(" at line ") => format!("{message} at line {}", at.line()),
+                _ => message,
+            }
+        })
+    }
+
+    pub fn settings(&self) -> Settings {
+        Settings {
+            targets: Targets {
+                pids: self.targets.pids.iter().map(|pid| pid.0 as u32).collect(),
+                cgroups: self.targets.cgroups.iter().map(|path| PathBuf::from(&path.0)).collect(),
+                own_children: false,
+            },
+            events: self.events.specs(),
+            recursion: self.recursion.0,
+            unwind: UnwindSettings {
+                mode: self.unwind.0,
+                stack_copy: self.stack_copy.0,
+                table_budget: self.unwind_tables.0,
+            },
+            debuginfod: self.debuginfod.settings(),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Cargo sets `CARGO_PKG_NAME` and `CARGO_PKG_VERSION_MAJOR` for tests, so these need not change the environment.
+
+use super::*;
+use crate::settings::Rate;
+
+fn parsed(text: &str) -> Config {
+    Config::parse(text.as_bytes()).unwrap()
+}
+
+#[test]
+fn a_file_without_settings_gives_the_defaults() {
+    for text in ["", "\n", "# nothing\n", "\u{feff}", "---\n", "{}", "targets:\nlabels:\nstorage:\n"] {
+        assert_eq!(parsed(text), Config::default(), "{text:?}");
+    }
+}
+
+#[test]
+fn crlf_and_a_byte_order_mark_change_nothing() {
+    let text = "interval: 1m\nlabels:\n  env: prod\n";
+    assert_eq!(parsed(&format!("\u{feff}{}", text.replace('\n', "\r\n"))), parsed(text));
+}
+
+#[test]
+fn values_can_be_spelled_in_the_usual_ways() {
+    for (text, seconds) in [("15s", 15.0), ("1m", 60.0), ("1m30s", 90.0), ("500ms", 0.5), ("1.5s", 1.5), ("20", 20.0)] {
+        assert_eq!(parsed(&format!("interval: {text}")).interval.0.as_secs_f64(), seconds);
+    }
+    for (text, bytes) in [("256MiB", 256 << 20), ("1 Gi", 1 << 30), ("1.5MB", 1_500_000), ("65536", 65536)] {
+        assert_eq!(parsed(&format!("storage: {{max_size: {text}}}")).storage.max_size.0, bytes);
+    }
+    for (text, address) in [(":80", "0.0.0.0:80"), ("localhost:80", "127.0.0.1:80"), ("'[::1]:80'", "[::1]:80")] {
+        assert_eq!(parsed(&format!("listen: {text}")).listen.0.to_string(), address);
+    }
+    assert_eq!(parsed("labels: {version: 1.10}").labels.0["version"], "1.10");
+    assert_eq!(parsed("events: [{name: cpu, period: 1_000_000}]").settings().events[0].rate, Rate::Period(1_000_000));
+    assert_eq!(parsed("events: [{name: cpu}]"), Config::default());
+}
+
+#[test]
+fn the_environment_fills_in_values_of_any_type_but_not_comments() {
+    let config = parsed(
+        "# ${UNSET} and ${\n\
+         targets: {pids: [1${CARGO_PKG_VERSION_MAJOR}, ${UNSET:-7}]} # ${UNSET}\n\
+         labels: {plain: a-${CARGO_PKG_NAME}, quoted: '${CARGO_PKG_NAME}', kept: '$${UNSET}', gone: ${UNSET:-}}",
+    );
+    assert_eq!(config.settings().targets.pids, [concat!("1", env!("CARGO_PKG_VERSION_MAJOR")).parse().unwrap(), 7]);
+    let labels: Vec<_> = config.labels.0.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    assert_eq!(labels, ["kept=${UNSET}", "plain=a-hotspur", "quoted=hotspur"]);
+}
+
+#[test]
+fn a_mistake_is_named_with_its_line() {
+    for (mistake, expected) in [
+        ("intreval: 15s", "unknown field `intreval`, expected one of `listen`, `interval`"),
+        ("storage: {size: 1}", "unknown field `size`"),
+        ("interval: soon", "such as 15s or 1m, from 100ms to 1h, not `soon`"),
+        ("interval: 0s", "from 100ms"),
+        ("interval: [15s]", "a single value"),
+        ("listen: 7275", "such as 127.0.0.1:7275"),
+        ("recursion: fold", "expected collapse or keep"),
+        ("stack_copy: 64KiB", "from 1KiB to 60KiB"),
+        ("targets: {pids: [-1]}", "a whole number from 1"),
+        ("targets: [1]", "the keys `pids` and `cgroups`"),
+        ("targets: {pids: ${UNSET}}", "\"${UNSET}\""),
+        ("targets: {cgroups: ['${UNSET:-}']}", "empty"),
+        ("events: []", "empty"),
+        ("events: [{name: cpu, frequency: 0}]", "a whole number from 1"),
+        ("events: [{name: cpu, frequency: 1, period: 1}]", "a frequency and a period"),
+        ("events: [{name: cpu}, {name: cpu}]", "twice"),
+        ("labels: {a: 1, a: 2}", "twice"),
+        ("labels: {a: ${UNSET}}", "UNSET is not set"),
+        ("listen: ${UNSET", "not closed"),
+        ("debuginfod: {urls: [example.org]}", "http://"),
+        ("\tinterval: 1s", "character"),
+    ] {
+        for (before, line) in [("", "line 1"), ("unwind: user\n\n", "line 3")] {
+            let message = Config::parse(format!("{before}{mistake}\n").as_bytes()).unwrap_err();
+            assert!(message.contains(expected) && message.contains(line), "{mistake}: {message}");
+        }
+    }
+}
+
+#[test]
+fn the_printed_configuration_reads_back() {
+    let config = parsed("interval: 90s\nstorage: {max_size: 1MB}\nevents: [{name: cpu, period: 5000}]\nunwind: user");
+    assert_eq!(parsed(&yaml_serde::to_string(&config).unwrap()), config);
+}

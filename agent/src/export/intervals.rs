@@ -1,0 +1,155 @@
+//! Cuts the samples into one profile for each interval and service.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::metrics::OverflowCounters;
+use super::{BUDGET, OTHER, set_period};
+use crate::pipeline::{Batch, Timestamp};
+use crate::profile::{Budget, EventProfile, Profile, SERVICE_LABEL, Sample};
+
+/// Each is a file, in every interval.
+const MAX_SERVICES: usize = 256;
+
+pub struct Intervals {
+    length: Duration,
+    blank: Profile,
+    overflow: OverflowCounters,
+    start: Timestamp,
+    budget: Budget,
+    services: BTreeMap<Arc<str>, Profile>,
+    /// Has no stacks: nobody knows which service a lost sample was of.
+    losses: Profile,
+}
+
+impl Intervals {
+    pub fn new(start: Timestamp, length: Duration, blank: Profile, overflow: OverflowCounters) -> Self {
+        Self { length, blank, overflow, start, budget: BUDGET, services: BTreeMap::new(), losses: Profile::default() }
+    }
+
+    /// Returns the profiles of each interval that the batch ends, unless it had none.
+    pub fn observe(&mut self, batch: &Batch) -> Vec<Vec<Profile>> {
+        let mut closed = Vec::new();
+        for loss in &batch.losses {
+            self.losses.event_mut(&loss.event).add_lost(loss.reason, loss.count);
+        }
+        for (time, sample) in &batch.samples {
+            self.advance(*time, &mut closed);
+            self.add(sample);
+        }
+        self.advance(batch.until, &mut closed);
+        closed
+    }
+
+    fn advance(&mut self, time: Timestamp, closed: &mut Vec<Vec<Profile>>) {
+        while time >= self.start + self.length {
+            closed.extend(Some(self.close(self.start + self.length)).filter(|profiles| !profiles.is_empty()));
+        }
+    }
+
+    fn add(&mut self, sample: &Sample) {
+        let service = if self.services.len() < MAX_SERVICES || self.services.contains_key(&sample.service) {
+            sample.service.clone()
+        } else {
+            self.overflow.services.inc_by(sample.totals.samples.unsigned_abs());
+            OTHER.into()
+        };
+        let profile = self.services.entry(service).or_insert_with(|| self.blank.clone());
+        if !self.budget.add(profile, sample) {
+            self.overflow.stacks.inc_by(sample.totals.samples.unsigned_abs());
+        }
+    }
+
+    /// Ends the open interval at `end`, and starts the next.
+    pub fn close(&mut self, end: Timestamp) -> Vec<Profile> {
+        std::mem::take(&mut self.losses).events.iter().for_each(|losses| self.share_out(losses));
+        let mut period = Profile::default();
+        set_period(&mut period, std::mem::replace(&mut self.start, end), end);
+        self.budget = BUDGET;
+
+        let complete = |(service, mut profile): (Arc<str>, Profile)| {
+            profile.labels.insert(SERVICE_LABEL.into(), service.to_string());
+            Profile { start: period.start, duration: period.duration, ..profile }
+        };
+        std::mem::take(&mut self.services).into_iter().map(complete).collect()
+    }
+
+    /// Divides losses among the services by their samples, so that a merge of the profiles counts each loss once.
+    fn share_out(&mut self, losses: &EventProfile) {
+        if self.services.is_empty() {
+            let service = self.blank.labels.get(SERVICE_LABEL).map_or(OTHER, String::as_str);
+            self.services.insert(service.into(), self.blank.clone());
+        }
+        let mut services: Vec<_> = self.services.values_mut().map(|profile| profile.event_mut(&losses.event)).collect();
+        let shares: Vec<_> = services.iter().map(|samples| samples.totals().samples.max(1) as u128).collect();
+        for (reason, &count) in &losses.lost {
+            let (mut count_left, mut shares_left) = (u128::from(count), shares.iter().sum::<u128>());
+            for (samples, share) in services.iter_mut().zip(&shares) {
+                let part = count_left * share / shares_left;
+                if part > 0 {
+                    samples.add_lost(reason, part as u64);
+                }
+                (count_left, shares_left) = (count_left - part, shares_left - share);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::export::{Metrics, example_batch};
+    use crate::pipeline::Loss;
+    use crate::profile::Event;
+
+    fn of_ten_seconds() -> Intervals {
+        Intervals::new(Duration::ZERO, Duration::from_secs(10), Profile::default(), Metrics::example().overflow)
+    }
+
+    /// Each profile's service, seconds, samples and losses.
+    fn summary(profiles: &[Profile]) -> Vec<(&str, u64, i64, u64)> {
+        let mut rows = Vec::new();
+        for Profile { labels, duration, events, .. } in profiles {
+            let (samples, lost) = (events[0].totals().samples, events[0].lost_samples());
+            rows.push((labels[SERVICE_LABEL].as_str(), duration.as_secs(), samples, lost));
+        }
+        rows
+    }
+
+    #[test]
+    fn samples_are_cut_by_their_own_time_and_by_service() {
+        let mut intervals = of_ten_seconds();
+        assert!(intervals.observe(&example_batch(&[(1, "a", "f", 1), (2, "b", "f", 2)], 9)).is_empty());
+
+        let closed = intervals.observe(&example_batch(&[(9, "a", "f", 4), (10, "a", "f", 8), (41, "b", "f", 16)], 43));
+        assert_eq!(closed.len(), 2, "empty intervals give nothing");
+        assert_eq!(summary(&closed[0]), [("a", 10, 5, 0), ("b", 10, 2, 0)]);
+        assert_eq!(summary(&closed[1]), [("a", 10, 8, 0)]);
+        assert_eq!(summary(&intervals.close(Duration::from_secs(43))), [("b", 3, 16, 0)]);
+    }
+
+    #[test]
+    fn services_past_the_limit_share_a_profile() {
+        let names: Vec<_> = (0..MAX_SERVICES + 50).map(|index| format!("job{index}")).collect();
+        let samples: Vec<_> = names.iter().map(|name| (1, name.as_str(), "f", 1)).collect();
+        let mut intervals = of_ten_seconds();
+        let closed = intervals.observe(&example_batch(&samples, 10));
+
+        assert_eq!(closed[0].len(), MAX_SERVICES + 1);
+        assert_eq!(summary(&closed[0])[0], (OTHER, 10, 50, 0));
+        assert_eq!(intervals.overflow.services.get(), 50);
+    }
+
+    #[test]
+    fn each_loss_is_in_exactly_one_profile() {
+        let lossy = |samples, until| Batch {
+            losses: vec![Loss { event: Arc::new(Event::cpu(0)), reason: "ring_full", count: 9 }],
+            ..example_batch(samples, until)
+        };
+        let mut intervals = of_ten_seconds();
+        let closed = intervals.observe(&lossy(&[(1, "a", "f", 30), (1, "b", "f", 10)], 10));
+        assert_eq!(summary(&closed[0]), [("a", 10, 30, 6), ("b", 10, 10, 3)]);
+        assert_eq!(summary(&intervals.observe(&lossy(&[], 20))[0]), [(OTHER, 10, 0, 9)]);
+    }
+}

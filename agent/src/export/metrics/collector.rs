@@ -1,0 +1,84 @@
+//! Exposes CPU time under one lock, so that a scrape sees all of a batch or none of it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use prometheus::core::{Collector, Desc};
+use prometheus::proto::{Counter, LabelPair, Metric, MetricFamily, MetricType};
+
+use super::cpu_time::{CpuTime, SeriesLimits};
+use crate::export::OTHER;
+use crate::pipeline::Batch;
+
+#[derive(Clone)]
+pub struct CpuTimeCollector {
+    cpu_time: Arc<Mutex<CpuTime>>,
+    /// Of the service's total, self time and cumulative time.
+    descriptions: [Desc; 3],
+}
+
+impl CpuTimeCollector {
+    pub fn new(limits: SeriesLimits) -> prometheus::Result<Self> {
+        let describe = |name: &str, help: &str, labels: &[&str]| {
+            Desc::new(name.into(), help.into(), labels.iter().map(|&label| label.into()).collect(), HashMap::new())
+        };
+        let by_function = ["function", "service"];
+        let descriptions = [
+            describe("hotspur_cpu_seconds_total", "Sampled CPU time.", &["service"])?,
+            describe("hotspur_function_self_cpu_seconds_total", "CPU time in the function itself.", &by_function)?,
+            describe("hotspur_function_cumulative_cpu_seconds_total", "CPU time with its callees.", &by_function)?,
+        ];
+        Ok(Self { cpu_time: Arc::new(Mutex::new(CpuTime::new(limits))), descriptions })
+    }
+
+    pub fn observe(&self, batch: &Batch) {
+        self.lock().observe(batch);
+    }
+
+    fn lock(&self) -> MutexGuard<'_, CpuTime> {
+        self.cpu_time.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Collector for CpuTimeCollector {
+    fn desc(&self) -> Vec<&Desc> {
+        self.descriptions.iter().collect()
+    }
+
+    fn collect(&self) -> Vec<MetricFamily> {
+        let [mut totals, mut own, mut cumulative] = [const { Vec::new() }; 3];
+        for (name, service) in self.lock().services() {
+            totals.push(seconds(&[("service", name)], service.total));
+            own.push(seconds(&[("function", OTHER), ("service", name)], service.other));
+            for (function, time) in service.series() {
+                let labels = [("function", function), ("service", name)];
+                own.push(seconds(&labels, time.own));
+                cumulative.push(seconds(&labels, time.cumulative));
+            }
+        }
+        self.descriptions.iter().zip([totals, own, cumulative]).map(family).collect()
+    }
+}
+
+fn family((description, series): (&Desc, Vec<Metric>)) -> MetricFamily {
+    let mut family = MetricFamily::default();
+    family.set_name(description.fq_name.clone());
+    family.set_help(description.help.clone());
+    family.set_field_type(MetricType::COUNTER);
+    family.set_metric(series);
+    family
+}
+
+fn seconds(labels: &[(&str, &str)], nanoseconds: u64) -> Metric {
+    let pair = |&(name, value): &(&str, &str)| {
+        let mut pair = LabelPair::default();
+        pair.set_name(name.into());
+        pair.set_value(value.into());
+        pair
+    };
+    let mut counter = Counter::default();
+    counter.set_value(nanoseconds as f64 / 1e9);
+    let mut metric = Metric::from_label(labels.iter().map(pair).collect());
+    metric.set_counter(counter);
+    metric
+}

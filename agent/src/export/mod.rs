@@ -1,0 +1,73 @@
+//! Where a running agent's samples go: metrics, stored profiles and profiles on request.
+
+mod intervals;
+mod metrics;
+mod storage;
+mod windows;
+mod writer;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use intervals::Intervals;
+pub use metrics::{Metrics, SeriesLimits};
+pub use storage::Storage;
+pub use windows::{Requests, Windows};
+use writer::Writer;
+
+use crate::pipeline::{self, Batch, Timestamp};
+use crate::profile::{Budget, Event, Profile, SERVICE_LABEL};
+
+/// The service or function that stands for all those past a limit.
+const OTHER: &str = "[other]";
+
+/// For all services of an interval together, and for each requested profile.
+const BUDGET: Budget = Budget { stacks: 100_000, frames: 2_000_000 };
+
+/// Runs on the sampling thread, and waits for nothing there but the copying of a scrape.
+pub struct Exporter {
+    pub interval: Duration,
+    pub labels: BTreeMap<String, String>,
+    pub metrics: Arc<Metrics>,
+    pub storage: Storage,
+    pub windows: Windows,
+}
+
+impl Exporter {
+    /// Exports until the batches end, then stores the open interval.
+    pub fn run(mut self, started: Timestamp, events: &[Arc<Event>], batches: impl Iterator<Item = Batch>) {
+        let only_service = self.labels.get(SERVICE_LABEL).map(|name| Arc::<str>::from(name.as_str()));
+        let blank = Profile { labels: self.labels, ..Profile::of_events(events) };
+        let mut intervals = Intervals::new(started, self.interval, blank.clone(), self.metrics.overflow.clone());
+        let writer = Writer::start(self.storage);
+
+        let mut until = started;
+        for mut batch in batches {
+            if let Some(service) = &only_service {
+                batch.samples.iter_mut().for_each(|(_, sample)| sample.service = service.clone());
+            }
+            self.metrics.observe(&batch);
+            self.windows.observe(&batch, &blank);
+            intervals.observe(&batch).into_iter().for_each(|profiles| writer.offer(profiles));
+            until = batch.until;
+        }
+        self.windows.finish(until);
+        writer.finish(intervals.close(until));
+    }
+}
+
+/// Dates a profile. The wall clock is read anew each time, as it can be set while the agent runs.
+pub fn set_period(profile: &mut Profile, from: Timestamp, until: Timestamp) {
+    profile.start = SystemTime::now().checked_sub(pipeline::now().saturating_sub(from));
+    profile.duration = until.saturating_sub(from);
+}
+
+#[cfg(test)]
+/// A batch of CPU samples: each has its time in seconds, service, stack and count.
+fn example_batch(samples: &[(u64, &str, &str, i64)], until: u64) -> Batch {
+    let timed = |&(time, service, stack, count)| {
+        (Duration::from_secs(time), crate::profile::examples::sample(service, stack, count))
+    };
+    Batch { samples: samples.iter().map(timed).collect(), until: Duration::from_secs(until), ..Batch::default() }
+}

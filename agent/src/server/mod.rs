@@ -1,0 +1,106 @@
+//! The agent's HTTP routes.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{Query, State};
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::response::{Html, IntoResponse};
+use axum::routing::get;
+use serde::Deserialize;
+use tokio::sync::Semaphore;
+
+use crate::export::{Metrics, Requests};
+use crate::profile::pprof;
+
+/// As in Go's net/http/pprof.
+const DEFAULT_SECONDS: u64 = 30;
+const MAX_SECONDS: u64 = 300;
+/// Each costs the sampling thread one more histogram.
+const MAX_CONCURRENT_PROFILES: usize = 8;
+
+/// What the routes know of the agent.
+pub struct Agent {
+    metrics: Arc<Metrics>,
+    requests: Requests,
+    sampling: AtomicBool,
+    profile_slots: Semaphore,
+}
+
+impl Agent {
+    pub fn new(metrics: Arc<Metrics>, requests: Requests) -> Arc<Self> {
+        let profile_slots = Semaphore::new(MAX_CONCURRENT_PROFILES);
+        Arc::new(Self { metrics, requests, sampling: AtomicBool::new(false), profile_slots })
+    }
+
+    pub fn set_sampling(&self, sampling: bool) {
+        self.sampling.store(sampling, Ordering::Relaxed);
+    }
+
+    fn require_sampling(&self) -> Result<(), Refusal> {
+        if self.sampling.load(Ordering::Relaxed) { Ok(()) } else { Err(not_sampling()) }
+    }
+}
+
+/// Sent as plain text.
+type Refusal = (StatusCode, String);
+
+fn not_sampling() -> Refusal {
+    (StatusCode::SERVICE_UNAVAILABLE, "the agent is starting or stopping; try again shortly\n".into())
+}
+
+fn internal(error: impl std::fmt::Display) -> Refusal {
+    (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n"))
+}
+
+pub fn routes(agent: Arc<Agent>) -> Router {
+    Router::new()
+        .route("/", get(Html(include_str!("index.html"))))
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics))
+        .route("/debug/pprof/profile", get(profile))
+        .fallback((StatusCode::NOT_FOUND, "no such route; / lists them\n"))
+        .with_state(agent)
+}
+
+async fn ready(State(agent): State<Arc<Agent>>) -> Result<&'static str, Refusal> {
+    agent.require_sampling().map(|()| "ok\n")
+}
+
+async fn metrics(State(agent): State<Arc<Agent>>) -> Result<impl IntoResponse, Refusal> {
+    let text = agent.metrics.render().map_err(internal)?;
+    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8"), (X_CONTENT_TYPE_OPTIONS, "nosniff")], text))
+}
+
+#[derive(Deserialize)]
+struct ProfileQuery {
+    seconds: Option<String>,
+    service: Option<String>,
+}
+
+async fn profile(State(agent): State<Arc<Agent>>, query: Query<ProfileQuery>) -> Result<impl IntoResponse, Refusal> {
+    let Query(ProfileQuery { seconds, service }) = query;
+    let seconds = seconds.map_or(Some(DEFAULT_SECONDS), |text| text.parse().ok());
+    let seconds = seconds.filter(|seconds| (1..=MAX_SECONDS).contains(seconds));
+    let seconds = seconds.ok_or_else(|| {
+        (StatusCode::BAD_REQUEST, format!("seconds must be a whole number from 1 to {MAX_SECONDS}\n"))
+    })?;
+    agent.require_sampling()?;
+    let _slot = agent.profile_slots.try_acquire().map_err(|_| {
+        let busy = format!("{MAX_CONCURRENT_PROFILES} profiles are being collected already; try again when one ends\n");
+        (StatusCode::TOO_MANY_REQUESTS, busy)
+    })?;
+
+    let service = service.filter(|service| !service.is_empty());
+    let profile = agent.requests.profile(Duration::from_secs(seconds), service).await.ok_or_else(not_sampling)?;
+    let encoding = tokio::task::spawn_blocking(move || {
+        let mut bytes = Vec::new();
+        pprof::write(&profile, &mut bytes).map(|()| bytes)
+    });
+    let bytes = encoding.await.map_err(internal)?.map_err(internal)?;
+    Ok(([(CONTENT_DISPOSITION, r#"attachment; filename="profile.pb.gz""#)], bytes))
+}
