@@ -17,8 +17,8 @@ pub fn build(shell: &Shell, check: bool) -> Result<()> {
 
     // DWARF is only the linker's source for BTF, which keeps the line numbers that the verifier's log shows.
     let linked = folders::target().join("ebpf").join(toolchain::TARGET).join("release/hotspur-ebpf");
-    let (objcopy, stripped) = (toolchain.objcopy(shell)?, linked.with_extension("o"));
-    cmd!(shell, "{objcopy} --strip-debug {linked} {stripped}").quiet().run()?;
+    let stripped = linked.with_extension("o");
+    toolchain.objcopy(shell)?.arg("--strip-debug").args([&linked, &stripped]).quiet().run()?;
 
     let built = shell.read_binary_file(stripped)?;
     if shell.read_binary_file(OBJECT).is_ok_and(|committed| committed == built) {

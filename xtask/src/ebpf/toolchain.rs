@@ -54,9 +54,11 @@ impl Toolchain {
     }
 
     /// LLVM's objcopy, which comes with rustc and, unlike that of binutils, always knows BPF.
-    pub fn objcopy(&self, shell: &Shell) -> Result<PathBuf> {
+    pub fn objcopy<'a>(&self, shell: &'a Shell) -> Result<Cmd<'a>> {
         let rustc = self.sysroot.join("bin/rustc");
-        Ok(Path::new(&cmd!(shell, "{rustc} --print target-libdir").read()?).with_file_name("bin/rust-objcopy"))
+        let objcopy =
+            Path::new(&cmd!(shell, "{rustc} --print target-libdir").read()?).with_file_name("bin/rust-objcopy");
+        Ok(shell.cmd(objcopy).env("LD_LIBRARY_PATH", self.sysroot.join("lib")))
     }
 }
 
