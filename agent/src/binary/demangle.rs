@@ -30,7 +30,8 @@ pub fn demangle(raw: &str) -> String {
         output.0.clear();
         let _cut_short = output.write_str(name);
     }
-    output.0 + stub
+    // cpp_demangle leaves a comma before an empty pack of template arguments.
+    output.0.replace(", >", ">") + stub
 }
 
 fn without_clone_suffix(name: &str) -> &str {
@@ -71,6 +72,7 @@ mod tests {
             ("_ZN3app3sumIiEET_S1_.isra.0.cold", "app::sum<int>"),
             ("_ZN4core3fmt5write17h0123456789abcdefE.llvm.42", "core::fmt::write"),
             ("_RNvCs1234_7mycrate3foo", "mycrate::foo"),
+            ("_Z4showIiJEEvv", "show<int>"),
             ("_Znwm@plt", "operator new@plt"),
             ("work.constprop.0", "work"),
             ("work.cold.start", "work.cold.start"),

@@ -48,7 +48,9 @@ fn stripped_go_has_names_lines_and_inlined_calls() {
         let shop = build(flags, sources);
         let (symbols, (call, _)) = (shop.symbols("stripped"), shop.calls("app", "main.outer")[0]);
         assert_eq!(describe(&symbols, call), ["main.inner app.go:7", "main.outer app.go:12"], "{flags} {sources}");
-        assert_eq!(symbols.lines(call).iter().map(|line| line.function.start_line).collect::<Vec<_>>(), [6, 11]);
+        let is_before_1_20 = ["go1.18", "go1.19"].iter().any(|old| shop.run("go version").contains(old));
+        let start_lines: Vec<_> = symbols.lines(call).iter().map(|line| line.function.start_line).collect();
+        assert_eq!(start_lines, if is_before_1_20 { [0, 0] } else { [6, 11] });
         if sources.contains("c.go") {
             let in_c = shop.function("app", "in_c").start;
             assert_eq!(describe(&shop.symbols("app"), in_c), ["in_c c.go:3"]);
