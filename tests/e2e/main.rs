@@ -10,6 +10,7 @@ mod guest_programs;
 mod harness;
 mod install;
 mod lifetimes;
+mod names;
 mod recursion;
 mod targets;
 mod unwind_paths;

@@ -7,6 +7,7 @@ mod folders;
 mod lint;
 mod packages;
 mod privilege;
+mod python;
 mod test;
 mod vm;
 

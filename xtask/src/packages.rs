@@ -21,6 +21,7 @@ pub const TESTS: &[Need] = &[
     ("gcc", "gcc"),
     ("git", "git"),
     ("go", "golang-go"),
+    ("ip", "iproute2"),
     ("javac", "default-jdk-headless"),
     ("ld.gold", "binutils"),
     ("ld.lld", "lld"),

@@ -7,10 +7,11 @@ use xshell::{Shell, cmd};
 
 use crate::cargo::{EndToEnd, TESTED};
 use crate::privilege::{as_root, ordinary_user};
-use crate::{folders, packages, vm};
+use crate::{folders, packages, python, vm};
 
 pub fn run(shell: &Shell, filter: &str) -> Result<()> {
     packages::install(shell, &[packages::TESTS, packages::GUESTS].concat())?;
+    python::provide(shell)?;
     cmd!(shell, "cargo test {TESTED...} --lib -- {filter}").run()?;
     let built = EndToEnd::build(shell)?;
     run_live(shell, &built, filter)?;

@@ -1,0 +1,69 @@
+//! A file that goes, changes or shrinks under the agent costs at most its own names.
+
+use std::process::Command;
+
+use super::{ALPHA, Folder, burning};
+use crate::harness::{Agent, Process, Profile, wait_until};
+use crate::lifetimes::{LIBRARIES, PROGRAMS, twins};
+
+fn watch(target: &Process) -> Agent {
+    Agent::start(&format!("targets: {{pids: [{}]}}\n{}", target.pid(), Agent::FAST))
+}
+
+/// Runs `change` once the program has started, before or after the agent has.
+fn profile_with_change(change: &str, agent_first: bool) -> Profile {
+    let [alpha, omega] = twins(PROGRAMS);
+    let folder = Folder::with(&alpha);
+    folder.shell(&format!("cp {} other", omega.display()));
+    let mut target = Process::spawn(Command::new(folder.path("app")).args(["ready", "burn", "0.3"]));
+    target.wait_for_line("ready");
+    let agent = agent_first.then(|| watch(&target));
+    folder.shell(change);
+    let mut agent = agent.unwrap_or_else(|| watch(&target));
+    target.finish();
+    burning(&agent.stop(), "alpha")
+}
+
+#[test]
+fn a_deleted_or_replaced_program_keeps_its_names() {
+    for change in ["rm app", "mv other app", "rm app; mkfifo app", "rm app; cp other app; mv other 'app (deleted)'"] {
+        for agent_first in [true, false] {
+            eprintln!("{change}; agent first: {agent_first}");
+            profile_with_change(change, agent_first).assert_share(0.99, |stack| stack.has_calls(ALPHA));
+        }
+    }
+}
+
+#[test]
+fn a_program_rewritten_in_place_between_runs_gets_its_new_names() {
+    let [alpha, omega] = twins(PROGRAMS);
+    let folder = Folder::with(&alpha);
+    let mut shell = Command::new("sh");
+    let script = r#"echo ready; read go; ./app burn 0.3; cat "$0" > app; ./app burn 0.3"#;
+    let mut target = Process::spawn(shell.args(["-c", script]).arg(omega).current_dir(folder.path("")));
+    target.wait_for_line("ready");
+    let mut agent = watch(&target);
+    target.finish();
+    let profile = agent.stop();
+    burning(&profile, "omega").assert_share(0.99, |stack| stack.has(&["omega_inner"]));
+    burning(&profile, "alpha").assert_none(|stack| stack.has(&["omega_inner"]) || stack.has(&["omega_outer"]));
+}
+
+#[test]
+fn a_library_cut_short_costs_only_its_own_names() {
+    let ([program, _], [_, library]) = (twins(PROGRAMS), twins(LIBRARIES));
+    let folder = Folder::with(&library);
+    let mut loader = Process::spawn(Command::new(&program).args(["ready", "load"]).arg(folder.path("app")).arg("1000"));
+    let mut other = Process::spawn(Command::new(&program).args(["ready", "burn", "0.5"]));
+    loader.wait_for_line("ready");
+    other.wait_for_line("ready");
+    let mut agent = Agent::start(&format!("targets: {{pids: [{}, {}]}}\n{}", loader.pid(), other.pid(), Agent::FAST));
+    loader.send_line("go");
+    wait_until("the library to be read", || agent.profile(1).seconds(|stack| stack.has(&["omega_inner"])) > 0.0);
+    // The code stays, so the process runs on, while the names go.
+    folder.shell("truncate -s $(($(readelf -lW app | awk '/ RW /{print $2 \"+\" $5; exit}'))) app");
+    assert!(burning(&agent.profile(1), "omega").cpu_seconds() > 0.0);
+    folder.shell("truncate -s 0 app");
+    other.finish();
+    burning(&agent.stop(), "alpha").assert_share(0.99, |stack| stack.has_calls(ALPHA));
+}
