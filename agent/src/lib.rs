@@ -3,15 +3,19 @@
 mod analysis;
 mod atomic_file;
 mod binary;
+mod capture;
 mod cli;
 mod config;
 mod export;
 mod io_error;
 mod pipeline;
 mod printable;
+mod process;
 mod profile;
+mod records;
 mod server;
 mod settings;
+mod unwind;
 
 #[doc(hidden)]
 pub use cli::main;

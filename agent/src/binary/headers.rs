@@ -14,6 +14,10 @@ const MAX_BUILD_ID: usize = 64;
 
 pub struct Headers {
     pub is_64: bool,
+    pub machine: u16,
+    pub entry_point: u64,
+    /// The link-time address of `.eh_frame_hdr`, by the program headers.
+    pub eh_frame_header: Option<u64>,
     pub segments: Vec<Segment>,
     pub sections: Vec<SectionEntry>,
     pub build_id: Vec<u8>,
@@ -73,6 +77,10 @@ impl Headers {
         });
         Ok(Self {
             is_64: header.is_type_64(),
+            machine: header.e_machine(endian),
+            entry_point: header.e_entry(endian).into(),
+            eh_frame_header: (programs.iter().find(|segment| segment.p_type(endian) == elf::PT_GNU_EH_FRAME))
+                .map(|segment| segment.p_vaddr(endian).into()),
             segments: segments.collect(),
             sections: sections.iter().map(|section| SectionEntry::new(section, names, bytes)).collect(),
             build_id: build_id.unwrap_or_default(),

@@ -133,6 +133,10 @@ impl Image {
         &self.headers
     }
 
+    pub(super) fn is_x86_64(&self) -> bool {
+        self.headers.is_64 && self.headers.machine == object::elf::EM_X86_64
+    }
+
     pub fn link_address(&self, file_offset: u64) -> Option<u64> {
         let segment = self.headers.segments.iter().find(|segment| segment.file_range.contains(&file_offset))?;
         segment.link_address.checked_add(file_offset - segment.file_range.start)

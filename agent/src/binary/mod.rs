@@ -12,6 +12,7 @@ mod headers;
 mod image;
 mod inflate;
 mod kernel;
+mod loaded;
 mod perf_map;
 mod root;
 mod source_frame;
@@ -20,12 +21,14 @@ mod symbol_table;
 mod symbols;
 #[cfg(test)]
 mod tests;
+mod unwind;
 mod vdso;
 
 pub use debug_files::DebugFiles;
 pub use go::{GoFunction, GoTable};
 pub use image::{Image, ImageError, Section, hex};
 pub use kernel::KernelSymbols;
+pub use loaded::Binary;
 pub use perf_map::PerfMap;
 pub use root::{Root, open_regular};
 pub use symbol_table::Symbol;

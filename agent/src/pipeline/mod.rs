@@ -1,5 +1,11 @@
 //! From time-ordered events to named samples.
 
 mod batch;
+mod binaries;
+mod kernel_frames;
+mod live;
+mod resolver;
 
 pub use batch::{Batch, Loss, Timestamp, UnwindCounts, now};
+pub use binaries::Binaries;
+pub use live::Live;

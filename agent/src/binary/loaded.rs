@@ -1,0 +1,111 @@
+//! One binary as the pipeline uses it: each address is named once, however often it is sampled.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use hotspur_abi::sample::Frame;
+use hotspur_abi::tables::Row;
+use rustc_hash::FxHashMap;
+
+use super::unwind::UnwindInfo;
+use super::{DebugFiles, Image, Root, Symbols, hex};
+use crate::profile::{BinaryId, Location};
+
+pub struct Binary {
+    pub id: Arc<BinaryId>,
+    /// Names its unwind table. Never reused, so a table cannot be taken for another binary's.
+    pub table: u32,
+    /// `None` if the file could not be had.
+    contents: Option<Contents>,
+    /// By frames whose addresses are file offsets.
+    locations: RefCell<FxHashMap<Frame, Arc<Location>>>,
+    /// Whether its file has been read since the last [`Self::rest`].
+    was_read: Cell<bool>,
+    has_panicked: Cell<bool>,
+}
+
+struct Contents {
+    image: Rc<Image>,
+    symbols: RefCell<Symbols>,
+    unwind: OnceCell<UnwindInfo>,
+}
+
+impl Binary {
+    pub fn new(table: u32, path: &Path, image: Option<Image>, root: Option<&Root>, debug_files: &DebugFiles) -> Self {
+        let build_id = image.as_ref().map(|image| hex(image.build_id())).unwrap_or_default();
+        let contents = image.map(Rc::new).and_then(|image| {
+            let symbols = catch_unwind(AssertUnwindSafe(|| Symbols::new(image.clone(), path, root, debug_files)));
+            Some(Contents { image, symbols: symbols.ok()?.into(), unwind: OnceCell::new() })
+        });
+        Self {
+            id: Arc::new(BinaryId { path: path.to_string_lossy().into_owned(), build_id }),
+            table,
+            contents,
+            locations: RefCell::default(),
+            was_read: Cell::new(true),
+            has_panicked: Cell::new(false),
+        }
+    }
+
+    /// `frame` holds a file offset.
+    pub fn location(&self, frame: Frame) -> Arc<Location> {
+        let name = || {
+            let lines = self.read(|contents| {
+                Some(contents.symbols.borrow().lines(contents.image.link_address(frame.instruction())?))
+            });
+            Location::new(Some(self.id.clone()), frame.address(), lines.unwrap_or_default())
+        };
+        self.locations.borrow_mut().entry(frame).or_insert_with(name).clone()
+    }
+
+    /// The unwind rows of the chunk that starts at a file offset; `None` if the file cannot tell.
+    pub fn unwind_rows(&self, first_offset: u64) -> Option<Vec<Row>> {
+        self.read(|Contents { image, symbols, unwind }| {
+            let symbols = symbols.borrow();
+            Some(unwind.get_or_init(|| UnwindInfo::new(image, &symbols)).rows(image, &symbols, first_offset))
+        })
+    }
+
+    /// A file that changes under a parser can make it panic. That costs this binary, not the agent.
+    fn read<T>(&self, read: impl FnOnce(&Contents) -> Option<T>) -> Option<T> {
+        let contents = self.contents.as_ref().filter(|_| !self.has_panicked.get())?;
+        self.was_read.set(true);
+        let result = catch_unwind(AssertUnwindSafe(|| read(contents)));
+        self.has_panicked.set(result.is_err());
+        result.ok().flatten().filter(|_| !contents.image.is_damaged())
+    }
+
+    pub fn cached_locations(&self) -> usize {
+        self.locations.borrow().len()
+    }
+
+    pub fn forget_locations(&self) {
+        self.locations.take();
+    }
+
+    /// Takes in a downloaded debug file, and gives back the pages that were read.
+    pub fn rest(&self) {
+        let Some(contents) = &self.contents else { return };
+        if contents.symbols.borrow_mut().refresh() {
+            self.forget_locations();
+        }
+        if self.was_read.take() {
+            contents.symbols.borrow().release_pages();
+        }
+    }
+
+    /// About how many bytes [`Self::trim`] would free.
+    pub fn index_bytes(&self) -> usize {
+        self.contents.as_ref().map_or(0, |contents| contents.symbols.borrow().memory_use())
+    }
+
+    /// Drops its symbol indexes. They are built again if a new address needs them.
+    pub fn trim(&self) {
+        if let Some(contents) = &self.contents {
+            contents.symbols.borrow_mut().trim();
+        }
+    }
+}

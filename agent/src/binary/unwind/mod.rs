@@ -1,0 +1,83 @@
+//! Makes the unwind rows for one chunk of a binary's code, from the best source for each byte.
+
+mod cfi;
+mod cfi_rule;
+mod go;
+mod undescribed;
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use hotspur_abi::arch::{PackedRule, Rule};
+use hotspur_abi::tables::{CHUNK_BYTES, Row};
+
+use self::cfi::Cfi;
+use super::{Image, Symbols};
+
+pub struct UnwindInfo {
+    /// The most trusted last.
+    sources: Vec<Cfi>,
+}
+
+impl UnwindInfo {
+    pub fn new(image: &Rc<Image>, symbols: &Symbols) -> Self {
+        if !image.is_x86_64() {
+            return Self { sources: Vec::new() };
+        }
+        // Go's own table says more than its `.debug_frame`, and needs no decompressing.
+        let debug_frame = || Cfi::debug_frame(image).or_else(|| Cfi::debug_frame(&symbols.debug_image()?));
+        let debug_frame = symbols.go_table().is_none().then(debug_frame).flatten();
+        Self { sources: debug_frame.into_iter().chain(Cfi::eh_frame(image)).collect() }
+    }
+
+    /// Never empty: the first row is at the chunk's first byte.
+    pub fn rows(&self, image: &Image, symbols: &Symbols, first_offset: u64) -> Vec<Row> {
+        let mut rules = vec![Rule::Missing.pack(); CHUNK_BYTES as usize];
+        let segments = image.link_ranges(first_offset..first_offset + CHUNK_BYTES).filter(|_| image.is_x86_64());
+        for (offset, addresses) in segments.take(8) {
+            let len = (addresses.end - addresses.start) as usize;
+            let mut canvas = Canvas { addresses, rules: &mut rules[(offset - first_offset) as usize..][..len] };
+            self.sources.iter().for_each(|source| source.paint(&mut canvas));
+            if let Some(table) = symbols.go_table() {
+                go::paint(table, &mut canvas);
+            }
+            undescribed::paint(image, symbols, &mut canvas);
+        }
+        let mut offset = first_offset;
+        let row = |run: &[PackedRule]| {
+            let row = Row::new(offset, run[0]);
+            offset += run.len() as u64;
+            row
+        };
+        rules.chunk_by(PartialEq::eq).map(row).collect()
+    }
+}
+
+/// A rule for each byte of a stretch of code. Sources paint over each other, so overlaps need no care.
+struct Canvas<'rules> {
+    /// Link-time addresses.
+    addresses: Range<u64>,
+    rules: &'rules mut [PackedRule],
+}
+
+impl Canvas<'_> {
+    fn part(&mut self, addresses: Range<u64>) -> &mut [PackedRule] {
+        let index =
+            |address: u64| (address.clamp(self.addresses.start, self.addresses.end) - self.addresses.start) as usize;
+        self.rules.get_mut(index(addresses.start)..index(addresses.end)).unwrap_or_default()
+    }
+
+    fn paint(&mut self, addresses: Range<u64>, rule: Rule) {
+        self.part(addresses).fill(rule.pack());
+    }
+
+    /// Leaves alone what has a rule already.
+    fn fill_in(&mut self, addresses: Range<u64>, rule: Rule) {
+        let (missing, rule) = (Rule::Missing.pack(), rule.pack());
+        self.part(addresses).iter_mut().filter(|old| **old == missing).for_each(|old| *old = rule);
+    }
+
+    fn lacks_rule(&mut self, address: u64) -> bool {
+        self.part(address..address.saturating_add(1)) == [Rule::Missing.pack()]
+    }
+}

@@ -1,0 +1,47 @@
+//! Where the running kernel keeps the fields that the programs read. Rust BPF has no CO-RE.
+
+use btf_rs::{Btf, Struct, Type};
+use hotspur_abi::config::KernelOffsets;
+
+use super::CaptureError;
+use super::error::without_errno;
+
+const PATH: &str = "/sys/kernel/btf/vmlinux";
+
+pub fn kernel_offsets() -> Result<KernelOffsets, CaptureError> {
+    let btf = Btf::from_file(PATH).map_err(|error| CaptureError::Btf(format!("{PATH}: {}", without_errno(&error))))?;
+    let offset = |structure: &str, field: &str| {
+        let types = btf.resolve_types_by_name(structure).unwrap_or_default();
+        let found = types.iter().find_map(|candidate| match candidate {
+            Type::Struct(candidate) => field_offset(&btf, candidate, field),
+            _ => None,
+        });
+        found.ok_or_else(|| CaptureError::Btf(format!("struct {structure} has no field {field}")))
+    };
+    Ok(KernelOffsets {
+        task_flags: offset("task_struct", "flags")?,
+        task_mm: offset("task_struct", "mm")?,
+        task_group_leader: offset("task_struct", "group_leader")?,
+        task_thread_pid: offset("task_struct", "thread_pid")?,
+        pid_level: offset("pid", "level")?,
+        pid_numbers: offset("pid", "numbers")?,
+        pid_namespace_inode: offset("pid_namespace", "ns")? + offset("ns_common", "inum")?,
+        perf_event_id: offset("perf_event", "id")?,
+        reserved: 0,
+    })
+}
+
+/// Looks inside unnamed structs and unions too, as C does.
+fn field_offset(btf: &Btf, structure: &Struct, field: &str) -> Option<u32> {
+    structure.members.iter().find_map(|member| {
+        let inner = match btf.resolve_name(member).unwrap_or_default().as_str() {
+            "" => match btf.resolve_chained_type(member).ok()? {
+                Type::Struct(unnamed) | Type::Union(unnamed) => field_offset(btf, &unnamed, field)?,
+                _ => return None,
+            },
+            name if name == field => 0,
+            _ => return None,
+        };
+        Some(member.bit_offset() / 8 + inner)
+    })
+}

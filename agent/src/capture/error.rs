@@ -1,0 +1,58 @@
+//! Why sampling could not start, with the remedy.
+
+use std::error::Error;
+use std::io;
+use std::path::PathBuf;
+
+#[derive(Debug, thiserror::Error)]
+pub enum CaptureError {
+    #[error("there is no process {0}; give a pid that `ps` shows in hotspur's own pid namespace")]
+    NoSuchProcess(u32),
+    #[error("cannot use the cgroup {path:?}: {problem}")]
+    Cgroup { path: PathBuf, problem: String },
+    #[error("/proc does not belong to hotspur's pid namespace; mount it anew there (with unshare, add --mount-proc)")]
+    ForeignProc,
+    #[error("{0}")]
+    Event(String),
+    #[error("{0}")]
+    Denied(String),
+    #[error(
+        "the kernel's type information is unusable ({0}); hotspur needs a kernel built with CONFIG_DEBUG_INFO_BTF, and /sys mounted"
+    )]
+    Btf(String),
+    #[error("stacks cannot be unwound in this kernel: {0}; set unwind to `auto` or `user`")]
+    KernelUnwind(String),
+    #[error(
+        "the kernel refused the BPF programs: {0}; hotspur needs Linux 5.10 or later on x86-64 (-v shows the details)"
+    )]
+    Refused(String),
+    #[error("cannot {action}: {problem}")]
+    System { action: String, problem: String },
+}
+
+impl CaptureError {
+    pub fn system(action: impl Into<String>, source: impl Into<io::Error>) -> Self {
+        let source = source.into();
+        let problem = match source.raw_os_error() {
+            Some(libc::EMFILE) => "too many files are open; raise the limit (`ulimit -n`)".into(),
+            Some(libc::ENOMEM) => "the kernel is out of memory; raise the memory limit, or lower the frequency".into(),
+            _ => without_errno(&source),
+        };
+        Self::System { action: action.into(), problem }
+    }
+
+    pub(super) fn read(path: &str, source: io::Error) -> Self {
+        Self::system(format!("read {path}"), source)
+    }
+}
+
+/// The words of an error, without the "(os error N)".
+pub(super) fn without_errno(error: &dyn Error) -> String {
+    let text = error.to_string();
+    text.split(" (os error").next().unwrap_or_default().to_lowercase()
+}
+
+/// The system call's error at the bottom of a library's error.
+pub(super) fn os_error<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a io::Error> {
+    std::iter::successors(Some(error), |error| (*error).source()).find_map(|error| error.downcast_ref())
+}

@@ -1,0 +1,57 @@
+//! Turns "operation not permitted" into what is missing.
+
+use rustix::thread::CapabilitySet;
+
+use super::CaptureError;
+use crate::process::Status;
+
+/// Whether this process has the capability in effect.
+pub fn has(capability: CapabilitySet) -> bool {
+    rustix::thread::capabilities(None).is_ok_and(|sets| sets.effective.contains(capability))
+}
+
+pub(super) fn check() -> Result<(), CaptureError> {
+    let needed = [(CapabilitySet::BPF, "CAP_BPF"), (CapabilitySet::PERFMON, "CAP_PERFMON")];
+    let missing: Vec<_> =
+        needed.into_iter().filter(|(capability, _)| !has(*capability)).map(|(_, name)| name).collect();
+    if missing.is_empty() || has(CapabilitySet::SYS_ADMIN) {
+        return Ok(());
+    }
+    Err(CaptureError::Denied(format!(
+        "sampling needs {}, which this process lacks; run hotspur as root (sudo), or grant CAP_BPF and CAP_PERFMON \
+         (in a container: --cap-add BPF --cap-add PERFMON)",
+        missing.join(" and ")
+    )))
+}
+
+pub(super) fn perf_event_denied() -> CaptureError {
+    match kernel_setting("perf_event_paranoid") {
+        Some(level @ 3..) if !has(CapabilitySet::SYS_ADMIN) => CaptureError::Denied(format!(
+            "kernel.perf_event_paranoid is {level}, at which this kernel gives perf events only to CAP_SYS_ADMIN; \
+             run `sysctl kernel.perf_event_paranoid=2` on the host, or grant CAP_SYS_ADMIN"
+        )),
+        _ => denied("perf_event_open", ""),
+    }
+}
+
+pub(super) fn bpf_denied() -> CaptureError {
+    denied("bpf", ", and before Linux 5.11 raise the locked-memory limit (`ulimit -l 65536`)")
+}
+
+/// For a call that failed although the capabilities are there.
+fn denied(call: &str, more_advice: &str) -> CaptureError {
+    let uid_map = std::fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
+    let cause = if !uid_map.is_empty() && !uid_map.contains(&u32::MAX.to_string()) {
+        "capabilities inside a user namespace do not count; run hotspur outside it (not in a rootless container)"
+    } else if Status::read_own().and_then(|status| status.number("Seccomp")).is_some_and(|mode| mode != 0) {
+        "a seccomp filter is active; use a seccomp profile that allows bpf and perf_event_open"
+    } else {
+        "check for kernel lockdown and for an SELinux or AppArmor policy that forbids it"
+    };
+    CaptureError::Denied(format!("the {call} system call was refused: {cause}{more_advice}"))
+}
+
+/// A number under `/proc/sys/kernel`.
+pub fn kernel_setting(name: &str) -> Option<i64> {
+    std::fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
+}

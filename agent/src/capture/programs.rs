@@ -1,0 +1,173 @@
+//! Loads the BPF object and hands out its maps.
+
+use std::error::Error;
+use std::ops::Range;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::Ordering::Relaxed;
+
+use aya::maps::{HashMap, Map, MapData, PerCpuArray, RingBuf};
+use aya::programs::{PerfEvent, ProgramFd, RawTracePoint};
+use aya::{Ebpf, EbpfLoader};
+use hotspur_abi::config::{Config, EventState, PID_LIMIT};
+use rustix::process::{Resource, Rlimit};
+
+use super::error::{os_error, without_errno};
+use super::kernel_tables::{KernelTables, TableSizes};
+use super::{CaptureError, SharedMemory, btf, privileges};
+use crate::settings::UnwindSettings;
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/hotspur.x86_64.o");
+
+/// Room for a second of samples with 60 frames each; a drain comes well before that.
+const RING_BYTES_PER_SAMPLE: u64 = 512;
+const RING_BYTES: Range<u64> = 256 << 10..16 << 20;
+
+pub struct ProgramSettings {
+    pub pid_namespace: u32,
+    pub softirq_code: Range<u64>,
+    pub marks_processes: bool,
+    /// On each CPU.
+    pub perf_events: usize,
+    /// On all CPUs together, at most.
+    pub samples_per_second: u64,
+    pub unwind: UnwindSettings,
+}
+
+pub struct Programs {
+    pub samples: RingBuf<MapData>,
+    pub marks: Marks,
+    pub kernel_tables: Option<KernelTables>,
+    sampler: ProgramFd,
+    events: HashMap<MapData, u64, Bytes<{ size_of::<EventState>() }>>,
+    dropped: PerCpuArray<MapData, u64>,
+    log: aya_log::EbpfLogger<&'static dyn log::Log>,
+    /// Keeps the tracepoints attached.
+    _object: Ebpf,
+}
+
+/// aya has its own `Pod`, which the shared layouts cannot implement; they cross as bytes.
+pub type Bytes<const N: usize> = [u8; N];
+
+type AnyError = Box<dyn Error + 'static>;
+
+impl Programs {
+    pub fn load(settings: &ProgramSettings, walk_in_kernel: bool) -> Result<Self, CaptureError> {
+        // Linux 5.10 charges maps to this limit, and all versions charge perf rings to it.
+        let limit = rustix::process::getrlimit(Resource::Memlock).maximum;
+        let raise = |to| rustix::process::setrlimit(Resource::Memlock, Rlimit { current: to, maximum: to });
+        let _ = raise(None).or_else(|_| raise(limit));
+
+        let ring_bytes = (settings.samples_per_second * RING_BYTES_PER_SAMPLE).clamp(RING_BYTES.start, RING_BYTES.end);
+        let ring_bytes = ring_bytes.next_power_of_two();
+        let config = Config {
+            softirq_start: settings.softirq_code.start,
+            softirq_end: settings.softirq_code.end,
+            wakeup_bytes: ring_bytes / 4,
+            stack_copy_bytes: settings.unwind.stack_copy,
+            pid_namespace: settings.pid_namespace,
+            offsets: btf::kernel_offsets()?,
+        };
+        Self::try_load(settings, &config, ring_bytes as u32, walk_in_kernel).map_err(|error| explain(&*error))
+    }
+
+    fn try_load(settings: &ProgramSettings, config: &Config, ring_bytes: u32, walk: bool) -> Result<Self, AnyError> {
+        let sizes = if walk { TableSizes::within(settings.unwind.table_budget) } else { TableSizes::UNUSED };
+        let mark_bytes = if settings.marks_processes { PID_LIMIT } else { 8 };
+        let possible_cpus = aya::util::nr_cpus().map_err(|(_, error)| error)?;
+        let mut object = EbpfLoader::new()
+            .btf(None)
+            .override_global("CONFIG", bytemuck::bytes_of(config), true)
+            .map_max_entries("SAMPLES", ring_bytes)
+            .map_max_entries("EVENTS", (settings.perf_events * possible_cpus) as u32)
+            .map_max_entries("MARKS", mark_bytes / 8)
+            .map_max_entries("PROCESSES", sizes.processes)
+            .map_max_entries("CHUNKS", sizes.chunks)
+            .map_max_entries("ROWS", sizes.rows)
+            .load(OBJECT)?;
+
+        let name = if walk { "sample_and_walk" } else { "sample_and_copy" };
+        let sampler: &mut PerfEvent = object.program_mut(name).ok_or(name)?.try_into()?;
+        sampler.load()?;
+        let sampler = sampler.fd()?.try_clone()?;
+        let hooks = [
+            ("on_fork", "sched_process_fork", walk || settings.marks_processes),
+            ("on_exec", "sched_process_exec", walk),
+        ];
+        for (name, tracepoint, _) in hooks.into_iter().filter(|(.., needed)| *needed) {
+            let hook: &mut RawTracePoint = object.program_mut(name).ok_or(name)?.try_into()?;
+            hook.load()?;
+            hook.attach(tracepoint)?;
+        }
+
+        let log = aya_log::EbpfLogger::init(&mut object)?;
+        let mut take = |name: &'static str| object.take_map(name).ok_or(name);
+        let kernel_tables = if walk {
+            let rows = map_array(take("ROWS")?, sizes.rows as usize * 8)?;
+            Some(KernelTables::new(rows, take("CHUNKS")?.try_into()?, take("PROCESSES")?.try_into()?))
+        } else {
+            None
+        };
+        Ok(Self {
+            samples: take("SAMPLES")?.try_into()?,
+            marks: Marks(map_array(take("MARKS")?, mark_bytes as usize)?),
+            events: take("EVENTS")?.try_into()?,
+            dropped: take("DROPPED")?.try_into()?,
+            kernel_tables,
+            sampler,
+            log,
+            _object: object,
+        })
+    }
+
+    pub fn sampler(&self) -> BorrowedFd<'_> {
+        self.sampler.as_fd()
+    }
+
+    pub fn register_event(&mut self, id: u64, state: EventState) -> Result<(), CaptureError> {
+        self.events.insert(id, bytemuck::cast::<_, Bytes<_>>(state), 0).map_err(|error| explain(&error))
+    }
+
+    /// How many of an event's samples the ring has had no room for, since the start.
+    pub fn dropped(&self, event: usize) -> Option<u64> {
+        Some(self.dropped.get(&(event as u32), 0).ok()?.iter().sum())
+    }
+
+    pub fn flush_log(&mut self) {
+        self.log.flush();
+    }
+}
+
+/// Which processes are targets, by pid. The kernel keeps it up to date as they fork.
+pub struct Marks(SharedMemory);
+
+impl Marks {
+    pub fn get(&self, pid: u32) -> u8 {
+        self.0.bytes().get(pid as usize).map_or(0, |mark| mark.load(Relaxed))
+    }
+
+    pub fn set(&self, pid: u32, value: u8) {
+        if let Some(mark) = self.0.bytes().get(pid as usize) {
+            mark.store(value, Relaxed);
+        }
+    }
+}
+
+fn map_array(map: Map, bytes: usize) -> Result<SharedMemory, AnyError> {
+    let Map::Array(data) = map else { return Err("a map is not an array".into()) };
+    Ok(SharedMemory::map(data.fd().as_fd(), bytes)?)
+}
+
+fn explain(error: &(dyn Error + 'static)) -> CaptureError {
+    // This has the verifier's log, which can be very long.
+    tracing::debug!("loading the BPF programs failed: {error}");
+    match os_error(error) {
+        Some(source) => match source.raw_os_error() {
+            Some(libc::EPERM | libc::ENOSYS) => privileges::bpf_denied(),
+            Some(code @ (libc::EMFILE | libc::ENOMEM)) => {
+                CaptureError::system("load the BPF programs", std::io::Error::from_raw_os_error(code))
+            }
+            _ => CaptureError::Refused(without_errno(source)),
+        },
+        None => CaptureError::Refused(error.to_string()),
+    }
+}

@@ -1,0 +1,143 @@
+//! Hands records from the draining thread to the pipeline, without ever making the first wait.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
+
+use super::{LOST_BACKLOG, LOST_RING_FULL};
+use crate::records::{Record, RecordKind, UserStack};
+
+/// With this much waiting, samples go without their stack copies.
+const SHED_COPIES_AT: usize = 24 << 20;
+/// With this much, records are dropped and counted.
+const SHED_RECORDS_AT: usize = 32 << 20;
+
+/// What one visit to the rings found.
+#[derive(Debug, Default)]
+pub struct Drained {
+    /// In time order.
+    pub records: Vec<Record>,
+    /// Nothing earlier is still to come, bar a straggler from a paused CPU.
+    pub until: u64,
+    /// The event's index, the reason, and how many samples.
+    pub losses: Vec<(usize, &'static str, u64)>,
+    footprint: usize,
+}
+
+pub fn bounded(events: usize) -> (Sender, Receiver) {
+    let (sender, receiver) = mpsc::channel();
+    let waiting = Arc::new(AtomicUsize::new(0));
+    let unreported = vec![[0; 2]; events];
+    (Sender { sender, waiting: waiting.clone(), unreported, side_band_lost: false }, Receiver { receiver, waiting })
+}
+
+pub struct Sender {
+    sender: mpsc::Sender<Drained>,
+    waiting: Arc<AtomicUsize>,
+    /// By event: lost to a full ring, and to the backlog.
+    unreported: Vec<[u64; 2]>,
+    side_band_lost: bool,
+}
+
+impl Sender {
+    pub fn events(&self) -> usize {
+        self.unreported.len()
+    }
+
+    pub fn count_ring_full(&mut self, event: usize, samples: u64) {
+        self.unreported[event][0] += samples;
+    }
+
+    /// The last call's losses are reported even if the queue is full.
+    pub fn send(&mut self, records: impl Iterator<Item = Record>, until: u64, is_last: bool) {
+        let waiting = self.waiting.load(Relaxed);
+        let mut drained = Drained { until, footprint: size_of::<Drained>(), ..Drained::default() };
+        for mut record in records {
+            let total = waiting + drained.footprint;
+            match &mut record.kind {
+                RecordKind::Sample(sample) if total >= SHED_RECORDS_AT => self.unreported[sample.event][1] += 1,
+                _ if total >= SHED_RECORDS_AT => self.side_band_lost = true,
+                kind => {
+                    if let RecordKind::Sample(sample) = kind
+                        && let UserStack::Copied(copy) = &sample.user_stack
+                        && total >= SHED_COPIES_AT
+                    {
+                        sample.user_stack = UserStack::CopyLost { leaf: Some(copy.registers.ip) };
+                    }
+                    if std::mem::take(&mut self.side_band_lost) {
+                        drained.records.push(Record { time: record.time, kind: RecordKind::SideBandLost });
+                    }
+                    drained.footprint += record.kind.footprint();
+                    drained.records.push(record);
+                }
+            }
+        }
+        if waiting >= SHED_RECORDS_AT && !is_last {
+            return;
+        }
+        for (event, counts) in self.unreported.iter_mut().enumerate() {
+            let by_reason = [LOST_RING_FULL, LOST_BACKLOG].into_iter().zip(std::mem::take(counts));
+            drained
+                .losses
+                .extend(by_reason.filter(|(_, count)| *count > 0).map(|(reason, count)| (event, reason, count)));
+        }
+        self.waiting.fetch_add(drained.footprint, Relaxed);
+        // Without a receiver, the stopper has been used already.
+        let _ = self.sender.send(drained);
+    }
+}
+
+pub struct Receiver {
+    receiver: mpsc::Receiver<Drained>,
+    waiting: Arc<AtomicUsize>,
+}
+
+impl Receiver {
+    pub fn receive(&self) -> Option<Drained> {
+        let drained = self.receiver.recv().ok()?;
+        self.waiting.fetch_sub(drained.footprint, Relaxed);
+        Some(drained)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bytemuck::Zeroable;
+
+    use super::*;
+    use crate::records::{RawSample, StackCopy, ThreadName};
+
+    fn sample(time: u64) -> Record {
+        let copy = StackCopy { registers: Zeroable::zeroed(), bytes: vec![0; 16 << 10], is_partial: true };
+        let sample = RawSample {
+            event: 0,
+            pid: 1,
+            tid: 1,
+            thread_name: ThreadName::default(),
+            period: 1,
+            kernel_stack: vec![0; 127],
+            user_stack: UserStack::Copied(Box::new(copy)),
+        };
+        Record { time, kind: RecordKind::Sample(sample) }
+    }
+
+    #[test]
+    fn a_stalled_pipeline_costs_copies_then_samples_and_each_is_counted() {
+        let (mut sender, receiver) = bounded(1);
+        for round in 0..200 {
+            sender.send((0..100).map(sample), round, round == 199);
+        }
+        drop(sender);
+        assert!(receiver.waiting.load(Relaxed) < SHED_RECORDS_AT + (20 << 10));
+        let (mut copied, mut stripped, mut lost) = (0, 0, 0);
+        while let Some(drained) = receiver.receive() {
+            lost += drained.losses.iter().map(|(_, _, count)| count).sum::<u64>();
+            for record in drained.records {
+                let RecordKind::Sample(sample) = record.kind else { panic!("only samples were sent") };
+                *(if matches!(sample.user_stack, UserStack::Copied(_)) { &mut copied } else { &mut stripped }) += 1;
+            }
+        }
+        assert!(copied > 1000 && stripped > 1000 && lost > 1000, "{copied} {stripped} {lost}");
+        assert_eq!(copied + stripped + lost, 20_000);
+    }
+}

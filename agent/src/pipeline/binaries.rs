@@ -1,0 +1,142 @@
+//! The binaries behind mappings: opened at their first sample, and shared by file identity.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use crate::binary::{Binary, DebugFiles, Image};
+use crate::process::{Backing, MappedFile, Mapping, Relatives};
+
+/// A binary that no process maps is kept for its next run, though that keeps its file system busy.
+const KEEP_UNUSED_SWEEPS: u32 = 10;
+const MAX_UNUSED: usize = 256;
+/// Over all binaries. Past these, caches are emptied, the largest first.
+const MAX_LOCATIONS: usize = 200_000;
+const MAX_INDEX_BYTES: usize = 64 << 20;
+
+pub struct Binaries {
+    debug_files: DebugFiles,
+    known: FxHashMap<Identity, Entry>,
+    vdso: Option<Rc<Binary>>,
+    last_table: u32,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Identity {
+    path: PathBuf,
+    /// `None` for a file that could not be had.
+    version: Option<FileVersion>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct FileVersion {
+    inode: (u64, u64),
+    len: u64,
+    /// Unlike mtime, it cannot be set back.
+    changed: (i64, i64),
+}
+
+impl FileVersion {
+    fn of(file: &Metadata) -> Self {
+        Self { inode: (file.dev(), file.ino()), len: file.len(), changed: (file.ctime(), file.ctime_nsec()) }
+    }
+}
+
+struct Entry {
+    binary: Rc<Binary>,
+    unused_sweeps: u32,
+}
+
+impl Binaries {
+    pub fn new(debug_files: DebugFiles) -> Self {
+        Self { debug_files, known: FxHashMap::default(), vdso: None, last_table: 0 }
+    }
+
+    /// `None` for code that a JIT compiler made.
+    pub fn behind(&mut self, mapping: &Mapping, relatives: &Relatives) -> Option<Rc<Binary>> {
+        match &mapping.backing {
+            Backing::File(file) => file.binary.get_or_init(|| self.open(file, relatives)).clone(),
+            // A 32-bit process has another vDSO than ours.
+            Backing::Vdso if mapping.addresses.end <= 1 << 32 => Some(self.unavailable(Path::new("[vdso32]"))),
+            Backing::Vdso => {
+                if self.vdso.is_none() {
+                    let table = self.next_table();
+                    self.vdso =
+                        Some(Rc::new(Binary::new(table, Path::new("[vdso]"), Image::vdso(), None, &self.debug_files)));
+                }
+                self.vdso.clone()
+            }
+            Backing::Anonymous => None,
+        }
+    }
+
+    fn open(&mut self, mapped: &MappedFile, relatives: &Relatives) -> Option<Rc<Binary>> {
+        let Some(opened) = mapped.open(relatives) else {
+            tracing::debug!("no names for {:?}: it is gone, changed, or closed to this process", mapped.path);
+            return (!mapped.is_shared_memory()).then(|| self.unavailable(&mapped.path));
+        };
+        let identity = Identity { path: mapped.path.clone(), version: Some(FileVersion::of(&opened.metadata)) };
+        if let Some(entry) = self.known.get_mut(&identity) {
+            entry.unused_sweeps = 0;
+            return Some(entry.binary.clone());
+        }
+        let image =
+            Image::open(&opened.file).inspect_err(|error| tracing::debug!("no names for {:?}: {error}", mapped.path));
+        if image.is_err() && mapped.is_shared_memory() {
+            return None;
+        }
+        let binary = Binary::new(self.next_table(), &mapped.path, image.ok(), opened.root.as_ref(), &self.debug_files);
+        Some(self.keep(identity, binary))
+    }
+
+    fn unavailable(&mut self, path: &Path) -> Rc<Binary> {
+        let identity = Identity { path: path.into(), version: None };
+        self.known.get(&identity).map(|entry| entry.binary.clone()).unwrap_or_else(|| {
+            let binary = Binary::new(self.next_table(), path, None, None, &self.debug_files);
+            self.keep(identity, binary)
+        })
+    }
+
+    fn keep(&mut self, identity: Identity, binary: Binary) -> Rc<Binary> {
+        let binary = Rc::new(binary);
+        self.known.insert(identity, Entry { binary: binary.clone(), unused_sweeps: 0 });
+        binary
+    }
+
+    fn next_table(&mut self) -> u32 {
+        self.last_table = self.last_table.checked_add(1).unwrap_or(1);
+        self.last_table
+    }
+
+    /// Keeps the caches within their bounds. It is called about once a second.
+    pub fn sweep(&mut self) {
+        let mut unused = 0;
+        self.known.retain(|_, entry| {
+            let is_used = Rc::strong_count(&entry.binary) > 1;
+            entry.unused_sweeps = if is_used { 0 } else { entry.unused_sweeps + 1 };
+            unused += usize::from(!is_used);
+            is_used || (entry.unused_sweeps <= KEEP_UNUSED_SWEEPS && unused <= MAX_UNUSED)
+        });
+        self.known.values().for_each(|entry| entry.binary.rest());
+        self.shed(MAX_LOCATIONS, Binary::cached_locations, Binary::forget_locations);
+        self.shed(MAX_INDEX_BYTES, Binary::index_bytes, Binary::trim);
+    }
+
+    fn shed(&self, limit: usize, size: fn(&Binary) -> usize, free: fn(&Binary)) {
+        let binaries = || self.known.values().map(|entry| &*entry.binary);
+        let mut total: usize = binaries().map(size).sum();
+        if total > limit {
+            let mut by_size: Vec<_> = binaries().map(|binary| (size(binary), binary)).collect();
+            by_size.sort_by_key(|(size, _)| *size);
+            while total > limit
+                && let Some((size, largest)) = by_size.pop()
+            {
+                free(largest);
+                total -= size;
+            }
+        }
+    }
+}

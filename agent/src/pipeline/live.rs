@@ -1,0 +1,62 @@
+//! The pipeline on the running kernel.
+
+use std::sync::Arc;
+
+use super::resolver::Resolver;
+use super::{Batch, Loss, Timestamp, now};
+use crate::binary::{DebugFiles, KernelSymbols};
+use crate::capture::{Capture, CaptureError, Stopper};
+use crate::profile::Event;
+use crate::settings::Settings;
+use crate::unwind::TableStore;
+
+/// Yields a batch at least twice a second, until it is stopped and has yielded what was left.
+pub struct Live {
+    capture: Capture,
+    resolver: Resolver,
+    started: Timestamp,
+}
+
+impl Live {
+    /// Sampling is on when this returns.
+    pub fn start(settings: &Settings) -> Result<Self, CaptureError> {
+        let debug_files = DebugFiles::new(settings.debuginfod.as_ref())
+            .map_err(|source| CaptureError::system("set up debuginfod", source))?;
+        let mut kernel = KernelSymbols::new();
+        let mut capture = Capture::start(settings, || kernel.softirq_text())?;
+        let started = now();
+        tracing::info!("{}", capture.unwind_choice);
+        let tables = TableStore::new(settings.unwind.table_budget, capture.kernel_tables.take())
+            .map_err(|source| CaptureError::system("reserve memory for unwind tables", source))?;
+        let mut resolver = Resolver::new(capture.events.clone(), settings.recursion, tables, kernel, debug_files);
+        for pid in std::mem::take(&mut capture.first_pids) {
+            resolver.processes.read_from_proc(pid, pid);
+        }
+        Ok(Self { capture, resolver, started })
+    }
+
+    pub fn started(&self) -> Timestamp {
+        self.started
+    }
+
+    pub fn events(&self) -> &[Arc<Event>] {
+        &self.resolver.events
+    }
+
+    pub fn stopper(&self) -> Stopper {
+        self.capture.stopper()
+    }
+}
+
+impl Iterator for Live {
+    type Item = Batch;
+
+    fn next(&mut self) -> Option<Batch> {
+        let drained = self.capture.receive()?;
+        let mut batch = self.resolver.resolve(drained.records, drained.until);
+        let loss =
+            |(event, reason, count): (usize, _, _)| Loss { event: self.resolver.events[event].clone(), reason, count };
+        batch.losses.extend(drained.losses.into_iter().map(loss));
+        Some(batch)
+    }
+}

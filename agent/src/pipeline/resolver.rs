@@ -1,0 +1,174 @@
+//! Follows the records in time order, and turns each raw sample into a named one.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use hotspur_abi::sample::Frame;
+
+use super::kernel_frames::KernelFrames;
+use super::{Batch, Binaries, UnwindCounts};
+use crate::binary::{DebugFiles, KernelSymbols};
+use crate::process::{Process, ProcessTable};
+use crate::profile::{Event, Location, Sample, StackKey, Totals, collapse_recursion};
+use crate::records::{RawSample, Record, RecordKind, UserStack};
+use crate::settings::Recursion;
+use crate::unwind::{Outcome, TableStore, Unwinder, reason};
+
+const SWEEP_EVERY_NANOS: u64 = 1_000_000_000;
+
+static KERNEL_SERVICE: LazyLock<Arc<str>> = LazyLock::new(|| "kernel".into());
+
+pub struct Resolver {
+    pub events: Vec<Arc<Event>>,
+    pub processes: ProcessTable,
+    recursion: Recursion,
+    binaries: Binaries,
+    tables: TableStore,
+    kernel: KernelFrames,
+    batches: u64,
+    next_sweep: u64,
+}
+
+impl Resolver {
+    pub fn new(
+        events: Vec<Arc<Event>>,
+        recursion: Recursion,
+        tables: TableStore,
+        kernel: KernelSymbols,
+        debug_files: DebugFiles,
+    ) -> Self {
+        Self {
+            events,
+            processes: ProcessTable::default(),
+            recursion,
+            binaries: Binaries::new(debug_files),
+            tables,
+            kernel: KernelFrames::new(kernel),
+            batches: 0,
+            next_sweep: 0,
+        }
+    }
+
+    /// `until` is the time up to which `records` is complete.
+    pub fn resolve(&mut self, records: Vec<Record>, until: u64) -> Batch {
+        self.batches += 1;
+        let mut batch = Batch { until: Duration::from_nanos(until), ..Batch::default() };
+        for Record { time, kind } in records {
+            match kind {
+                RecordKind::Sample(raw) => {
+                    let sample = self.name(raw, time, &mut batch.unwinding);
+                    batch.samples.push((Duration::from_nanos(time), sample));
+                }
+                RecordKind::Map { pid, mapped } => {
+                    self.processes.map(pid, mapped, time);
+                    self.tables.republish_if_known(pid);
+                }
+                RecordKind::Exec { pid } => {
+                    self.processes.exec(pid, time);
+                    self.tables.withdraw(pid);
+                }
+                RecordKind::Fork { pid, parent } => {
+                    self.processes.fork(pid, parent, time);
+                    self.tables.withdraw(pid);
+                }
+                RecordKind::Exit { pid } => self.processes.exit(pid, time),
+                RecordKind::KernelCodeAdded { address, len, name } => self.kernel.symbols.register(address, len, &name),
+                RecordKind::KernelCodeRemoved { address } => self.kernel.symbols.unregister(address),
+                RecordKind::SideBandLost => {
+                    tracing::debug!("records about processes were lost, so each is read again from /proc");
+                    self.processes.doubt_all();
+                }
+            }
+        }
+        self.tables.publish(&mut self.processes, &mut self.binaries);
+        if until >= self.next_sweep {
+            self.next_sweep = until + SWEEP_EVERY_NANOS;
+            self.processes.sweep(until).into_iter().for_each(|process| self.tables.withdraw(process.pid));
+            self.binaries.sweep();
+        }
+        batch.unwinding.tables_evicted = self.tables.take_evicted();
+        batch.unwinding.table_bytes = self.tables.bytes_in_use();
+        batch
+    }
+
+    fn name(&mut self, raw: RawSample, time: u64, counts: &mut UnwindCounts) -> Sample {
+        let process = self.processes.sampled(raw.pid, raw.tid, time);
+        let service = match (&raw.user_stack, &process.executable) {
+            (UserStack::KernelThread, _) => KERNEL_SERVICE.clone(),
+            (_, Some(executable)) => executable.clone(),
+            (_, None) => raw.thread_name.to_text().into(),
+        };
+        let was_copied = matches!(raw.user_stack, UserStack::Copied(_) | UserStack::CopyLost { .. });
+        *(if was_copied { &mut counts.in_user_space } else { &mut counts.in_kernel }) += 1;
+
+        let mut unwinder =
+            Unwinder { process, binaries: &mut self.binaries, tables: &mut self.tables, batch: self.batches };
+        let (frames, mut outcome) = user_frames(&mut unwinder, raw.user_stack);
+        if !frames.is_empty() {
+            process.is_starting = false;
+        } else if process.is_starting && outcome == Err(reason::UNMAPPED) && !raw.kernel_stack.is_empty() {
+            // Halfway through an exec, the old stack is gone and the new one is still to come.
+            outcome = Ok(());
+        }
+
+        let mut stack = Vec::with_capacity(raw.kernel_stack.len() + frames.len() + 1);
+        self.kernel.name(&raw.kernel_stack, &mut stack);
+        name_user_frames(&frames, process, &mut self.binaries, self.batches, &mut stack);
+        if stack.is_empty() {
+            stack.push(Location::marker("[unknown]"));
+        }
+        if self.recursion == Recursion::Collapse {
+            collapse_recursion(&mut stack);
+        }
+        if let Err(reason) = outcome {
+            stack.push(Location::truncated());
+            *counts.truncated.entry(reason).or_default() += 1;
+        }
+        Sample {
+            event: self.events[raw.event].clone(),
+            service,
+            key: StackKey { stack: stack.into(), labels: process.labels(raw.thread_name) },
+            totals: Totals { samples: 1, period: raw.period.try_into().unwrap_or(i64::MAX) },
+        }
+    }
+}
+
+fn user_frames(unwinder: &mut Unwinder, stack: UserStack) -> (Vec<Frame>, Outcome) {
+    let mut frames = Vec::new();
+    let outcome = match stack {
+        UserStack::KernelThread | UserStack::None => Ok(()),
+        UserStack::Walked { frames: walked, end, generation } => {
+            frames = walked;
+            unwinder.check(&mut frames, end, generation)
+        }
+        UserStack::Copied(copy) => unwinder.walk(&copy, &mut frames),
+        UserStack::CopyLost { leaf } => {
+            frames.extend(leaf.map(Frame::interrupted));
+            Err(reason::COPY_LOST)
+        }
+    };
+    (frames, outcome)
+}
+
+fn name_user_frames(
+    frames: &[Frame],
+    process: &mut Process,
+    binaries: &mut Binaries,
+    batch: u64,
+    stack: &mut Vec<Arc<Location>>,
+) {
+    let mut rest = frames;
+    while let Some(mapping) = rest.first().and_then(|frame| process.mappings.find(frame.instruction())) {
+        let len = rest.iter().take_while(|frame| mapping.addresses.contains(&frame.instruction())).count();
+        let run = rest.split_off(..len).unwrap_or_default();
+        match binaries.behind(mapping, &process.relatives) {
+            Some(binary) => {
+                stack.extend(run.iter().map(|frame| binary.location(frame.at(mapping.offset_of(frame.address())))));
+            }
+            None => {
+                process.jit.refresh(process.pid, &process.relatives, batch);
+                stack.extend(run.iter().map(|frame| process.jit.location(*frame)));
+            }
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Names for a process's anonymous code, from the perf map that its runtime writes.
+
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
+
+use hotspur_abi::sample::Frame;
+use rustc_hash::FxHashMap;
+
+use super::{Relatives, Status};
+use crate::binary::{PerfMap, Root};
+use crate::profile::{BinaryId, Location};
+
+const MAX_LOCATIONS: usize = 16_384;
+
+#[derive(Default)]
+pub struct Jit {
+    map: PerfMap,
+    owner: Option<Owner>,
+    /// The batch in which the map was last read.
+    read_in: Option<u64>,
+    locations: FxHashMap<Frame, Arc<Location>>,
+}
+
+#[derive(Clone, Copy)]
+struct Owner {
+    /// As the process knows itself.
+    inner_pid: u32,
+    uid: u32,
+}
+
+impl Owner {
+    fn of(pid: u32, relatives: &Relatives) -> Option<Self> {
+        if let Some(status) = Status::read(relatives.thread) {
+            return Some(Self { inner_pid: status.numbers("NStgid").last()?, uid: status.numbers("Uid").last()? });
+        }
+        // It has ended. If its family shares our pid namespace, the pid is the one that we know.
+        let family = relatives.ancestors().find_map(Status::read)?;
+        (family.numbers("NStgid").count() == 1).then_some(Self { inner_pid: pid, uid: family.numbers("Uid").last()? })
+    }
+}
+
+impl Jit {
+    /// Reads what the runtime has added, at most once a batch. Tells whether anything changed.
+    pub fn refresh(&mut self, pid: u32, relatives: &Relatives, batch: u64) -> bool {
+        if self.read_in.replace(batch) == Some(batch) {
+            return false;
+        }
+        // A runtime may change its user after it starts.
+        self.owner = Status::read(relatives.thread).map_or(self.owner, |_| None).or_else(|| Owner::of(pid, relatives));
+        let mut tasks = [relatives.thread, pid].into_iter().chain(relatives.ancestors());
+        let Some((owner, root)) = self.owner.zip(tasks.find_map(|task| Root::of_task(task).ok())) else { return false };
+        let changed = self.map.refresh(&root, owner.inner_pid, owner.uid);
+        if changed {
+            self.locations.clear();
+        }
+        changed
+    }
+
+    pub fn is_python_trampoline(&self, addresses: Range<u64>) -> bool {
+        self.map.is_python_trampoline(addresses)
+    }
+
+    /// Its offset counts from the start of the function; without a name, it is the address.
+    pub fn location(&mut self, frame: Frame) -> Arc<Location> {
+        static ANONYMOUS: LazyLock<Arc<BinaryId>> =
+            LazyLock::new(|| Arc::new(BinaryId { path: BinaryId::ANONYMOUS.into(), build_id: String::new() }));
+        if self.locations.len() >= MAX_LOCATIONS {
+            self.locations.clear();
+        }
+        let name = || match self.map.lookup(frame.instruction()) {
+            Some((start, line)) => Location::new(Some(ANONYMOUS.clone()), frame.address() - start, vec![line]),
+            None => Location::new(Some(ANONYMOUS.clone()), frame.address(), Vec::new()),
+        };
+        self.locations.entry(frame).or_insert_with(name).clone()
+    }
+}

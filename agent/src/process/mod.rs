@@ -1,0 +1,105 @@
+//! Who was running: processes, their lifetimes and their mappings.
+
+mod jit;
+mod mapped_file;
+mod mappings;
+mod proc_files;
+mod table;
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+pub use jit::Jit;
+pub use mapped_file::MappedFile;
+pub use mappings::{Backing, Mapping, Mappings};
+pub use proc_files::{Status, all_pids};
+use rustc_hash::FxHashMap;
+pub use table::ProcessTable;
+
+use crate::profile::{LabelValue, Labels};
+use crate::records::ThreadName;
+
+const MAX_THREAD_NAMES: usize = 256;
+
+/// One program in one process: an exec starts a new one.
+pub struct Process {
+    pub pid: u32,
+    /// The executable's file name, if it is known.
+    pub executable: Option<Arc<str>>,
+    /// Shared with forks until either side changes it.
+    pub mappings: Rc<Mappings>,
+    /// Kernel mappings of an earlier generation were another program's.
+    pub since: u64,
+    pub relatives: Relatives,
+    pub jit: Jit,
+    /// Addresses in the mappings that its stacks have passed through, oldest first.
+    pub mappings_in_use: Vec<u64>,
+    /// It has exec'd, and has not yet been seen in its new code.
+    pub is_starting: bool,
+    exited_at: Option<u64>,
+    /// The next file that it maps is its executable.
+    awaits_executable: bool,
+    /// Records about it may have been lost.
+    is_doubtful: bool,
+    last_active: u64,
+    labels: FxHashMap<ThreadName, Labels>,
+}
+
+/// Tasks whose `/proc` entries may lead to a process's files, even after it has ended.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Relatives {
+    /// The thread that was last sampled. The first thread may have ended before the others.
+    pub thread: u32,
+    /// Nearest first; 0 where unknown.
+    ancestors: [u32; 6],
+}
+
+impl Relatives {
+    fn of_child(&self, parent: u32, child: u32) -> Self {
+        let mut ancestors = self.ancestors;
+        ancestors.rotate_right(1);
+        ancestors[0] = parent;
+        Self { thread: child, ancestors }
+    }
+
+    fn ancestors(&self) -> impl Iterator<Item = u32> {
+        self.ancestors.into_iter().filter(|pid| *pid != 0)
+    }
+}
+
+impl Process {
+    fn new(pid: u32, since: u64, time: u64) -> Self {
+        Self {
+            pid,
+            executable: None,
+            mappings: Rc::default(),
+            since,
+            relatives: Relatives { thread: pid, ..Relatives::default() },
+            jit: Jit::default(),
+            mappings_in_use: Vec::new(),
+            is_starting: false,
+            exited_at: None,
+            awaits_executable: false,
+            is_doubtful: false,
+            last_active: time,
+            labels: FxHashMap::default(),
+        }
+    }
+
+    /// Its first thread may have ended while others go on.
+    pub fn may_be_running(&self) -> bool {
+        self.exited_at.is_none_or(|exited_at| self.last_active > exited_at && self.relatives.thread != self.pid)
+    }
+
+    /// The labels of a sample of one of its threads.
+    pub fn labels(&mut self, thread: ThreadName) -> Labels {
+        if self.labels.len() >= MAX_THREAD_NAMES {
+            self.labels.clear();
+        }
+        let make = || {
+            let pid = LabelValue::Number { value: self.pid.into(), unit: String::new() };
+            Labels::from([("pid".into(), pid), ("thread".into(), LabelValue::Text(thread.to_text()))])
+        };
+        self.labels.entry(thread).or_insert_with(make).clone()
+    }
+}

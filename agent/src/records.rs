@@ -1,0 +1,183 @@
+//! What the kernel reports, in one form for every source.
+
+use std::ffi::OsStr;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use hotspur_abi::arch::Registers;
+use hotspur_abi::sample::{Frame, StackEnd};
+use linux_perf_event_reader::{EventRecord, Mmap2FileId, RawEventRecord, RecordType};
+
+#[derive(Debug)]
+pub struct Record {
+    /// In nanoseconds.
+    pub time: u64,
+    pub kind: RecordKind,
+}
+
+#[derive(Debug)]
+pub enum RecordKind {
+    Sample(RawSample),
+    Map {
+        pid: u32,
+        mapped: MappedCode,
+    },
+    Exec {
+        pid: u32,
+    },
+    Fork {
+        pid: u32,
+        parent: u32,
+    },
+    /// A process's first thread ended. Others may go on.
+    Exit {
+        pid: u32,
+    },
+    KernelCodeAdded {
+        address: u64,
+        len: u32,
+        name: String,
+    },
+    KernelCodeRemoved {
+        address: u64,
+    },
+    /// Some of the records about processes are missing.
+    SideBandLost,
+}
+
+#[derive(Debug)]
+pub struct RawSample {
+    /// An index into the source's events.
+    pub event: usize,
+    pub pid: u32,
+    pub tid: u32,
+    pub thread_name: ThreadName,
+    pub period: u64,
+    /// Leaf first.
+    pub kernel_stack: Vec<u64>,
+    pub user_stack: UserStack,
+}
+
+/// As the kernel keeps it: any bytes, up to the first zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ThreadName(pub [u8; 16]);
+
+impl ThreadName {
+    pub fn to_text(self) -> String {
+        String::from_utf8_lossy(self.0.split(|byte| *byte == 0).next().unwrap_or_default()).into_owned()
+    }
+}
+
+#[derive(Debug)]
+pub enum UserStack {
+    KernelThread,
+    /// The task's memory is gone, or it never runs user code.
+    None,
+    Walked {
+        frames: Vec<Frame>,
+        end: StackEnd,
+        generation: u64,
+    },
+    Copied(Box<StackCopy>),
+    /// There was no room for the copy. The leaf is known if the sample struck in user code.
+    CopyLost {
+        leaf: Option<u64>,
+    },
+}
+
+/// The top of a user stack. It may hold secrets, so its bytes never leave the unwinder.
+pub struct StackCopy {
+    pub registers: Registers,
+    /// From the stack pointer upwards.
+    pub bytes: Vec<u8>,
+    /// Whether the stack goes on past the copy.
+    pub is_partial: bool,
+}
+
+impl std::fmt::Debug for StackCopy {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "StackCopy({} bytes)", self.bytes.len())
+    }
+}
+
+/// An executable mapping.
+#[derive(Clone, Debug)]
+pub struct MappedCode {
+    pub addresses: Range<u64>,
+    pub file_offset: u64,
+    /// A path, or one of the kernel's names for memory without a file.
+    pub name: PathBuf,
+    pub inode: Inode,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Inode {
+    pub device: u64,
+    pub number: u64,
+}
+
+impl RecordKind {
+    /// Reads one of perf's records about processes and code. `None` for any other, or a damaged one.
+    pub fn from_side_band(raw: &RawEventRecord) -> Option<Self> {
+        if raw.record_type == RecordType::KSYMBOL {
+            return kernel_code(&raw.data.as_slice());
+        }
+        Some(match raw.parse().ok()? {
+            EventRecord::Mmap2(map) => {
+                let inode = match map.file_id {
+                    Mmap2FileId::InodeAndVersion(id) => {
+                        Inode { device: rustix::fs::makedev(id.major, id.minor), number: id.inode }
+                    }
+                    Mmap2FileId::BuildId(_) => Inode::default(),
+                };
+                let mapped = MappedCode {
+                    addresses: map.address..map.address.checked_add(map.length)?,
+                    file_offset: map.page_offset,
+                    name: OsStr::from_bytes(&map.path.as_slice()).into(),
+                    inode,
+                };
+                Self::Map { pid: map.pid as u32, mapped }
+            }
+            EventRecord::Comm(comm) if comm.is_execve => Self::Exec { pid: comm.pid as u32 },
+            EventRecord::Fork(task) if task.pid == task.tid => {
+                Self::Fork { pid: task.pid as u32, parent: task.ppid as u32 }
+            }
+            EventRecord::Exit(task) if task.pid == task.tid => Self::Exit { pid: task.pid as u32 },
+            EventRecord::Lost(_) => Self::SideBandLost,
+            _ => return None,
+        })
+    }
+
+    /// Roughly the memory that it holds.
+    pub fn footprint(&self) -> usize {
+        size_of::<Record>()
+            + match self {
+                Self::Sample(sample) => {
+                    let user = match &sample.user_stack {
+                        UserStack::Walked { frames, .. } => size_of_val(&frames[..]),
+                        UserStack::Copied(copy) => size_of::<StackCopy>() + copy.bytes.len(),
+                        _ => 0,
+                    };
+                    size_of_val(&sample.kernel_stack[..]) + user
+                }
+                Self::Map { mapped, .. } => mapped.name.as_os_str().len(),
+                Self::KernelCodeAdded { name, .. } => name.len(),
+                _ => 0,
+            }
+    }
+}
+
+fn kernel_code(body: &[u8]) -> Option<RecordKind> {
+    const REMOVED: u16 = 1;
+    let (address, body) = body.split_first_chunk()?;
+    let (len, body) = body.split_first_chunk()?;
+    let (flags, name) = body.get(2..)?.split_first_chunk()?;
+    let address = u64::from_ne_bytes(*address);
+    Some(if u16::from_ne_bytes(*flags) & REMOVED != 0 {
+        RecordKind::KernelCodeRemoved { address }
+    } else {
+        let name = std::ffi::CStr::from_bytes_until_nul(name).ok()?.to_string_lossy().into_owned();
+        RecordKind::KernelCodeAdded { address, len: u32::from_ne_bytes(*len), name }
+    })
+}

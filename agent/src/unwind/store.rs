@@ -1,0 +1,193 @@
+//! All unwind tables, in one array of fixed size that the kernel and user space both read.
+//!
+//! The array is written round and round, so the oldest chunks make way. Losing a chunk that is still in use
+//! costs a few stack copies, which load it again.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use hotspur_abi::arch::{PackedRule, Rule};
+use hotspur_abi::tables::{Chunk, ChunkKey, EPOCH_SLOT, Row};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::publish::mappings_for_kernel;
+use crate::binary::Binary;
+use crate::capture::{KernelTables, SharedMemory, TableSizes};
+use crate::pipeline::Binaries;
+use crate::process::ProcessTable;
+
+const FIRST_ROW: u32 = EPOCH_SLOT + 1;
+
+pub struct TableStore {
+    sizes: TableSizes,
+    rows: Arc<SharedMemory>,
+    chunks: FxHashMap<ChunkKey, Chunk>,
+    /// Oldest first, which is also their order in the array from `next_row` on.
+    by_age: VecDeque<ChunkKey>,
+    next_row: u32,
+    rows_in_use: u64,
+    evicted: u64,
+    kernel: Option<KernelTables>,
+    /// The generation of each process that the kernel has.
+    published: FxHashMap<u32, u64>,
+    to_publish: FxHashSet<u32>,
+}
+
+impl TableStore {
+    pub fn new(budget: u64, kernel: Option<KernelTables>) -> io::Result<Self> {
+        let sizes = TableSizes::within(budget);
+        let rows = match &kernel {
+            Some(kernel) => kernel.rows.clone(),
+            None => Arc::new(SharedMemory::private(sizes.rows as usize * size_of::<Row>())?),
+        };
+        Ok(Self {
+            sizes,
+            rows,
+            chunks: FxHashMap::default(),
+            by_age: VecDeque::new(),
+            next_row: FIRST_ROW,
+            rows_in_use: 0,
+            evicted: 0,
+            kernel,
+            published: FxHashMap::default(),
+            to_publish: FxHashSet::default(),
+        })
+    }
+
+    /// Loads the chunk around the offset, if it is not there.
+    pub fn rule(&mut self, binary: &Binary, file_offset: u64) -> PackedRule {
+        let key = ChunkKey::containing(binary.table, file_offset);
+        let chunk = self.chunks.get(&key).copied();
+        let chunk = chunk.unwrap_or_else(|| self.add(key, &binary.unwind_rows(key.first_offset()).unwrap_or_default()));
+        self.find(chunk, file_offset)
+    }
+
+    fn find(&self, chunk: Chunk, file_offset: u64) -> PackedRule {
+        let row = |index: u32| Some(Row(self.rows.words().get(index as usize)?.load(Relaxed)));
+        chunk.find(file_offset, row).unwrap_or(Rule::Missing.pack())
+    }
+
+    fn add(&mut self, key: ChunkKey, rows: &[Row]) -> Chunk {
+        let no_rules = [Row::new(0, Rule::Missing.pack())];
+        let rows = if (1..self.sizes.rows as usize).contains(&rows.len()) { rows } else { &no_rules };
+        let chunk = self.make_room(rows.len() as u32);
+        for (slot, row) in self.rows.words()[chunk.first_row as usize..].iter().zip(rows) {
+            slot.store(row.0, Relaxed);
+        }
+        if let Some(kernel) = &mut self.kernel {
+            kernel.add_chunk(key, chunk);
+        }
+        self.chunks.insert(key, chunk);
+        self.by_age.push_back(key);
+        self.rows_in_use += u64::from(chunk.rows);
+        chunk
+    }
+
+    fn make_room(&mut self, rows: u32) -> Chunk {
+        if self.next_row + rows > self.sizes.rows {
+            self.evict_from(self.next_row..self.sizes.rows);
+            self.next_row = FIRST_ROW;
+        }
+        let first_row = self.next_row;
+        self.next_row += rows;
+        self.evict_from(first_row..self.next_row);
+        if self.chunks.len() >= self.sizes.chunks as usize {
+            self.evict_oldest();
+        }
+        Chunk { first_row, rows }
+    }
+
+    fn evict_from(&mut self, rows: std::ops::Range<u32>) {
+        while self.by_age.front().is_some_and(|key| rows.contains(&self.chunks[key].first_row)) {
+            self.evict_oldest();
+        }
+    }
+
+    fn evict_oldest(&mut self) {
+        let Some((key, chunk)) = self.by_age.pop_front().and_then(|key| self.chunks.remove_entry(&key)) else { return };
+        if let Some(kernel) = &mut self.kernel {
+            kernel.remove_chunk(key);
+        }
+        // A walk that found the chunk before its removal sees this before its rows can change.
+        self.rows.words()[EPOCH_SLOT as usize].fetch_add(1, SeqCst);
+        self.rows_in_use -= u64::from(chunk.rows);
+        self.evicted += 1;
+    }
+
+    pub fn bytes_in_use(&self) -> u64 {
+        self.rows_in_use * size_of::<Row>() as u64
+    }
+
+    pub fn take_evicted(&mut self) -> u64 {
+        std::mem::take(&mut self.evicted)
+    }
+
+    /// Has the process's mappings sent to the kernel at the end of the batch. False if it does not unwind.
+    pub fn republish(&mut self, pid: u32) -> bool {
+        if self.kernel.is_some() {
+            self.to_publish.insert(pid);
+        }
+        self.kernel.is_some()
+    }
+
+    /// For a process whose mappings have changed.
+    pub fn republish_if_known(&mut self, pid: u32) {
+        if self.published.contains_key(&pid) {
+            self.republish(pid);
+        }
+    }
+
+    pub fn publish(&mut self, processes: &mut ProcessTable, binaries: &mut Binaries) {
+        for pid in std::mem::take(&mut self.to_publish) {
+            let generation = processes.next_generation();
+            // Once it has ended, its pid may be another's.
+            let Some(process) = processes.get_mut(pid).filter(|process| process.may_be_running()) else { continue };
+            if self.published.len() >= self.sizes.processes as usize
+                && !self.published.contains_key(&pid)
+                && let Some((&oldest, _)) = self.published.iter().min_by_key(|(_, generation)| **generation)
+            {
+                self.withdraw(oldest);
+            }
+            if let Some(kernel) = &mut self.kernel {
+                kernel.set_process(pid, &mappings_for_kernel(process, binaries, generation));
+                self.published.insert(pid, generation);
+            }
+        }
+    }
+
+    pub fn withdraw(&mut self, pid: u32) {
+        if let Some((kernel, _)) = self.kernel.as_mut().zip(self.published.remove(&pid)) {
+            kernel.remove_process(pid);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 32, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #[test]
+        fn every_chunk_that_is_listed_has_its_own_rows(lens in prop::collection::vec(prop_oneof![1..9_u64, 1..3000_u64], 1..120)) {
+            let mut store = TableStore::new(64 << 10, None).unwrap();
+            let rule = |table: u32, offset: u64| PackedRule(u64::from(table) << 16 | offset);
+            for (table, len) in (1..).zip(&lens) {
+                let rows: Vec<_> = (0..*len).map(|offset| Row::new(offset, rule(table, offset))).collect();
+                store.add(ChunkKey { table, index: 0 }, &rows);
+                prop_assert!(store.bytes_in_use() <= 64 << 10 && store.chunks.len() <= store.sizes.chunks as usize);
+                for (key, chunk) in &store.chunks {
+                    for offset in [0, lens[key.table as usize - 1] - 1] {
+                        prop_assert_eq!(store.find(*chunk, offset), rule(key.table, offset));
+                    }
+                }
+            }
+            prop_assert_eq!(store.chunks.len() as u64 + store.take_evicted(), lens.len() as u64);
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! What the agent tells the kernel programs.
+
+use bytemuck::{Pod, Zeroable};
+
+/// Fixed when the programs are loaded.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Config {
+    /// The kernel code that runs softirqs. An idle CPU's sample is kept only if it has a frame there.
+    pub softirq_start: u64,
+    pub softirq_end: u64,
+    /// The agent is woken once this many bytes wait in the ring; otherwise it comes on its own timer.
+    pub wakeup_bytes: u64,
+    /// How much of a stack user space gets to see.
+    pub stack_copy_bytes: u64,
+    /// The inode of the agent's pid namespace.
+    pub pid_namespace: u32,
+    pub offsets: KernelOffsets,
+}
+
+/// Byte offsets of fields in the running kernel's structures, from its BTF.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct KernelOffsets {
+    pub task_flags: u32,
+    pub task_mm: u32,
+    pub task_group_leader: u32,
+    pub task_thread_pid: u32,
+    pub pid_level: u32,
+    pub pid_numbers: u32,
+    pub pid_namespace_inode: u32,
+    pub perf_event_id: u32,
+    pub reserved: u32,
+}
+
+/// One open perf event, keyed by its id. Each belongs to one CPU, so its state needs no lock.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct EventState {
+    /// The timer's period; 0 if the event is no timer.
+    pub timer_period: u64,
+    /// How much of the timer's running time has been handed out as periods.
+    pub timer_charged: u64,
+    /// Which of the configured events it is.
+    pub index: u32,
+    /// A [`Selection`].
+    pub selection: u32,
+}
+
+/// Which of the tasks that an event fires on are sampled.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Selection {
+    All,
+    Marked,
+    /// For a cgroup's event when another event has the marked processes, so that none counts twice.
+    Unmarked,
+}
+
+/// The kernel's PID_MAX_LIMIT. A byte for every possible pid means that marks can never overflow.
+pub const PID_LIMIT: u32 = 1 << 22;
+
+/// A process that is sampled, as its children will be.
+pub const MARK_TARGET: u8 = 1;
+/// A process that is not sampled, though its children will be.
+pub const MARK_PARENT: u8 = 2;
+
+pub const MAX_EVENTS: u32 = 16;

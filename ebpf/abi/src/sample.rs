@@ -1,0 +1,99 @@
+//! The record that the sampling program writes to its ring.
+
+use bytemuck::{Pod, Zeroable};
+
+pub const MAX_KERNEL_FRAMES: usize = 127;
+pub const MAX_USER_FRAMES: usize = 1024;
+
+/// Followed by `kernel_frames` addresses and then `user_frames` [`Frame`]s, each leaf first.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct SampleHeader {
+    /// CLOCK_MONOTONIC, in nanoseconds.
+    pub time: u64,
+    pub period: u64,
+    /// Where the event struck. With `cpu` and `tid`, it pairs the sample with its stack copy.
+    pub ip: u64,
+    /// Of the mappings that the user stack was walked with.
+    pub generation: u64,
+    pub thread_name: [u8; 16],
+    /// As the agent's pid namespace numbers them.
+    pub pid: u32,
+    pub tid: u32,
+    pub cpu: u32,
+    pub event: u16,
+    pub kernel_frames: u16,
+    pub user_frames: u16,
+    /// One of the `USER_*` values.
+    pub user_stack: u8,
+    /// A [`StackEnd`], for `USER_WALKED`.
+    pub stack_end: u8,
+    pub reserved: u32,
+}
+
+/// A kernel thread, or softirq work on an idle CPU.
+pub const USER_KERNEL_THREAD: u8 = 0;
+/// A task whose memory is gone, or that never runs user code.
+pub const USER_NONE: u8 = 1;
+pub const USER_WALKED: u8 = 2;
+/// Registers and stack bytes follow in the CPU's perf ring.
+pub const USER_COPIED: u8 = 3;
+
+/// A process address, and whether it is a return address or an interrupted instruction.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct Frame(u64);
+
+impl Frame {
+    const RETURN: u64 = 1 << 63;
+
+    pub const fn interrupted(address: u64) -> Self {
+        Self(address & !Self::RETURN)
+    }
+
+    pub const fn returning_to(address: u64) -> Self {
+        Self(address | Self::RETURN)
+    }
+
+    /// The same kind of frame at another address, such as its file offset.
+    pub const fn at(self, address: u64) -> Self {
+        Self(address & !Self::RETURN | self.0 & Self::RETURN)
+    }
+
+    pub const fn address(self) -> u64 {
+        self.0 & !Self::RETURN
+    }
+
+    pub const fn is_return(self) -> bool {
+        self.0 & Self::RETURN != 0
+    }
+
+    /// An address inside the instruction that was running. A return address lies past its call, and may
+    /// belong to another line or function.
+    pub const fn instruction(self) -> u64 {
+        self.address().wrapping_sub(self.0 >> 63)
+    }
+}
+
+/// Why a walk stopped. Only `Root` makes a whole stack.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StackEnd {
+    Root,
+    TooDeep,
+    /// The kernel had no table yet, further up than a stack copy reaches.
+    NotLoaded,
+    NoUnwindInfo,
+    UnsupportedRule,
+    Unreadable,
+    /// A return address or a stack pointer made no sense.
+    BadFrame,
+}
+
+impl StackEnd {
+    pub fn from_code(code: u8) -> Option<Self> {
+        use StackEnd::*;
+        let all = [Root, TooDeep, NotLoaded, NoUnwindInfo, UnsupportedRule, Unreadable, BadFrame];
+        all.into_iter().find(|end| *end as u8 == code)
+    }
+}

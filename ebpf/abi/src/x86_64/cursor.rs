@@ -1,0 +1,249 @@
+//! The unwind step.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::rule::{kind, slot};
+use super::{PackedRule, Register, Registers};
+use crate::sample::{Frame, StackEnd};
+
+/// With 5-level paging, user addresses have 56 bits.
+const USER_ADDRESS_END: u64 = 1 << 56;
+/// Below this, nothing is ever mapped.
+const USER_ADDRESS_START: u64 = 4096;
+
+/// Where the kernel's `ucontext` has the interrupted registers, from the signal frame's stack pointer.
+const SIGNAL_BP: u64 = 120;
+const SIGNAL_BX: u64 = 128;
+const SIGNAL_SP: u64 = 160;
+const SIGNAL_IP: u64 = 168;
+
+/// One frame's registers, as far as unwinding needs them.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Cursor {
+    /// As sampled. Call [`Self::restart`] after filling them in.
+    pub sampled: Registers,
+    frame: Frame,
+    sp: u64,
+    bp: Lazy,
+    bx: Lazy,
+    steps: u64,
+}
+
+/// A callee-saved register. Most frames save one and few need one, so it is read only on use.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+struct Lazy {
+    word: u64,
+    state: u64,
+}
+
+impl Lazy {
+    const VALUE: u64 = 0;
+    const ADDRESS: u64 = 1;
+    const LOST: u64 = 2;
+}
+
+impl Cursor {
+    pub fn new(sampled: Registers) -> Self {
+        let mut cursor = Self { sampled, ..Self::zeroed() };
+        cursor.restart();
+        cursor
+    }
+
+    #[inline(always)]
+    pub fn restart(&mut self) {
+        self.frame = Frame::interrupted(self.sampled.ip);
+        self.sp = self.sampled.sp;
+        self.bp = Lazy { word: self.sampled.general[Register::BP.0 as usize], state: Lazy::VALUE };
+        self.bx = Lazy { word: self.sampled.general[Register::BX.0 as usize], state: Lazy::VALUE };
+        self.steps = 0;
+    }
+
+    #[inline(always)]
+    pub fn frame(&self) -> Frame {
+        self.frame
+    }
+
+    /// How far up the stack the walk has come; huge once it has moved to another stack.
+    #[inline(always)]
+    pub fn bytes_walked(&self) -> u64 {
+        self.sp.wrapping_sub(self.sampled.sp)
+    }
+
+    /// Moves to the caller's frame, or says why there is none. `read` fetches a word of the stack.
+    #[inline(always)]
+    pub fn step(&mut self, rule: PackedRule, read: &impl Fn(u64) -> Option<u64>) -> Result<(), StackEnd> {
+        let read = &|address| read(address).ok_or(StackEnd::Unreadable);
+        let (caller, sp) = match rule.kind() {
+            kind::MISSING => return Err(StackEnd::NoUnwindInfo),
+            kind::ROOT => return Err(StackEnd::Root),
+            kind::OFFSET | kind::STORED | kind::ABOVE_STORED | kind::PLT_STUB => {
+                let cfa = self.cfa(rule, read)?;
+                // Only a frame pointer may lead downwards: Go's leads from one stack to another.
+                if cfa == self.sp || (cfa < self.sp && rule.register() != Register::BP) {
+                    return Err(StackEnd::BadFrame);
+                }
+                let caller = read(cfa.wrapping_sub(8))?;
+                self.bx = self.restored(self.bx, rule.bx(), cfa);
+                self.bp = self.restored(self.bp, rule.bp(), cfa);
+                (caller, cfa)
+            }
+            kind::RETURN_IN_REGISTER => {
+                (self.register(rule.register(), read)?, self.sp.wrapping_add_signed(rule.offset()))
+            }
+            kind::SIGNAL_RETURN => {
+                self.bp = Lazy { word: self.sp.wrapping_add(SIGNAL_BP), state: Lazy::ADDRESS };
+                self.bx = Lazy { word: self.sp.wrapping_add(SIGNAL_BX), state: Lazy::ADDRESS };
+                (read(self.sp.wrapping_add(SIGNAL_IP))?, read(self.sp.wrapping_add(SIGNAL_SP))?)
+            }
+            _ => return Err(StackEnd::UnsupportedRule),
+        };
+        if !(USER_ADDRESS_START..USER_ADDRESS_END).contains(&caller) {
+            return Err(StackEnd::BadFrame);
+        }
+        let interrupted = rule.kind() == kind::SIGNAL_RETURN;
+        self.frame = if interrupted { Frame::interrupted(caller) } else { Frame::returning_to(caller) };
+        self.sp = sp;
+        self.steps = self.steps.wrapping_add(1);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn cfa(&mut self, rule: PackedRule, read: &impl Fn(u64) -> Result<u64, StackEnd>) -> Result<u64, StackEnd> {
+        if rule.kind() == kind::PLT_STUB {
+            let pushed = (self.frame.address() & 15) as i64 >= rule.offset();
+            return Ok(self.sp.wrapping_add(if pushed { 16 } else { 8 }));
+        }
+        let address = self.register(rule.register(), read)?.wrapping_add_signed(rule.offset());
+        match rule.kind() {
+            kind::OFFSET => Ok(address),
+            kind::STORED => read(address),
+            _ => Ok(read(address)?.wrapping_add(8)),
+        }
+    }
+
+    #[inline(always)]
+    fn register(&mut self, register: Register, read: &impl Fn(u64) -> Result<u64, StackEnd>) -> Result<u64, StackEnd> {
+        let lazy = match register {
+            Register::SP => return Ok(self.sp),
+            Register::BP => &mut self.bp,
+            Register::BX => &mut self.bx,
+            // The other registers are not followed from frame to frame.
+            Register(place) if self.steps == 0 => return Ok(self.sampled.general[usize::from(place) % 16]),
+            _ => return Err(StackEnd::UnsupportedRule),
+        };
+        match lazy.state {
+            Lazy::VALUE => {}
+            Lazy::ADDRESS => *lazy = Lazy { word: read(lazy.word)?, state: Lazy::VALUE },
+            _ => return Err(StackEnd::UnsupportedRule),
+        }
+        Ok(lazy.word)
+    }
+
+    #[inline(always)]
+    fn restored(&self, current: Lazy, saved: i8, cfa: u64) -> Lazy {
+        let from_bp = saved & 1 != 0;
+        if saved == slot::UNCHANGED {
+            return current;
+        }
+        if saved == slot::LOST || (from_bp && self.bp.state != Lazy::VALUE) {
+            return Lazy { word: 0, state: Lazy::LOST };
+        }
+        let address = if from_bp { self.bp.word } else { cfa }.wrapping_add_signed(i64::from(saved >> 1) * 8);
+        // Compilers leave a rule in place after its `pop`. A slot just below the stack pointer has been
+        // popped, so the register has its value back; and a stack copy does not reach there.
+        let popped = self.sp.wrapping_sub(address).wrapping_sub(1) < 128;
+        if popped { current } else { Lazy { word: address, state: Lazy::ADDRESS } }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Cfa, Rule, Saved};
+    use super::*;
+
+    const SP: u64 = 0x7000_0000;
+
+    /// The caller addresses found by applying `rules` to a stack that starts at [`SP`], and the end.
+    fn walk(ip: u64, set: &[(Register, u64)], stack: &[u64], rules: &[Rule]) -> (Vec<Frame>, Option<StackEnd>) {
+        let mut registers = Registers { ip, sp: SP, ..Registers::zeroed() };
+        for (register, value) in set {
+            registers.general[usize::from(register.0)] = *value;
+        }
+        let read = |address: u64| stack.get(address.checked_sub(SP)? as usize / 8).copied();
+        let mut cursor = Cursor::new(registers);
+        let mut frames = Vec::new();
+        for rule in rules {
+            match cursor.step(rule.pack(), &read) {
+                Ok(()) => frames.push(cursor.frame()),
+                Err(end) => return (frames, Some(end)),
+            }
+        }
+        (frames, None)
+    }
+
+    fn returns(addresses: &[u64]) -> Vec<Frame> {
+        addresses.iter().copied().map(Frame::returning_to).collect()
+    }
+
+    fn saving_bp(bytes: i32) -> Rule {
+        Rule::Call { cfa: Cfa::Offset(Register::SP, bytes), bp: Saved::FromCfa(-2), bx: Saved::Unchanged }
+    }
+
+    #[test]
+    fn a_frame_pointer_saved_by_a_callee_is_found_again() {
+        let stack = [SP + 24, 0x5001, 0, 0, 0x5002];
+        let walked = walk(0x5000, &[(Register::BP, 77)], &stack, &[saving_bp(16), Rule::FRAME_POINTER, Rule::Root]);
+        assert_eq!(walked, (returns(&[0x5001, 0x5002]), Some(StackEnd::Root)));
+    }
+
+    #[test]
+    fn an_epilogue_has_already_popped_its_frame_pointer() {
+        let walked =
+            walk(0x5000, &[(Register::BP, SP + 8)], &[0x5001, 0, 0x5002], &[saving_bp(8), Rule::FRAME_POINTER]);
+        assert_eq!(walked, (returns(&[0x5001, 0x5002]), None));
+    }
+
+    #[test]
+    fn a_plt_stub_has_one_more_word_after_its_push() {
+        let rule = [Rule::PltStub { pushed_from: 11 }];
+        assert_eq!(walk(0x5006, &[], &[0x6001, 0x6002], &rule).0, returns(&[0x6001]));
+        assert_eq!(walk(0x500b, &[], &[0x6001, 0x6002], &rule).0, returns(&[0x6002]));
+    }
+
+    #[test]
+    fn a_signal_frame_resumes_at_the_interrupted_instruction() {
+        let mut stack = [0; 26];
+        (stack[15], stack[20], stack[21], stack[25]) = (SP + 192, SP + 184, 0x6000, 0x6001);
+        let (frames, _) = walk(0x5000, &[], &stack, &[Rule::SignalReturn, Rule::FRAME_POINTER]);
+        assert_eq!(frames, [Frame::interrupted(0x6000), Frame::returning_to(0x6001)]);
+        assert_eq!((frames[0].instruction(), frames[1].instruction()), (0x6000, 0x6000));
+    }
+
+    #[test]
+    fn a_realigned_frame_stores_its_cfa() {
+        let rule = Rule::Call { cfa: Cfa::StoredAt(Register::BP, -8), bp: Saved::FromBp(0), bx: Saved::Unchanged };
+        let stack = [SP + 32, SP + 32, 0, 0x5001, 0, 0x5002];
+        let walked = walk(0x5000, &[(Register::BP, SP + 8)], &stack, &[rule, Rule::FRAME_POINTER]);
+        assert_eq!(walked, (returns(&[0x5001, 0x5002]), None));
+    }
+
+    #[test]
+    fn scratch_registers_are_known_only_in_the_leaf() {
+        let di = Register::from_dwarf(5).unwrap();
+        let vfork = Rule::ReturnInRegister { register: di, sp_offset: 0 };
+        let walked = walk(0x5000, &[(di, 0x5001)], &[], &[vfork, vfork]);
+        assert_eq!(walked, (returns(&[0x5001]), Some(StackEnd::UnsupportedRule)));
+    }
+
+    #[test]
+    fn nonsense_ends_the_walk_and_is_never_a_root() {
+        let end = |stack: &[u64], rule| walk(0x5000, &[], stack, &[rule]).1;
+        assert_eq!(end(&[0], Rule::plain_frame(8)), Some(StackEnd::BadFrame));
+        assert_eq!(end(&[u64::MAX], Rule::plain_frame(8)), Some(StackEnd::BadFrame));
+        assert_eq!(end(&[0x5001], Rule::plain_frame(0)), Some(StackEnd::BadFrame));
+        assert_eq!(end(&[0x5001], Rule::FRAME_POINTER), Some(StackEnd::Unreadable));
+        assert_eq!(end(&[0x5001], Rule::plain_frame(1 << 23)), Some(StackEnd::UnsupportedRule));
+    }
+}

@@ -1,0 +1,111 @@
+//! Safe forms of the kernel helpers.
+
+use core::ffi::c_void;
+
+use aya_ebpf::bindings::{bpf_perf_event_data, bpf_perf_event_value};
+use aya_ebpf::helpers::generated as helpers;
+use bytemuck::Pod;
+
+/// What a perf event program is called with.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub struct Context(*mut bpf_perf_event_data);
+
+/// What the context points to as the kernel sees it: `struct bpf_perf_event_data_kern`.
+pub struct ContextPointers {
+    pub registers: u64,
+    pub event: u64,
+}
+
+impl Context {
+    #[inline(always)]
+    pub fn pointers(self) -> Option<ContextPointers> {
+        let [registers, _data, event] = read::<[u64; 3]>(self.0 as u64)?;
+        Some(ContextPointers { registers, event })
+    }
+
+    #[inline(always)]
+    pub fn period(self) -> u64 {
+        // SAFETY: the kernel passes a valid context.
+        unsafe { (*self.0).sample_period }
+    }
+
+    /// Nanoseconds for which the event has been counting.
+    #[inline(always)]
+    pub fn running_time(self) -> Option<u64> {
+        let mut value = bpf_perf_event_value { counter: 0, enabled: 0, running: 0 };
+        // SAFETY: the size is that of the buffer.
+        let status = unsafe { helpers::bpf_perf_prog_read_value(self.0, &raw mut value, size_of_val(&value) as u32) };
+        (status == 0).then_some(value.running)
+    }
+
+    /// Fills in the kernel stack, and returns its depth.
+    #[inline(always)]
+    pub fn kernel_stack(self, frames: &mut [u64]) -> u16 {
+        let size = size_of_val(frames) as u32;
+        // SAFETY: the size is that of the buffer.
+        let bytes = unsafe { helpers::bpf_get_stack(self.0.cast(), frames.as_mut_ptr().cast(), size, 0) };
+        (bytes.max(0) as u64 / 8) as u16
+    }
+
+    pub fn for_logging(self) -> aya_ebpf::programs::PerfEventContext {
+        aya_ebpf::programs::PerfEventContext::new(self.0)
+    }
+}
+
+/// Reads kernel memory; a bad address only makes it fail.
+#[inline(always)]
+pub fn read<T: Pod>(address: u64) -> Option<T> {
+    // SAFETY: the helper checks the address, and any bytes are a valid `T`.
+    unsafe { aya_ebpf::helpers::bpf_probe_read_kernel(address as *const T).ok() }
+}
+
+#[inline(always)]
+pub fn read_into<T: Pod>(target: &mut T, address: u64) -> Option<()> {
+    // SAFETY: as for `read`.
+    unsafe { aya_ebpf::helpers::bpf_probe_read_kernel_buf(address as *const u8, bytemuck::bytes_of_mut(target)).ok() }
+}
+
+#[inline(always)]
+pub fn read_user(address: u64) -> Option<u64> {
+    // SAFETY: as for `read`.
+    unsafe { aya_ebpf::helpers::bpf_probe_read_user(address as *const u64).ok() }
+}
+
+#[inline(always)]
+pub fn monotonic_time() -> u64 {
+    // SAFETY: it has no conditions.
+    unsafe { helpers::bpf_ktime_get_ns() }
+}
+
+#[inline(always)]
+pub fn cpu() -> u32 {
+    // SAFETY: it has no conditions.
+    unsafe { helpers::bpf_get_smp_processor_id() }
+}
+
+#[inline(always)]
+pub fn current_task() -> u64 {
+    // SAFETY: it has no conditions.
+    unsafe { helpers::bpf_get_current_task() }
+}
+
+#[inline(always)]
+pub fn current_thread_name(name: &mut [u8; 16]) {
+    // SAFETY: the size is that of the buffer.
+    unsafe { helpers::bpf_get_current_comm(name.as_mut_ptr().cast(), 16) };
+}
+
+/// The address of the registers that the current task had when it entered the kernel. Linux 5.15 on.
+#[inline(always)]
+pub fn saved_user_registers() -> u64 {
+    // SAFETY: it is given the kind of pointer that it asks for.
+    unsafe { helpers::bpf_task_pt_regs(helpers::bpf_get_current_task_btf()) as u64 }
+}
+
+/// Calls `body` until it returns 1, at most `times` times; the verifier checks it only once. Linux 5.17 on.
+#[inline(always)]
+pub fn repeat<T>(times: u32, state: &mut T, body: extern "C" fn(u64, &mut T) -> u64) {
+    // SAFETY: the kernel calls `body` with `state`, and only before it returns.
+    unsafe { helpers::bpf_loop(times, body as *mut c_void, core::ptr::from_mut(state).cast(), 0) };
+}

@@ -1,0 +1,37 @@
+//! What must happen at once when a process starts or execs, and cannot wait for the agent.
+
+use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::programs::RawTracePointContext;
+use hotspur_abi::config::MARK_TARGET;
+
+use crate::maps::{self, PROCESSES};
+use crate::task::Task;
+
+/// Children of targets are targets. Every new process is marked anew, so a reused pid inherits nothing.
+#[raw_tracepoint(tracepoint = "sched_process_fork")]
+pub fn on_fork(context: RawTracePointContext) {
+    let (parent, child) = (Task(context.arg(0)), Task(context.arg(1)));
+    if child.group_leader() != Some(child) {
+        return;
+    }
+    let Some(pid) = child.tid() else { return };
+    let inherits = parent.pid().is_some_and(|parent| maps::mark(parent) != 0);
+    maps::set_mark(pid, if inherits { MARK_TARGET } else { 0 });
+    forget_mappings(pid);
+}
+
+#[raw_tracepoint(tracepoint = "sched_process_exec")]
+pub fn on_exec(_context: RawTracePointContext) {
+    if let Some(pid) = Task::current().pid() {
+        forget_mappings(pid);
+    }
+}
+
+#[inline(always)]
+fn forget_mappings(pid: u32) {
+    // Looking takes no lock, and most processes have no entry. If removal fails, the agent still
+    // notices the stale generation.
+    if maps::process(pid).is_some() {
+        let _ = PROCESSES.remove(pid);
+    }
+}

@@ -1,0 +1,20 @@
+//! hotspur's kernel programs. `cargo xtask ebpf` builds them.
+#![no_std]
+#![no_main]
+
+mod kernel;
+mod lifecycle;
+mod maps;
+mod sample;
+mod task;
+mod walk;
+
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // The verifier refuses a program that can get here.
+    loop {}
+}

@@ -1,0 +1,121 @@
+//! The program that runs on every perf event overflow.
+
+use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
+use aya_log_ebpf::warn;
+use hotspur_abi::config::{EventState, MARK_TARGET, Selection};
+use hotspur_abi::sample::{
+    MAX_KERNEL_FRAMES, MAX_USER_FRAMES, SampleHeader, USER_COPIED, USER_KERNEL_THREAD, USER_NONE,
+};
+
+use crate::kernel::{self, Context};
+use crate::maps::{self, Record, SAMPLES, config, offsets};
+use crate::task::Task;
+use crate::walk;
+
+/// A longer silence of the timer is taken for a paused machine, and charged to nobody.
+const MAX_CATCH_UP_NANOS: u64 = 50_000_000;
+
+// aya's `#[perf_event]` always returns 0. These return 1 to have the kernel copy the user stack.
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "perf_event")]
+pub extern "C" fn sample_and_walk(context: Context) -> u32 {
+    u32::from(sample::<true>(context) == Some(USER_COPIED))
+}
+
+/// Reads no user memory and needs nothing newer than Linux 5.10.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "perf_event")]
+pub extern "C" fn sample_and_copy(context: Context) -> u32 {
+    u32::from(sample::<false>(context) == Some(USER_COPIED))
+}
+
+/// Returns what became of the user stack, if a sample was sent.
+#[inline(always)]
+fn sample<const WALK: bool>(context: Context) -> Option<u8> {
+    let pointers = context.pointers()?;
+    let id: u64 = kernel::read(pointers.event + u64::from(offsets().perf_event_id))?;
+    let Some(event) = maps::event(id) else {
+        warn!(&context.for_logging(), "a sample came from perf event {}, which the agent did not open", id);
+        return None;
+    };
+    let period = if event.timer_period == 0 { context.period() } else { elapsed_periods(context, event) };
+    let task = Task::current();
+    let pid = task.pid()?;
+    if !is_selected(event, pid) {
+        return None;
+    }
+
+    let scratch = maps::scratch()?;
+    let (record, registers) = (&mut scratch.record, &mut scratch.walk.cursor.sampled);
+    kernel::read_into(registers, pointers.registers)?;
+    record.header.kernel_frames =
+        if registers.is_user_mode() { 0 } else { context.kernel_stack(&mut record.frames[..MAX_KERNEL_FRAMES]) };
+    if pid == 0 && !is_in_softirq(record) {
+        return None;
+    }
+    let header = &mut record.header;
+    header.time = kernel::monotonic_time();
+    header.period = period;
+    header.ip = registers.ip;
+    header.pid = pid;
+    header.tid = task.tid().unwrap_or(pid);
+    header.cpu = kernel::cpu();
+    header.event = event.index as u16;
+    header.user_frames = 0;
+    kernel::current_thread_name(&mut header.thread_name);
+
+    scratch.record.header.user_stack = if pid == 0 || task.is_kernel_thread() {
+        USER_KERNEL_THREAD
+    } else if !task.has_memory() {
+        USER_NONE
+    } else if WALK {
+        walk::user_stack(scratch)
+    } else {
+        USER_COPIED
+    };
+    send(&scratch.record)
+}
+
+/// A late or throttled timer skips beats without saying so. This sample stands for those too.
+#[inline(always)]
+fn elapsed_periods(context: Context, event: &mut EventState) -> u64 {
+    let period = event.timer_period;
+    let Some(running) = context.running_time() else { return period };
+    let elapsed = running.wrapping_sub(event.timer_charged);
+    if elapsed > period + MAX_CATCH_UP_NANOS {
+        event.timer_charged = running;
+        return period;
+    }
+    let charged = (elapsed.checked_div(period).unwrap_or(1) * period).max(period);
+    event.timer_charged = running.min(event.timer_charged + charged);
+    charged
+}
+
+#[inline(always)]
+fn is_selected(event: &EventState, pid: u32) -> bool {
+    event.selection == Selection::All as u32
+        || (maps::mark(pid) == MARK_TARGET) == (event.selection == Selection::Marked as u32)
+}
+
+#[inline(always)]
+fn is_in_softirq(record: &Record) -> bool {
+    let softirq = config().softirq_start..config().softirq_end;
+    // The helper zeroes the frames past the stack's end.
+    record.header.kernel_frames != 0 && record.frames[..MAX_KERNEL_FRAMES].iter().any(|frame| softirq.contains(frame))
+}
+
+#[inline(always)]
+fn send(record: &Record) -> Option<u8> {
+    let frames = usize::from(record.header.kernel_frames) + usize::from(record.header.user_frames);
+    let len = size_of::<SampleHeader>() + 8 * frames.min(MAX_KERNEL_FRAMES + MAX_USER_FRAMES);
+    // SAFETY: `Record` is plain bytes without padding, and `len` is at most its size.
+    let bytes = unsafe { core::slice::from_raw_parts(core::ptr::from_ref(record).cast::<u8>(), len) };
+    let filling_up = SAMPLES.query(BPF_RB_AVAIL_DATA.into()) >= config().wakeup_bytes;
+    let wakeup = if filling_up { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
+    if SAMPLES.output::<[u8]>(bytes, wakeup.into()).is_err() {
+        maps::count_dropped(record.header.event.into());
+        return None;
+    }
+    Some(record.header.user_stack)
+}

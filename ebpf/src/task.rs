@@ -1,0 +1,66 @@
+//! A task's identity, as the agent's pid namespace has it.
+
+use crate::kernel::{current_task, read};
+use crate::maps::{config, offsets};
+
+const MAX_PID_NAMESPACE_LEVEL: u32 = 32;
+const PF_KTHREAD: u32 = 0x0020_0000;
+
+/// The address of a `struct task_struct`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Task(pub u64);
+
+impl Task {
+    #[inline(always)]
+    pub fn current() -> Self {
+        Self(current_task())
+    }
+
+    #[inline(always)]
+    pub fn group_leader(self) -> Option<Self> {
+        read(self.0 + u64::from(offsets().task_group_leader)).map(Self)
+    }
+
+    /// `None` for a task that the agent cannot see.
+    #[inline(always)]
+    pub fn pid(self) -> Option<u32> {
+        self.group_leader()?.tid()
+    }
+
+    #[inline(always)]
+    pub fn tid(self) -> Option<u32> {
+        u32::try_from(number_in_agents_namespace(self.0)).ok()
+    }
+
+    #[inline(always)]
+    pub fn is_kernel_thread(self) -> bool {
+        read::<u32>(self.0 + u64::from(offsets().task_flags)).is_some_and(|flags| flags & PF_KTHREAD != 0)
+    }
+
+    #[inline(always)]
+    pub fn has_memory(self) -> bool {
+        read::<u64>(self.0 + u64::from(offsets().task_mm)).is_some_and(|mm| mm != 0)
+    }
+}
+
+/// A task has a number in its own pid namespace and in each one above; the kernel's helper knows only the
+/// first. Returns -1 if none is the agent's, since a BPF function can return one word only.
+#[inline(never)]
+fn number_in_agents_namespace(task: u64) -> i64 {
+    let find = || {
+        let pid: u64 = read(task + u64::from(offsets().task_thread_pid))?;
+        let depth: u32 = read(pid + u64::from(offsets().pid_level))?;
+        for level in 0..=MAX_PID_NAMESPACE_LEVEL {
+            // `struct upid`: an int, then a pointer.
+            let [number, namespace]: [u64; 2] = read(pid + u64::from(offsets().pid_numbers + level * 16))?;
+            if read::<u32>(namespace + u64::from(offsets().pid_namespace_inode))? == config().pid_namespace {
+                return Some(number as u32);
+            }
+            if level >= depth {
+                break;
+            }
+        }
+        None
+    };
+    find().map_or(-1, i64::from)
+}

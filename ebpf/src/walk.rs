@@ -1,0 +1,85 @@
+//! The warm path: walks a user stack with the tables that the agent has loaded.
+
+use hotspur_abi::arch::PackedRule;
+use hotspur_abi::sample::{MAX_USER_FRAMES, StackEnd, USER_COPIED, USER_NONE, USER_WALKED};
+use hotspur_abi::tables::{ChunkKey, EPOCH_SLOT, Mapping, ProcessMappings};
+
+use crate::kernel;
+use crate::maps::{self, Scratch, WalkState, config};
+
+struct Walk<'a> {
+    scratch: &'a mut Scratch,
+    process: &'a ProcessMappings,
+}
+
+/// Appends the user frames to the record, or leaves them to user space. Returns a `USER_*` value.
+#[inline(always)]
+pub fn user_stack(scratch: &mut Scratch) -> u8 {
+    walk(scratch).unwrap_or_else(|| {
+        scratch.record.header.user_frames = 0;
+        USER_COPIED
+    })
+}
+
+#[inline(always)]
+fn walk(scratch: &mut Scratch) -> Option<u8> {
+    let state = &mut scratch.walk;
+    if !state.cursor.sampled.is_user_mode() {
+        kernel::read_into(&mut state.cursor.sampled, kernel::saved_user_registers())?;
+    }
+    // As in io_uring's workers.
+    if state.cursor.sampled.ip == 0 {
+        return Some(USER_NONE);
+    }
+    let process = maps::process(scratch.record.header.pid)?;
+    let (generation, epoch) = (maps::generation(process), maps::row(EPOCH_SLOT)?);
+    state.cursor.restart();
+    state.mapping.end = 0;
+    state.chunk_key.table = Mapping::NO_TABLE;
+    scratch.record.header.generation = generation;
+    scratch.record.header.stack_end = StackEnd::TooDeep as u8;
+
+    kernel::repeat(MAX_USER_FRAMES as u32, &mut Walk { scratch, process }, next_frame);
+
+    let changed_meanwhile = maps::generation(process) != generation || maps::row(EPOCH_SLOT)? != epoch;
+    // Past the end of a copy, user space could do no better. The last frame tells it what to load.
+    let copy_would_help = scratch.record.header.stack_end == StackEnd::NotLoaded as u8
+        && scratch.walk.cursor.bytes_walked() < config().stack_copy_bytes;
+    (!changed_meanwhile && !copy_would_help).then_some(USER_WALKED)
+}
+
+extern "C" fn next_frame(_index: u64, walk: &mut Walk) -> u64 {
+    let Scratch { walk: state, record } = walk.scratch;
+    let frame = state.cursor.frame();
+    let position = usize::from(record.header.kernel_frames) + usize::from(record.header.user_frames);
+    let Some(slot) = record.frames.get_mut(position) else { return 1 };
+    *slot = bytemuck::cast(frame);
+    record.header.user_frames = record.header.user_frames.wrapping_add(1);
+
+    let rule = find_rule(state, walk.process, frame.instruction()).ok_or(StackEnd::NotLoaded);
+    match rule.and_then(|rule| state.cursor.step(rule, &kernel::read_user)) {
+        Ok(()) => 0,
+        Err(end) => {
+            record.header.stack_end = end as u8;
+            1
+        }
+    }
+}
+
+#[inline(always)]
+fn find_rule(state: &mut WalkState, process: &ProcessMappings, address: u64) -> Option<PackedRule> {
+    if !state.mapping.contains(address) {
+        state.mapping = *process.find(address)?;
+    }
+    let mapping = &state.mapping;
+    if mapping.table == Mapping::NO_TABLE {
+        return Some(PackedRule(mapping.offset_or_rule));
+    }
+    let file_offset = address.wrapping_sub(mapping.start).wrapping_add(mapping.offset_or_rule);
+    let key = ChunkKey::containing(mapping.table, file_offset);
+    if key != state.chunk_key {
+        state.chunk = maps::chunk(key)?;
+        state.chunk_key = key;
+    }
+    state.chunk.find(file_offset, maps::row)
+}
