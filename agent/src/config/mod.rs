@@ -80,14 +80,8 @@ impl Config {
             return Err(format!("it is over {} MiB; check that it is the right file", MAX_FILE_SIZE >> 20));
         }
         let text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8 text; save it as UTF-8")?;
-        yaml_serde::from_str(&environment::mark(text.trim_start_matches('\u{feff}'))).map_err(|error| {
-            let message = environment::unmark(&error.to_string());
-            // The parser leaves out a position at the very start of the file.
-            match error.location() {
-                Some(at) if !message.contains(" at line ") => format!("{message} at line {}", at.line()),
-                _ => message,
-            }
-        })
+        let marked = environment::mark(text.trim_start_matches('\u{feff}'));
+        yaml_serde::from_str(&marked).map_err(|error| describe(&error, text))
     }
 
     pub fn settings(&self) -> Settings {
@@ -107,4 +101,19 @@ impl Config {
             debuginfod: self.debuginfod.settings(),
         }
     }
+}
+
+fn describe(error: &yaml_serde::Error, text: &str) -> String {
+    let mut message = environment::unmark(&error.to_string());
+    let Some(line) = error.location().map(|at| at.line()) else { return message };
+    // The parser leaves out a position at the very start of the file.
+    if !message.contains(" at line ") {
+        message += &format!(" at line {line}");
+    }
+    // The parser notices these on their own line or the next, and they look right in an editor.
+    let mut near = text.lines().zip(1..=line).skip(line.saturating_sub(2));
+    if let Some((_, odd)) = near.find(|(text, _)| text.starts_with('\t') || text.contains('\u{a0}')) {
+        message += &format!("; YAML needs plain spaces, and line {odd} has a tab or a no-break space");
+    }
+    message
 }

@@ -71,7 +71,8 @@ fn a_mistake_is_named_with_its_line() {
         ("labels: {a: ${UNSET}}", "UNSET is not set"),
         ("listen: ${UNSET", "not closed"),
         ("debuginfod: {urls: [example.org]}", "http://"),
-        ("\tinterval: 1s", "character"),
+        ("\tinterval: 1s", "has a tab"),
+        ("interval:\u{a0}1s", "no-break space"),
     ] {
         for (before, line) in [("", "line 1"), ("unwind: user\n\n", "line 3")] {
             let message = Config::parse(format!("{before}{mistake}\n").as_bytes()).unwrap_err();
