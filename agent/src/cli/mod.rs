@@ -3,7 +3,11 @@
 mod convert;
 mod input;
 mod output;
+mod record;
 mod report;
+mod run;
+mod sampling;
+mod subject;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -30,6 +34,8 @@ struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    Run(run::Run),
+    Record(record::Record),
     Report(report::Report),
     Convert(convert::Convert),
 }
@@ -39,6 +45,8 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     start_logging(if cli.verbose { cli.log_level.max(Level::DEBUG) } else { cli.log_level });
     let result = match cli.command {
+        Command::Run(command) => command.run(),
+        Command::Record(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::Convert(command) => command.run(),
     };

@@ -1,5 +1,7 @@
 //! The agent's HTTP routes.
 
+mod connections;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -10,6 +12,7 @@ use axum::http::StatusCode;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::response::{Html, IntoResponse};
 use axum::routing::get;
+pub use connections::serve;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 

@@ -1,0 +1,101 @@
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use tokio::net::TcpListener;
+use tokio::sync::oneshot;
+
+use super::output::Output;
+use super::sampling::{Interruptions, Sampling, block_on};
+use crate::capture::LOSS_REASONS;
+use crate::config::Config;
+use crate::export::{Exporter, Metrics, SeriesLimits, Storage, Windows};
+use crate::io_error::cause;
+use crate::server;
+
+/// How long responses under way may hold up the exit.
+const RESPONSE_GRACE: Duration = Duration::from_secs(2);
+
+/// Run the agent: store a profile every interval, and serve metrics and profiles
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  hotspur run
+  hotspur run --config /etc/hotspur.yaml --check")]
+pub struct Run {
+    /// A YAML file; without one, every process that the agent can see is sampled at 19 Hz
+    #[arg(short, long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Only check the configuration, and print it with every default filled in
+    #[arg(long)]
+    check: bool,
+}
+
+impl Run {
+    pub fn run(self) -> Result<()> {
+        let config = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+        if self.check {
+            let effective = yaml_serde::to_string(&config)?;
+            return Output::Stdout.write(|out| out.write_all(effective.as_bytes()));
+        }
+        block_on(run_agent(config))
+    }
+}
+
+async fn run_agent(config: Config) -> Result<()> {
+    let mut interruptions = Interruptions::catch()?;
+    let listener = listen(config.listen.0).await?;
+    let address = listener.local_addr()?;
+    let metrics = Arc::new(Metrics::new(SeriesLimits {
+        functions: config.metrics.max_functions.0 as usize,
+        services: config.metrics.max_services.0 as usize,
+        expire_after: config.metrics.expire_after.0,
+    })?);
+    let directory = Path::new(&config.storage.directory.0);
+    let storage = Storage::open(directory, config.storage.max_size.0, metrics.storage.clone())?;
+    let (windows, requests) = Windows::new();
+
+    // Serving starts first, so that a liveness probe is answered while the kernel programs load.
+    let agent = server::Agent::new(metrics.clone(), requests);
+    let (stop_serving, stopped) = oneshot::channel::<()>();
+    let server = tokio::spawn(server::serve(listener, server::routes(agent.clone()), async { _ = stopped.await }));
+
+    let exporter = Exporter { interval: config.interval.0, labels: config.labels.0.clone(), metrics, storage, windows };
+    let sampling_agent = agent.clone();
+    let sampling = Sampling::start(config.settings(), move |live| {
+        let events = live.events().to_vec();
+        exporter.metrics.declare(&events, LOSS_REASONS);
+        sampling_agent.set_sampling(true);
+        tracing::info!("listening on http://{address}");
+        exporter.run(live.started(), &events, live);
+    });
+    let sampling = sampling.await?;
+    tracing::info!(
+        "storing a profile every {} in {}",
+        humantime::format_duration(config.interval.0),
+        directory.display()
+    );
+
+    let interrupted = async {
+        interruptions.next().await;
+        agent.set_sampling(false);
+        tracing::info!("stopping");
+    };
+    sampling.until(interrupted).await?;
+    drop(stop_serving);
+    _ = tokio::time::timeout(RESPONSE_GRACE, server).await;
+    Ok(())
+}
+
+async fn listen(address: SocketAddr) -> Result<TcpListener> {
+    TcpListener::bind(address).await.map_err(|error| {
+        let remedy = match error.kind() {
+            ErrorKind::AddrInUse => "stop the program that has the port, or set `listen` to another",
+            ErrorKind::PermissionDenied => "set `listen` to a port above 1023",
+            _ => "set `listen` to an address of this machine",
+        };
+        anyhow!("cannot listen on {address}: {}; {remedy}", cause(&error))
+    })
+}
