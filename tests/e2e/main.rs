@@ -5,13 +5,18 @@
 #![allow(clippy::unwrap_used, reason = "a helper's panic is the failure of the test that called it")]
 
 mod accuracy;
+mod bad_input;
 mod guest;
 mod guest_programs;
 mod harness;
 mod install;
 mod lifetimes;
 mod names;
+mod prometheus;
+mod record;
 mod recursion;
+mod report;
+mod run;
 mod targets;
 mod unwind_paths;
 mod whole_stacks;

@@ -30,6 +30,7 @@ pub const TESTS: &[Need] = &[
     ("node", "nodejs"),
     ("prometheus", "prometheus"),
     ("promtool", "prometheus"),
+    ("setpriv", "util-linux"),
     ("unshare", "util-linux"),
 ];
 

@@ -1,0 +1,33 @@
+# Every setting, at its default. docs/configuration.md explains each.
+
+listen: 127.0.0.1:7275        # no authentication: keep it on loopback or a trusted network
+interval: 15s                 # one profile per interval and service
+
+targets:                      # none: every process that the agent can see
+  pids: []
+  cgroups: []
+
+events:
+  - name: cpu
+    frequency: 19             # samples a second on each CPU; or `period`
+
+recursion: collapse           # or keep
+unwind: auto                  # or kernel, user
+stack_copy: 16KiB             # for stacks that are unwound in user space
+unwind_tables: 8MiB
+
+debuginfod:
+  urls: []                    # none: nothing is fetched
+  cache_directory: /var/cache/hotspur
+  cache_size: 1GiB
+
+labels: {}                    # such as {env: prod}
+
+storage:
+  directory: /var/lib/hotspur
+  max_size: 256MiB            # the oldest profiles go first
+
+metrics:
+  max_functions: 200
+  max_services: 100
+  expire_after: 10m

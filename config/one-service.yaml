@@ -1,0 +1,13 @@
+# One application with its children, in more detail than the default.
+#   APP_PID=1234 hotspur run --config config/one-service.yaml
+
+targets:
+  pids: ["${APP_PID}"]
+
+events:
+  - name: cpu
+    frequency: 99
+
+labels:
+  service_name: ${APP_NAME:-app}   # instead of each executable's name
+  env: ${APP_ENV:-dev}

@@ -1,0 +1,106 @@
+//! The agent's metrics, as a real Prometheus sees them.
+
+use std::fs;
+use std::net::TcpListener;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::harness::{Agent, Metrics, Process, Program, assert_near, wait_for, wait_until};
+use crate::lifetimes::twins;
+
+const TOTAL: &str = "hotspur_cpu_seconds_total";
+const SELF: &str = "hotspur_function_self_cpu_seconds_total";
+const CUMULATIVE: &str = "hotspur_function_cumulative_cpu_seconds_total";
+
+#[track_caller]
+pub fn check_with_promtool(metrics: &Metrics) {
+    let mut promtool = Process::spawn(Command::new("promtool").args(["check", "metrics"]));
+    promtool.send_line(metrics.text.trim_end());
+    assert_eq!(promtool.finish() + &promtool.stderr(), "");
+}
+
+struct Prometheus {
+    url: String,
+    _process: Process,
+    _folder: TempDir,
+}
+
+impl Prometheus {
+    fn scraping(agent: &Agent) -> Self {
+        let folder = TempDir::new().unwrap();
+        let job = json!({"job_name": "hotspur", "static_configs": [{"targets": [agent.url.strip_prefix("http://")]}]});
+        let configuration = json!({"global": {"scrape_interval": "500ms"}, "scrape_configs": [job]});
+        fs::write(folder.path().join("prometheus.yml"), configuration.to_string()).unwrap();
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let mut command = Command::new("prometheus");
+        command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]).current_dir(&folder);
+        let mut process = Process::spawn(command.arg(format!("--web.listen-address={address}")));
+        process.wait_for_line("Server is ready");
+        Self { url: format!("http://{address}"), _process: process, _folder: folder }
+    }
+
+    /// The labels and value of the first series.
+    fn query(&self, promql: &str) -> Option<(Value, f64)> {
+        let client = ureq::Agent::config_builder().proxy(None).build().new_agent();
+        let mut response = client.get(format!("{}/api/v1/query", self.url)).query("query", promql).call().unwrap();
+        let answer: Value = serde_json::from_reader(response.body_mut().as_reader()).unwrap();
+        let first = &answer["data"]["result"][0];
+        Some((first["metric"].clone(), first["value"][1].as_str()?.parse().unwrap()))
+    }
+}
+
+#[test]
+fn promql_finds_the_hot_function() {
+    let workload = Process::spawn(&mut Program::new("split.c").command());
+    let agent = Agent::on(&[&workload], "");
+    let prometheus = Prometheus::scraping(&agent);
+    wait_for("two scraped CPU seconds", || {
+        prometheus.query(&format!("max_over_time({TOTAL}[1m]) - min_over_time({TOTAL}[1m]) > 2"))
+    });
+
+    let share = |metric: &str| format!("rate({metric}[1m]) / on (service) group_left rate({TOTAL}[1m])");
+    let (labels, hottest) = prometheus.query(&format!("topk(1, {})", share(SELF))).unwrap();
+    assert_eq!([&labels["service"], &labels["function"]], ["split", "fifty"]);
+    assert_near("its share", hottest, 0.5, 0.06);
+    let (_, main) = prometheus.query(&share(&format!("{CUMULATIVE}{{function='main'}}"))).unwrap();
+    assert_near("main's cumulative share", main, 1.0, 0.02);
+    assert_near("all self shares", prometheus.query(&format!("sum({})", share(SELF))).unwrap().1, 1.0, 0.02);
+    check_with_promtool(&agent.metrics());
+}
+
+#[test]
+fn every_scrape_adds_up_long_before_the_interval_ends() {
+    let workload = Process::spawn(&mut Program::new("split.c").command());
+    let agent = Agent::on(&[&workload], "interval: 1h");
+    wait_until("a CPU second", || {
+        let metrics = agent.metrics();
+        assert_near("all self time", metrics.sum(SELF, &[]), metrics.sum(TOTAL, &[]), 1e-6);
+        metrics.sum(TOTAL, &[]) > 1.0
+    });
+}
+
+#[test]
+fn at_a_full_cap_a_hotter_function_takes_over_and_idle_series_expire() {
+    let [alpha, omega] = twins(&[]);
+    let mut command = Command::new(alpha);
+    let mut workload =
+        Process::spawn(command.args(["ready", "burn", "0.3", "idle", "exec"]).arg(omega).args(["burn", "1e9"]));
+    workload.wait_for_line("ready");
+    let agent = Agent::on(&[&workload], "metrics: {max_functions: 1, expire_after: 4s}");
+    let wait_for_only = |function| {
+        wait_until(function, || {
+            let metrics = agent.metrics();
+            assert!(metrics.values(CUMULATIVE, &[]).len() <= 1, "{}", metrics.text);
+            metrics.sum(SELF, &[("function", function)]) > 0.0
+        });
+    };
+
+    workload.send_line("");
+    wait_for_only("alpha_inner");
+    workload.send_line("");
+    wait_for_only("omega_inner");
+    drop(workload);
+    wait_until("every series to expire", || !agent.metrics().text.contains("cpu_seconds_total"));
+}
