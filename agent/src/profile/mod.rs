@@ -19,7 +19,7 @@ pub use budget::Budget;
 pub use location::{BinaryId, Function, Line, Location};
 pub use recursion::collapse as collapse_recursion;
 use rustc_hash::FxHashMap;
-pub use sample::{Event, LabelValue, Labels, Sample, Stack, StackKey, Totals};
+pub use sample::{Event, LabelValue, Labels, Sample, StackKey, Totals};
 
 /// The profile label that names the service.
 pub const SERVICE_LABEL: &str = "service_name";
