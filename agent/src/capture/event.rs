@@ -37,15 +37,20 @@ impl PerfEventSpec {
             Rate::Frequency(hertz) => NANOS_PER_SECOND.checked_div(hertz).unwrap_or(u64::MAX),
             Rate::Period(nanos) => nanos,
         };
-        let allowed = kernel_setting("perf_event_max_sample_rate").map_or(MAX_FREQUENCY, |rate| rate.max(1) as u64);
-        let allowed = allowed.min(MAX_FREQUENCY);
-        let shortest = NANOS_PER_SECOND / allowed;
-        if !(shortest..=MAX_TIMER_PERIOD).contains(&timer_period) {
+        if !(NANOS_PER_SECOND / MAX_FREQUENCY..=MAX_TIMER_PERIOD).contains(&timer_period) {
             return Err(CaptureError::Event(format!(
-                "the cpu event's rate is out of range; give a frequency from 1 to {allowed} Hz \
-                 (kernel.perf_event_max_sample_rate sets the limit), or a period from {shortest} ns to an hour"
+                "the cpu event's rate is out of range; give a frequency from 1 to {MAX_FREQUENCY} Hz, \
+                 or a period from {} ns to an hour",
+                NANOS_PER_SECOND / MAX_FREQUENCY
             )));
         }
+        // The kernel lowers this limit by itself, so a rate that worked yesterday must not fail today.
+        let allowed = kernel_setting("perf_event_max_sample_rate").map_or(MAX_FREQUENCY, |rate| rate.max(1) as u64);
+        let shortest = NANOS_PER_SECOND / allowed;
+        if timer_period < shortest {
+            tracing::warn!("sampling at {allowed} Hz, which is all that kernel.perf_event_max_sample_rate allows");
+        }
+        let timer_period = timer_period.max(shortest);
         Ok(Self { event: Arc::new(Event::cpu(timer_period as i64)), timer_period })
     }
 
