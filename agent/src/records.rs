@@ -57,6 +57,23 @@ pub struct RawSample {
     /// Leaf first.
     pub kernel_stack: Vec<u64>,
     pub user_stack: UserStack,
+    /// What the sample cost, such as a load's latency or a wait's length. `None` if nothing was measured.
+    pub weight: Option<u64>,
+    /// perf's `data_src` word, if the event asked for it.
+    pub data_source: Option<u64>,
+    /// How many occurrences it stands for: more than 1 where short waits were thinned out. `period` covers
+    /// them all, and each has the same `weight`.
+    pub occurrences: u64,
+    /// Newest first, empty entries included.
+    pub branches: Vec<BranchRecord>,
+}
+
+/// The kernel's `perf_branch_entry`, with its flags as a little-endian machine lays them out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BranchRecord {
+    pub from: u64,
+    pub to: u64,
+    pub flags: u64,
 }
 
 /// As the kernel keeps it: any bytes, up to the first zero.
@@ -159,7 +176,7 @@ impl RecordKind {
                         UserStack::Copied(copy) => size_of::<StackCopy>() + copy.bytes.len(),
                         _ => 0,
                     };
-                    size_of_val(&sample.kernel_stack[..]) + user
+                    size_of_val(&sample.kernel_stack[..]) + size_of_val(&sample.branches[..]) + user
                 }
                 Self::Map { mapped, .. } => mapped.name.as_os_str().len(),
                 Self::KernelCodeAdded { name, .. } => name.len(),

@@ -63,6 +63,10 @@ pub fn sample(bytes: &[u8]) -> Option<Decoded> {
         period: header.period,
         kernel_stack: kernel_stack.filter(|frame| *frame < FIRST_CONTEXT_MARKER).collect(),
         user_stack,
+        weight: None,
+        data_source: None,
+        occurrences: 1,
+        branches: Vec::new(),
     };
     let key = CopyKey { time: header.time, ip: header.ip, tid: header.tid };
     Some(Decoded {

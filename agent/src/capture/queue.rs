@@ -117,6 +117,10 @@ mod tests {
             period: 1,
             kernel_stack: vec![0; 127],
             user_stack: UserStack::Copied(Box::new(copy)),
+            weight: None,
+            data_source: None,
+            occurrences: 1,
+            branches: Vec::new(),
         };
         Record { time, kind: RecordKind::Sample(sample) }
     }
