@@ -6,6 +6,7 @@
 
 mod accuracy;
 mod bad_input;
+mod doctor;
 mod guest;
 mod guest_programs;
 mod harness;

@@ -4,12 +4,13 @@ use btf_rs::{Btf, Struct, Type};
 use hotspur_abi::config::KernelOffsets;
 
 use super::CaptureError;
-use super::error::without_errno;
+use crate::io_error::cause;
 
 const PATH: &str = "/sys/kernel/btf/vmlinux";
 
 pub fn kernel_offsets() -> Result<KernelOffsets, CaptureError> {
-    let btf = Btf::from_file(PATH).map_err(|error| CaptureError::Btf(format!("{PATH}: {}", without_errno(&error))))?;
+    let bytes = std::fs::read(PATH).map_err(|error| CaptureError::Btf(format!("{PATH}: {}", cause(&error))))?;
+    let btf = Btf::from_bytes(&bytes).map_err(|error| CaptureError::Btf(format!("{PATH}: {error}")))?;
     let offset = |structure: &str, field: &str| {
         let types = btf.resolve_types_by_name(structure).unwrap_or_default();
         let found = types.iter().find_map(|candidate| match candidate {

@@ -4,6 +4,8 @@ use std::error::Error;
 use std::io;
 use std::path::PathBuf;
 
+use crate::io_error::cause;
+
 #[derive(Debug, thiserror::Error)]
 pub enum CaptureError {
     #[error("there is no process {0}; give a pid that `ps` shows in hotspur's own pid namespace")]
@@ -36,7 +38,7 @@ impl CaptureError {
         let problem = match source.raw_os_error() {
             Some(libc::EMFILE) => "too many files are open; raise the limit (`ulimit -n`)".into(),
             Some(libc::ENOMEM) => "the kernel is out of memory; raise the memory limit, or lower the frequency".into(),
-            _ => without_errno(&source),
+            _ => cause(&source),
         };
         Self::System { action: action.into(), problem }
     }
@@ -44,12 +46,6 @@ impl CaptureError {
     pub(super) fn read(path: &str, source: io::Error) -> Self {
         Self::system(format!("read {path}"), source)
     }
-}
-
-/// The words of an error, without the "(os error N)".
-pub(super) fn without_errno(error: &dyn Error) -> String {
-    let text = error.to_string();
-    text.split(" (os error").next().unwrap_or_default().to_lowercase()
 }
 
 /// The system call's error at the bottom of a library's error.

@@ -24,6 +24,7 @@ pub use error::CaptureError;
 pub use kernel_tables::{KernelTables, TableSizes};
 pub use queue::Drained;
 pub use shared_memory::SharedMemory;
+pub use unwind_choice::UnwindChoice;
 
 use self::cpu::{Cpu, Plan};
 use self::drain::Drainer;
@@ -46,8 +47,7 @@ pub struct Capture {
     pub first_pids: Vec<u32>,
     /// Present if stacks are unwound in the kernel.
     pub kernel_tables: Option<KernelTables>,
-    /// Where stacks are unwound and why, in words.
-    pub unwind_choice: String,
+    pub unwind_choice: UnwindChoice,
     queue: queue::Receiver,
     stopper: Stopper,
 }

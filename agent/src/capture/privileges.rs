@@ -5,9 +5,9 @@ use rustix::thread::CapabilitySet;
 use super::CaptureError;
 use crate::process::Status;
 
-/// Whether this process has the capability in effect.
+/// Whether this process has any of these capabilities in effect.
 pub fn has(capability: CapabilitySet) -> bool {
-    rustix::thread::capabilities(None).is_ok_and(|sets| sets.effective.contains(capability))
+    rustix::thread::capabilities(None).is_ok_and(|sets| sets.effective.intersects(capability))
 }
 
 pub(super) fn check() -> Result<(), CaptureError> {
@@ -54,4 +54,43 @@ fn denied(call: &str, more_advice: &str) -> CaptureError {
 /// A number under `/proc/sys/kernel`.
 pub fn kernel_setting(name: &str) -> Option<i64> {
     std::fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
+}
+
+/// A capability without which some names are lost, and nothing else.
+pub struct Optional {
+    pub topic: &'static str,
+    pub gives: &'static str,
+    name: &'static str,
+    any_of: CapabilitySet,
+}
+
+pub const OPTIONAL: [Optional; 3] = [
+    Optional {
+        topic: "other users",
+        gives: "other users' processes",
+        name: "CAP_SYS_PTRACE",
+        any_of: CapabilitySet::SYS_PTRACE,
+    },
+    Optional {
+        topic: "private files",
+        gives: "binaries in other users' private folders",
+        name: "CAP_DAC_READ_SEARCH",
+        any_of: CapabilitySet::DAC_READ_SEARCH.union(CapabilitySet::DAC_OVERRIDE),
+    },
+    Optional {
+        topic: "deleted files",
+        gives: "libraries that were deleted or replaced while in use",
+        name: "CAP_CHECKPOINT_RESTORE",
+        any_of: CapabilitySet::CHECKPOINT_RESTORE.union(CapabilitySet::SYS_ADMIN),
+    },
+];
+
+impl Optional {
+    pub fn is_held(&self) -> bool {
+        has(self.any_of)
+    }
+
+    pub fn advice(&self) -> String {
+        format!("{} get no names or whole stacks; grant {}", self.gives, self.name)
+    }
 }

@@ -11,9 +11,10 @@ use aya::{Ebpf, EbpfLoader};
 use hotspur_abi::config::{Config, EventState, PID_LIMIT};
 use rustix::process::{Resource, Rlimit};
 
-use super::error::{os_error, without_errno};
+use super::error::os_error;
 use super::kernel_tables::{KernelTables, TableSizes};
 use super::{CaptureError, SharedMemory, btf, privileges};
+use crate::io_error::cause;
 use crate::settings::UnwindSettings;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/hotspur.x86_64.o");
@@ -166,7 +167,7 @@ fn explain(error: &(dyn Error + 'static)) -> CaptureError {
             Some(code @ (libc::EMFILE | libc::ENOMEM)) => {
                 CaptureError::system("load the BPF programs", std::io::Error::from_raw_os_error(code))
             }
-            _ => CaptureError::Refused(without_errno(source)),
+            _ => CaptureError::Refused(cause(source)),
         },
         None => CaptureError::Refused(error.to_string()),
     }

@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 use rustix::fs::{Mode, OFlags};
 
 use super::CaptureError;
-use super::error::without_errno;
 use super::programs::Marks;
+use crate::io_error::cause;
 use crate::process::{Status, all_pids};
 use crate::settings::Targets;
 
@@ -147,9 +147,9 @@ impl Cgroup {
             path: given.into(),
             problem: format!("{problem}; give a cgroup's folder, such as /sys/fs/cgroup/system.slice/NAME.service"),
         };
-        let path = given.canonicalize().map_err(|error| refuse(&without_errno(&error)))?;
+        let path = given.canonicalize().map_err(|error| refuse(&cause(&error)))?;
         let folder = rustix::fs::open(&path, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
-            .map_err(|error| refuse(&without_errno(&error)))?;
+            .map_err(|error| refuse(&cause(&error.into())))?;
         let kind = rustix::fs::fstatfs(&folder).map(|filesystem| filesystem.f_type);
         if !matches!(kind, Ok(libc::CGROUP_SUPER_MAGIC | libc::CGROUP2_SUPER_MAGIC)) {
             return Err(refuse("it is not on a cgroup file system"));

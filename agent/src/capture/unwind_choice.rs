@@ -4,12 +4,27 @@ use super::CaptureError;
 use super::programs::ProgramSettings;
 use crate::settings::UnwindMode;
 
+/// Where stacks are unwound.
+pub enum UnwindChoice {
+    Kernel,
+    UserSpace { why: String },
+}
+
+impl std::fmt::Display for UnwindChoice {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Kernel => write!(formatter, "unwinding in the kernel"),
+            Self::UserSpace { why } => write!(formatter, "unwinding in user space: {why}"),
+        }
+    }
+}
+
 /// Loads the programs for the mode asked for, and says what was chosen. `load` is told whether to walk.
 pub fn load<T>(
     settings: &ProgramSettings,
     load: impl Fn(&ProgramSettings, bool) -> Result<T, CaptureError>,
-) -> Result<(T, String), CaptureError> {
-    let in_user_space = |why: &str| Ok((load(settings, false)?, format!("unwinding in user space: {why}")));
+) -> Result<(T, UnwindChoice), CaptureError> {
+    let in_user_space = |why: &str| Ok((load(settings, false)?, UnwindChoice::UserSpace { why: why.into() }));
     if settings.unwind.mode == UnwindMode::User {
         return in_user_space("as configured");
     }
@@ -19,7 +34,7 @@ pub fn load<T>(
         format!("on Linux {release}, reading a stack from an interrupt can lock up the machine")
     } else {
         match load(settings, true) {
-            Ok(programs) => return Ok((programs, "unwinding in the kernel".into())),
+            Ok(programs) => return Ok((programs, UnwindChoice::Kernel)),
             Err(CaptureError::Refused(_)) => format!("Linux {release} refuses the unwinder, which needs 5.17 or later"),
             Err(error) => return Err(error),
         }

@@ -1,6 +1,7 @@
 //! The command line: one file a command.
 
 mod convert;
+mod doctor;
 mod input;
 mod output;
 mod record;
@@ -38,6 +39,7 @@ enum Command {
     Record(record::Record),
     Report(report::Report),
     Convert(convert::Convert),
+    Doctor(doctor::Doctor),
 }
 
 /// Runs the command that the process's arguments name.
@@ -49,6 +51,7 @@ pub fn main() -> ExitCode {
         Command::Record(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::Convert(command) => command.run(),
+        Command::Doctor(command) => command.run(),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     // Each error states its own cause and remedy. Its sources would only add error numbers.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 
-use crate::capture::Stopper;
+use crate::capture::{Stopper, privileges};
 use crate::pipeline::Live;
 use crate::settings::Settings;
 
@@ -46,6 +46,10 @@ impl<T: Send + 'static> Sampling<T> {
         // Sending fails only when the command has given up already.
         thread::Builder::new().name("sampling".into()).spawn(move || match Live::start(&settings) {
             Ok(live) => {
+                tracing::info!("{}", live.unwind_choice());
+                for missing in privileges::OPTIONAL.iter().filter(|optional| !optional.is_held()) {
+                    tracing::warn!("{}", missing.advice());
+                }
                 _ = report_start.send(Ok(live.stopper()));
                 _ = report_result.send(consume(live));
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::resolver::Resolver;
 use super::{Batch, Loss, Timestamp, now};
 use crate::binary::{DebugFiles, KernelSymbols};
-use crate::capture::{Capture, CaptureError, Stopper};
+use crate::capture::{Capture, CaptureError, Stopper, UnwindChoice};
 use crate::profile::Event;
 use crate::settings::Settings;
 use crate::unwind::TableStore;
@@ -25,7 +25,6 @@ impl Live {
         let mut kernel = KernelSymbols::new();
         let mut capture = Capture::start(settings, || kernel.softirq_text())?;
         let started = now();
-        tracing::info!("{}", capture.unwind_choice);
         let tables = TableStore::new(settings.unwind.table_budget, capture.kernel_tables.take())
             .map_err(|source| CaptureError::system("reserve memory for unwind tables", source))?;
         let mut resolver = Resolver::new(capture.events.clone(), settings.recursion, tables, kernel, debug_files);
@@ -41,6 +40,10 @@ impl Live {
 
     pub fn events(&self) -> &[Arc<Event>] {
         &self.resolver.events
+    }
+
+    pub fn unwind_choice(&self) -> &UnwindChoice {
+        &self.capture.unwind_choice
     }
 
     pub fn stopper(&self) -> Stopper {

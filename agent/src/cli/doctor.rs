@@ -1,0 +1,143 @@
+use std::io::Write;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use rustix::fs::Access;
+use rustix::thread::CapabilitySet;
+
+use super::output::Output;
+use crate::binary::KernelSymbols;
+use crate::capture::UnwindChoice;
+use crate::capture::privileges::{self, kernel_setting};
+use crate::config::Config;
+use crate::io_error::cause;
+use crate::pipeline::Live;
+use crate::printable::printable;
+use crate::settings::{EventSpec, Rate, Settings, Targets};
+
+const TRIAL_SAMPLES: usize = 20;
+const TRIAL_DEADLINE: Duration = Duration::from_secs(5);
+
+/// Show what this machine allows, and how to mend what it does not
+#[derive(clap::Args)]
+#[command(after_help = "It samples only itself, and exits with 1 if sampling is impossible.
+
+Example:
+  hotspur doctor")]
+pub struct Doctor {}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Verdict {
+    Fine,
+    /// One feature is lost.
+    Limited,
+    Broken,
+}
+
+struct Finding {
+    topic: &'static str,
+    verdict: Verdict,
+    text: String,
+}
+
+impl Finding {
+    fn new(topic: &'static str, verdict: Verdict, text: impl Into<String>) -> Self {
+        Self { topic, verdict, text: text.into() }
+    }
+}
+
+impl Doctor {
+    pub fn run(self) -> Result<()> {
+        let config = Config::default();
+        let mut findings = vec![kernel()];
+        findings.extend(try_sampling(config.settings()));
+        findings.extend(capabilities());
+        findings.extend([kernel_names(), storage(Path::new(&config.storage.directory.0))]);
+        Output::Stdout.write(|out| findings.iter().try_for_each(|finding| print(finding, out)))?;
+        let broken = findings.iter().any(|finding| finding.verdict == Verdict::Broken);
+        ensure!(!broken, "hotspur cannot sample here until the failed check is mended");
+        Ok(())
+    }
+}
+
+fn print(finding: &Finding, out: &mut dyn Write) -> std::io::Result<()> {
+    let verdict = match finding.verdict {
+        Verdict::Fine => "ok",
+        Verdict::Limited => "limited",
+        Verdict::Broken => "FAILED",
+    };
+    writeln!(out, "{verdict:<8} {:<16} {}", finding.topic, printable(&finding.text))
+}
+
+fn kernel() -> Finding {
+    let system = rustix::system::uname();
+    let text = format!("Linux {} on {}", system.release().to_string_lossy(), system.machine().to_string_lossy());
+    Finding::new("kernel", Verdict::Fine, text)
+}
+
+/// Runs the whole pipeline on this process, which proves more than any list of preconditions.
+fn try_sampling(defaults: Settings) -> Vec<Finding> {
+    let targets = Targets { pids: vec![std::process::id()], ..Targets::default() };
+    let events = vec![EventSpec { name: "cpu".into(), rate: Rate::Frequency(997) }];
+    let mut live = match Live::start(&Settings { targets, events, ..defaults }) {
+        Ok(live) => live,
+        Err(error) => return vec![Finding::new("sampling", Verdict::Broken, error.to_string())],
+    };
+    let (start, mut samples, mut whole) = (Instant::now(), 0, 0);
+    while samples < TRIAL_SAMPLES && start.elapsed() < TRIAL_DEADLINE {
+        let busy = Instant::now();
+        while busy.elapsed() < Duration::from_millis(40) {}
+        for (_, sample) in live.next().unwrap_or_default().samples {
+            samples += 1;
+            whole += usize::from(!sample.key.is_truncated());
+        }
+    }
+    let sampling = match samples {
+        0 => {
+            Finding::new("sampling", Verdict::Broken, "the timer started but gave no samples; run with -v for details")
+        }
+        _ => Finding::new(
+            "sampling",
+            Verdict::Fine,
+            format!("took {samples} samples of itself, {whole} with whole stacks"),
+        ),
+    };
+    let unwinding = match live.unwind_choice() {
+        choice @ UnwindChoice::Kernel => Finding::new("stacks", Verdict::Fine, choice.to_string()),
+        choice => Finding::new("stacks", Verdict::Limited, format!("{choice}; very deep stacks are truncated")),
+    };
+    vec![sampling, unwinding]
+}
+
+fn capabilities() -> impl Iterator<Item = Finding> {
+    privileges::OPTIONAL.iter().map(|optional| match optional.is_held() {
+        true => Finding::new(optional.topic, Verdict::Fine, format!("{} can be named", optional.gives)),
+        false => Finding::new(optional.topic, Verdict::Limited, optional.advice()),
+    })
+}
+
+fn kernel_names() -> Finding {
+    if KernelSymbols::new().softirq_text().is_some() {
+        return Finding::new("kernel names", Verdict::Fine, "/proc/kallsyms has addresses");
+    }
+    let remedy = match kernel_setting("kptr_restrict") {
+        Some(2..) => "run `sysctl kernel.kptr_restrict=1`",
+        _ if !privileges::has(CapabilitySet::SYSLOG) => "grant CAP_SYSLOG",
+        _ => "make sure that /proc/kallsyms is not masked",
+    };
+    Finding::new("kernel names", Verdict::Limited, format!("kernel frames have no names; {remedy}"))
+}
+
+/// Creates nothing: it asks the nearest folder that exists.
+fn storage(directory: &Path) -> Finding {
+    let existing = directory.ancestors().find(|folder| folder.exists()).unwrap_or(directory);
+    match rustix::fs::access(existing, Access::WRITE_OK) {
+        Ok(()) => Finding::new("storage", Verdict::Fine, format!("{} can be written", directory.display())),
+        Err(error) => {
+            let (folder, cause) = (directory.display(), cause(&error.into()));
+            let text = format!("`hotspur run` cannot write {folder}: {cause}; set storage.directory");
+            Finding::new("storage", Verdict::Limited, text)
+        }
+    }
+}
