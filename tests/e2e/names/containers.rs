@@ -21,12 +21,11 @@ fn different_programs_at_one_path_keep_their_names() {
         let start_agent = || Agent::start(&format!("targets: {{cgroups: [{:?}]}}\n{}", cgroup.path, Agent::FAST));
         let agent = agent_first.then(start_agent);
         let mut containers =
-            folders.each_ref().map(|folder| start_in(&cgroup, folder.container().args(["ready", "burn", "0.5"])));
+            folders.each_ref().map(|folder| start_in(&cgroup, folder.container().args(["ready", "burn", "1000"])));
         containers.iter_mut().for_each(|container| _ = container.wait_for_line("ready"));
-        let mut agent = agent.unwrap_or_else(start_agent);
+        let agent = agent.unwrap_or_else(start_agent);
         containers.iter_mut().for_each(|container| container.send_line("go"));
-        containers.iter_mut().for_each(|container| _ = container.finish());
-        let profile = agent.stop();
+        let profile = agent.profile(1);
         for twin in ["alpha", "omega"] {
             let inner = format!("{twin}_inner");
             burning(&profile, twin).assert_share(0.99, |stack| {
@@ -36,8 +35,11 @@ fn different_programs_at_one_path_keep_their_names() {
     }
 }
 
-fn record(folder: &Folder, arguments: &[&str]) -> Profile {
-    Record::new().command(folder.container().args(arguments)).profile
+fn record(folder: &Folder) -> Profile {
+    let mut container = Process::spawn(folder.container().args(["ready", "burn", "1000"]));
+    container.wait_for_line("ready");
+    container.send_line("go");
+    burning(&Record::new().pid(container.pid(), "500ms").profile, "alpha")
 }
 
 #[test]
@@ -51,7 +53,7 @@ fn debug_files_are_found_inside() {
         } else {
             folder.shell("objcopy --add-gnu-debuglink=app.kept app; mkdir .debug; mv app.kept .debug");
         }
-        let profile = burning(&record(&folder, &["burn", "0.5"]), "alpha");
+        let profile = record(&folder);
         profile.assert_share(0.95, |stack| stack.has_calls(ALPHA) && has_source(stack));
     }
 }
@@ -65,15 +67,15 @@ fn links_lead_to_no_file_of_the_host() {
         cp app.kept link; objcopy --add-gnu-debuglink=link app; rm link
         mkfifo link; ln -s ../../../../../../..{on_host} .debug/link"
     ));
-    let profile = burning(&record(&folder, &["burn", "0.5"]), "alpha");
-    assert!(profile.cpu_seconds() > 0.4, "{profile}");
+    let profile = record(&folder);
+    profile.assert_share(0.99, |stack| stack.is_whole());
     profile.assert_none(|stack| stack.has(&["alpha_inner"]));
 }
 
 #[test]
 fn a_perf_map_is_found_by_the_inner_pid_and_its_newest_entry_wins() {
     let folder = Folder::with(&Program::new("jit.c").flags(&["-static"]).build());
-    let profile = record(&folder, &["2", "first", "second"]);
+    let profile = Record::new().command(folder.container().args(["2", "first", "second"])).profile;
     burning(&profile, "first").assert_share(0.7, |stack| stack.has_calls(&["main", "enter", "first"]));
     burning(&profile, "second").assert_share(0.7, |stack| stack.has_calls(&["main", "enter", "second"]));
 }

@@ -24,7 +24,7 @@ fn a_stripped_binary_has_offsets_and_no_names() {
     profile.assert_share(0.9, |stack| stack.is_whole() && stack.frames.last().unwrap().binary.ends_with("/app"));
     profile.assert_none(|stack| {
         let mut own = stack.frames.iter().filter(|frame| frame.binary.ends_with("/app"));
-        own.any(|frame| !frame.function.is_empty() && !frame.function.ends_with("@plt"))
+        own.any(|frame| !frame.function.starts_with("app+0x") && !frame.function.ends_with("@plt"))
     });
 }
 
@@ -63,7 +63,7 @@ fn debuginfod_names_a_running_program_and_its_cache_serves_later() {
     folder.shell("mkdir served; mv app.kept served");
     // elfutils' server listens on every interface, so it gets a network of its own.
     let mut server = Command::new("unshare");
-    server.args(["--net", "sh", "-ec", "ip link set lo up; exec debuginfod -v -d :memory: -F served"]);
+    server.args(["--net", "sh", "-ec", "ip link set lo up; exec debuginfod -vvv -d :memory: -F served"]);
     let mut server = Process::spawn(server.env_remove("DEBUGINFOD_URLS").current_dir(folder.path("")));
     server.wait_for_line("app.kept");
     let network = File::open(format!("/proc/{}/ns/net", server.pid())).unwrap();

@@ -5,9 +5,10 @@ use std::process::Command;
 use crate::harness::{Program, Record, Stack, run};
 
 const CALLS: &[&str] = &["main", "nearby", "far_away", "inlined"];
+const SCATTER: &str = "-Wl,--section-start=.text=0x10000000,--section-start=.far=0x20000000";
 
 fn check(linker: &str) {
-    for flags in [&["-pie"][..], &["-no-pie"], &["-static"], &["-no-pie", "-Wl,--section-start=.far=0x10000000"]] {
+    for flags in [&["-pie"][..], &["-no-pie"], &["-static"], &["-no-pie", SCATTER]] {
         let program = Program::new("scattered.c").flags(&[&format!("-fuse-ld={linker}")]).flags(flags).build();
         if flags.len() > 1 {
             let segments = run(Command::new("readelf").arg("-lW").arg(&program));
@@ -48,9 +49,7 @@ fn stripped_go_is_named_when_position_independent() {
     let program = Program::new("goroutines.go").flags(&["-buildmode=pie", "-ldflags=-s -w"]);
     let profile = Record::new().command(&program.command()).profile;
     profile.assert_share(0.5, |stack| stack.has_calls(&["main.work", "main.sortWords"]));
-    profile.assert_share(0.99, |stack| {
-        stack.frames.iter().all(|frame| !frame.binary.ends_with("/goroutines") || !frame.function.is_empty())
-    });
+    profile.assert_share(0.99, |stack| stack.frames.iter().all(|frame| !frame.function.starts_with("goroutines+0x")));
 }
 
 #[test]
