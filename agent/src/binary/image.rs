@@ -64,11 +64,6 @@ impl Image {
         self.bytes.as_slice()
     }
 
-    /// Parses the headers again, which is cheap. It fails only if the file has changed.
-    pub fn elf(&self) -> Option<object::File<'_>> {
-        object::File::parse(self.bytes()).ok()
-    }
-
     /// Whether the file was cut short while it was read, so that what came from it is void.
     pub fn is_damaged(&self) -> bool {
         matches!(&self.bytes, Bytes::Mapped(map) if map.is_damaged())

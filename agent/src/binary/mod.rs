@@ -25,11 +25,10 @@ mod unwind;
 mod vdso;
 
 pub use debug_files::DebugFiles;
-pub use go::{GoFunction, GoTable};
-pub use image::{Image, ImageError, Section, hex};
+pub use go::GoTable;
+pub use image::{Image, hex};
 pub use kernel::KernelSymbols;
 pub use loaded::Binary;
 pub use perf_map::PerfMap;
 pub use root::{Root, open_regular};
-pub use symbol_table::Symbol;
 pub use symbols::Symbols;

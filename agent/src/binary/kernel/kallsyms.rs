@@ -136,10 +136,6 @@ impl Kallsyms {
             self.entries[index].name_len = 0;
         }
     }
-
-    pub fn memory_use(&self) -> usize {
-        size_of_val(&*self.entries) + self.names.len()
-    }
 }
 
 /// Whether an owner stands for scattered pieces of code, such as BPF programs, and not for a module.

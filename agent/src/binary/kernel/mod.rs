@@ -140,10 +140,6 @@ impl KernelSymbols {
         Some(self.table().softirq_text.clone()).filter(|range| !range.is_empty())
     }
 
-    pub fn memory_use(&self) -> usize {
-        self.table.as_ref().map_or(0, Kallsyms::memory_use)
-    }
-
     fn table(&mut self) -> &Kallsyms {
         self.table.get_or_insert_with(|| {
             let file = File::open(self.root.join("proc/kallsyms"));

@@ -57,10 +57,6 @@ fn modified(metadata: &Metadata) -> (i64, i64) {
 }
 
 impl PerfMap {
-    pub fn new() -> Self {
-        Self::default()
-    }
-
     /// Reads what was appended, and tells whether anything changed. `owner_uid` is the process's, as the agent sees it.
     pub fn refresh(&mut self, root: &Root, inner_pid: u32, owner_uid: u32) -> bool {
         let Ok(file) = root.open(format!("/tmp/perf-{inner_pid}.map")) else { return false };
@@ -120,10 +116,6 @@ impl PerfMap {
     /// Whether a range holds CPython's trampolines, which keep no frame pointer.
     pub fn is_python_trampoline(&self, range: Range<u64>) -> bool {
         self.entries.overlapping(range).any(|entry| entry.label.starts_with(names::PYTHON_PREFIX))
-    }
-
-    pub fn memory_use(&self) -> usize {
-        self.entries.memory_use()
     }
 }
 

@@ -15,7 +15,7 @@ impl Runtime {
     fn new() -> Self {
         let shop = Workshop::new();
         shop.write(FILE, "");
-        Self { shop, map: PerfMap::new() }
+        Self { shop, map: PerfMap::default() }
     }
 
     fn append(&mut self, text: impl AsRef<[u8]>) -> bool {
