@@ -14,6 +14,8 @@ use crate::walk;
 
 /// A longer silence of the timer is taken for a paused machine, and charged to nobody.
 const MAX_CATCH_UP_NANOS: u64 = 50_000_000;
+/// The kernel's MAX_INTERRUPTS, with which it marks an event that it stops until the next tick.
+const THROTTLED: u64 = u64::MAX;
 
 // aya's `#[perf_event]` always returns 0. These return 1 to have the kernel copy the user stack.
 
@@ -39,7 +41,8 @@ fn sample<const WALK: bool>(context: Context) -> Option<u8> {
         warn!(&context.for_logging(), "a sample came from perf event {}, which the agent did not open", id);
         return None;
     };
-    let period = if event.timer_period == 0 { context.period() } else { elapsed_periods(context, event) };
+    let period =
+        if event.timer_period == 0 { context.period() } else { elapsed_periods(context, event, pointers.event) };
     let task = Task::current();
     let pid = task.pid()?;
     if !is_selected(event, pid) {
@@ -77,13 +80,17 @@ fn sample<const WALK: bool>(context: Context) -> Option<u8> {
     send(&scratch.record)
 }
 
-/// A late or throttled timer skips beats without saying so. This sample stands for those too.
+/// A late or throttled timer skips beats without saying so. This sample stands for those too, unless
+/// it may be late because a hypervisor stole the time, and the kernel charges that to no task.
 #[inline(always)]
-fn elapsed_periods(context: Context, event: &mut EventState) -> u64 {
+fn elapsed_periods(context: Context, event: &mut EventState, perf_event: u64) -> u64 {
     let period = event.timer_period;
     let Some(running) = context.running_time() else { return period };
     let elapsed = running.wrapping_sub(event.timer_charged);
-    if elapsed > period + MAX_CATCH_UP_NANOS {
+    let may_be_stolen = event.steal_is_accounted != 0 && event.was_throttled == 0;
+    let interrupts = kernel::read::<u64>(perf_event + u64::from(offsets().perf_event_interrupts));
+    event.was_throttled = u32::from(interrupts == Some(THROTTLED));
+    if may_be_stolen || elapsed > period + MAX_CATCH_UP_NANOS {
         event.timer_charged = running;
         return period;
     }

@@ -28,7 +28,7 @@ pub fn kernel_offsets() -> Result<KernelOffsets, CaptureError> {
         pid_numbers: offset("pid", "numbers")?,
         pid_namespace_inode: offset("pid_namespace", "ns")? + offset("ns_common", "inum")?,
         perf_event_id: offset("perf_event", "id")?,
-        reserved: 0,
+        perf_event_interrupts: offset("perf_event", "hw")? + offset("hw_perf_event", "interrupts")?,
     })
 }
 

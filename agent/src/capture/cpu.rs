@@ -3,9 +3,11 @@
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::LazyLock;
 
 use hotspur_abi::config::{EventState, Selection};
 use perf_event_open_sys::bindings::perf_event_attr;
+use procfs::{CurrentSI, KernelStats};
 
 use super::decode::{self, CopyKey};
 use super::event::{PerfEventSpec, side_band_attributes};
@@ -15,6 +17,10 @@ use super::programs::{Marks, Programs};
 use super::scope::Scope;
 use super::{CaptureError, privileges};
 use crate::records::{Record, RecordKind, UserStack};
+
+/// A guest that is told of steal time has seen some by the time it has booted.
+static STEAL_IS_ACCOUNTED: LazyLock<bool> =
+    LazyLock::new(|| KernelStats::current().is_ok_and(|stats| stats.total.steal.is_some_and(|ticks| ticks > 0)));
 
 const SIDE_BAND_RING_BYTES: usize = 256 << 10;
 /// Holds at least one of the largest records.
@@ -69,6 +75,8 @@ impl Cpu {
             let state = EventState {
                 timer_period: spec.timer_period,
                 timer_charged: 0,
+                was_throttled: 0,
+                steal_is_accounted: (*STEAL_IS_ACCOUNTED).into(),
                 index: index as u32,
                 selection: scope.selection as u32,
             };

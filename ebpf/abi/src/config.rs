@@ -30,7 +30,7 @@ pub struct KernelOffsets {
     pub pid_numbers: u32,
     pub pid_namespace_inode: u32,
     pub perf_event_id: u32,
-    pub reserved: u32,
+    pub perf_event_interrupts: u32,
 }
 
 /// One open perf event, keyed by its id. Each belongs to one CPU, so its state needs no lock.
@@ -41,6 +41,10 @@ pub struct EventState {
     pub timer_period: u64,
     /// How much of the timer's running time has been handed out as periods.
     pub timer_charged: u64,
+    /// Whether the kernel throttled the timer at its last sample.
+    pub was_throttled: u32,
+    /// Whether the kernel keeps the time that a hypervisor steals out of its CPU accounting.
+    pub steal_is_accounted: u32,
     /// Which of the configured events it is.
     pub index: u32,
     /// A [`Selection`].
