@@ -26,6 +26,11 @@ fn the_installed_binary_profiles_a_command_outside_the_checkout() {
     install.args(["--root", ".", "--target-dir", "target"]).args(cfg!(debug_assertions).then_some("--debug"));
     // The compiled dependencies are shared, while the binary that other tests run stays as it is.
     install.env("CARGO_BUILD_BUILD_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap());
+    // Some build scripts would run again on seeing what `cargo test` says about this package.
+    let is_about_package = |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for name in std::env::vars().map(|(name, _)| name).filter(is_about_package) {
+        install.env_remove(name);
+    }
     run(install.current_dir(&elsewhere));
 
     let mut record = Command::new(elsewhere.path().join("bin/hotspur"));

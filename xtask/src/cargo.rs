@@ -9,6 +9,18 @@ use xshell::{Shell, cmd};
 /// Tests use the release build: it is what users run, guests need its speed, and CI compiles everything only once.
 pub const TESTED: [&str; 6] = ["--release", "--locked", "--package", "hotspur", "--package", "hotspur-abi"];
 
+/// Removes what `cargo run` says about xtask from the environment. Some build scripts watch those variables, and
+/// would have their crates rebuilt whenever cargo is run in turn by hand and by a task.
+#[allow(unsafe_code, reason = "there is no safe way to change the environment")]
+pub fn forget_own_package() {
+    for (name, _) in std::env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            // SAFETY: `main` calls this before any other thread exists.
+            unsafe { std::env::remove_var(name) };
+        }
+    }
+}
+
 pub struct EndToEnd {
     pub tests: PathBuf,
     pub hotspur: PathBuf,

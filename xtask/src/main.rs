@@ -52,6 +52,7 @@ fn run() -> Result<()> {
     }
     let shell = Shell::new()?;
     shell.change_dir(folders::checkout());
+    cargo::forget_own_package();
     match Task::parse() {
         Task::Demo(options) => demo::run(&shell, &options),
         Task::Test { filter } => test::run(&shell, filter.as_deref().unwrap_or_default()),
