@@ -40,7 +40,8 @@ pub fn twins(linking: &[&str]) -> [PathBuf; 2] {
 pub const PROGRAMS: &[&str] = &["-no-pie"];
 pub const LIBRARIES: &[&str] = &["-shared", "-fPIC", "-Wl,-Bsymbolic"];
 
-/// Each twin has its seconds, in whole stacks, and none of the other's names.
+/// Each twin has its seconds, none of the other's names, and stacks that are right or marked. The kernel
+/// walks with the old mappings until the agent has told it of the new, so stacks just after a change may be cut.
 #[track_caller]
 fn assert_not_crossed(profile: &Profile, alpha_seconds: f64, omega_seconds: f64) {
     for (name, other, seconds) in [("alpha", "omega_", alpha_seconds), ("omega", "alpha_", omega_seconds)] {
@@ -48,7 +49,7 @@ fn assert_not_crossed(profile: &Profile, alpha_seconds: f64, omega_seconds: f64)
         own.assert_none(|stack| stack.functions().iter().any(|function| function.starts_with(other)));
         let calls = ["main", "burn", &format!("{name}_outer"), &format!("{name}_inner")];
         let burning = own.filter(|stack| stack.has(&calls[3..]));
-        burning.assert_share(0.99, |stack| stack.is_whole() && stack.has_calls(&calls));
+        burning.filter(Stack::is_whole).assert_share(1.0, |stack| stack.has_calls(&calls));
         assert_near(name, burning.cpu_seconds(), seconds, 0.25 * seconds);
     }
 }
@@ -103,7 +104,9 @@ mod portable {
         for next in [&omega, &alpha, &omega] {
             command.args(["burn", TURN, "exec"]).arg(next);
         }
-        assert_not_crossed(&Record::new().command(command.args(["burn", TURN])).profile, 0.8, 0.8);
+        let profile = Record::new().command(command.args(["burn", TURN])).profile;
+        assert_not_crossed(&profile, 0.8, 0.8);
+        profile.assert_share(0.9, Stack::is_whole);
     }
 
     #[test]

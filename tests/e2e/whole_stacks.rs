@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::harness::{Profile, Program, Record, Stack};
+use crate::harness::{Agent, Process, Profile, Program, Record, Stack};
 
 /// Whether the root frame is glibc's entry to a process or a thread. Being unmarked alone would prove nothing.
 fn reaches_root(stack: &Stack) -> bool {
@@ -89,14 +89,28 @@ fn rust() {
     assert_whole(&Program::new("collections.rs").command(), |stack| stack.has(&["collections::work"]));
 }
 
+fn stripped_go_program() -> Command {
+    Program::new("goroutines.go").flags(&["-ldflags=-s -w"]).command()
+}
+
 #[test]
 fn stripped_go() {
-    for profile in on_both_paths(&Program::new("goroutines.go").flags(&["-ldflags=-s -w"]).command()) {
-        profile.assert_share(0.99, Stack::is_whole);
+    let [auto, user] = on_both_paths(&stripped_go_program());
+    auto.assert_share(0.99, Stack::is_whole);
+    // A stack copy holds one stack, so it ends where the runtime has left the goroutine's for the thread's own.
+    user.assert_share(0.99, |stack| stack.is_whole() || stack.has_calls(&["[truncated]", "runtime.systemstack"]));
+    for profile in [auto, user] {
         profile.assert_share(0.5, |stack| stack.has(&["runtime.goexit", "main.work", "main.sortWords"]));
-        let sorting = profile.filter(|stack| stack.has(&["main.sortWords"]));
-        sorting.assert_share(0.99, |stack| stack.has(&["runtime.goexit", "main.work", "main.sortWords"]));
     }
+}
+
+#[test]
+fn the_kernel_follows_go_from_the_vdso_back_to_the_goroutine() {
+    let clock_reader = Process::spawn(stripped_go_program().arg("clock"));
+    let agent = Agent::on(&[&clock_reader], "");
+    agent.warm_up();
+    let in_vdso = agent.profile(1).filter(|stack| stack.frames.last().unwrap().binary.contains("vdso"));
+    in_vdso.assert_share(0.99, |stack| stack.is_whole() && stack.has(&["runtime.goexit", "main.main", "time.now"]));
 }
 
 #[test]

@@ -1,7 +1,9 @@
-// Two seconds of typical Go: goroutines, growing stacks, the clock, and garbage to collect.
+// Three seconds of typical Go: goroutines, growing stacks, and garbage to collect.
+// With an argument it reads the clock for ever instead, which Go does on another stack.
 package main
 
 import (
+	"os"
 	"sort"
 	"strconv"
 	"sync"
@@ -18,8 +20,9 @@ func processSeconds() float64 {
 //go:noinline
 func sortWords() {
 	var words []string
+	seed := time.Now().Nanosecond()
 	for index := 0; index < 5000; index++ {
-		words = append(words, strconv.Itoa(index*7919%5003+time.Now().Nanosecond()))
+		words = append(words, strconv.Itoa(index*7919%5003+seed))
 	}
 	sort.Strings(words)
 }
@@ -33,7 +36,10 @@ func work(group *sync.WaitGroup) {
 }
 
 func main() {
-	for processSeconds() < 2 {
+	for len(os.Args) > 1 {
+		time.Now()
+	}
+	for processSeconds() < 3 {
 		var group sync.WaitGroup
 		group.Add(2)
 		go work(&group)

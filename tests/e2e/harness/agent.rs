@@ -38,7 +38,7 @@ impl Agent {
         Self::start(&format!("targets: {{pids: {pids:?}}}\n{}\n{configuration}", Self::FAST))
     }
 
-    /// As [`Self::start`], with a command that ends in hotspur's path, such as one from `in_pid_namespace`.
+    /// As [`Self::start`], with a command that ends in hotspur's path, such as one from a `PidNamespace`.
     #[track_caller]
     pub fn start_with(mut hotspur: Command, configuration: &str) -> Self {
         let folder = TempDir::new().unwrap();

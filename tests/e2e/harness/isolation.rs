@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use super::Process;
 
 /// A command that runs `program` as pid 1 of a new pid namespace, with a /proc of its own.
-pub fn in_pid_namespace(program: impl AsRef<OsStr>) -> Command {
+fn in_pid_namespace(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new("unshare");
     command.args(["--pid", "--fork", "--mount-proc", "--kill-child"]).arg(program);
     command
@@ -64,12 +64,6 @@ impl Cgroup {
         let mut command = Command::new("sh");
         command.args(["-c", r#"echo $$ > "$0/cgroup.procs" && exec "$@""#]).arg(&self.path).arg(program);
         command
-    }
-
-    /// The CPU seconds of all that ever ran in it, as the kernel accounts them.
-    pub fn cpu_seconds(&self) -> f64 {
-        let stat = fs::read_to_string(self.path.join("cpu.stat")).unwrap();
-        stat.lines().find_map(|line| line.strip_prefix("usage_usec ")).unwrap().parse::<f64>().unwrap() / 1e6
     }
 }
 

@@ -17,7 +17,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 pub use agent::Agent;
-pub use isolation::{Cgroup, PidNamespace, in_pid_namespace};
+pub use isolation::{Cgroup, PidNamespace};
 pub use metrics::Metrics;
 pub use process::{Process, run};
 pub use profile::{Profile, Stack};

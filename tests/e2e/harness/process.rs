@@ -103,12 +103,6 @@ impl Process {
         assert!(status.success(), "{}: {status}", self.name);
         self.stdout()
     }
-
-    /// The CPU seconds of its threads so far, as the kernel accounts them.
-    pub fn cpu_seconds(&self) -> f64 {
-        let stat = procfs::process::Process::new(self.pid().try_into().unwrap()).unwrap().stat().unwrap();
-        (stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64
-    }
 }
 
 impl Drop for Process {
