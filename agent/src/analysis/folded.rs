@@ -81,7 +81,7 @@ mod tests {
         let mut samples = profile(&[("main@1 a>b", 1), ("main@2 a>b", 2)]).events.remove(0);
         for name in names {
             let key = StackKey { stack: [Location::marker(name)].into(), labels: [].into() };
-            samples.add(key, &Totals { samples: 1, period: 900_000 });
+            samples.add(key, &Totals::new(1, 900_000));
         }
         samples
     }

@@ -18,6 +18,8 @@ pub struct FunctionTotals<'a> {
     pub cumulative: Totals,
     /// `own` by file offset. Sparse, so memory follows the addresses sampled and not the function's size.
     pub instructions: FxHashMap<u64, Instruction<'a>>,
+    /// Only for waits: `cumulative` by the file offset of the innermost call, since no wait ends in the waiter's code.
+    pub calls: FxHashMap<u64, Instruction<'a>>,
 }
 
 #[derive(Debug)]
@@ -28,6 +30,7 @@ pub struct Instruction<'a> {
 
 /// In no particular order.
 pub fn by_function(samples: &EventProfile) -> Vec<FunctionTotals<'_>> {
+    let is_wait = samples.event.is_off_cpu();
     let mut functions = Vec::new();
     let mut counted_for_stack = Vec::new();
     let mut by_name = FxHashMap::default();
@@ -55,7 +58,12 @@ pub fn by_function(samples: &EventProfile) -> Vec<FunctionTotals<'_>> {
             }
             for &index in inlined.iter() {
                 if counted_for_stack[index].replace(stack) != Some(stack) {
-                    functions[index].cumulative += totals;
+                    let function = &mut functions[index];
+                    function.cumulative += totals;
+                    if is_wait {
+                        let unsampled = Instruction { location: frame, totals: Totals::default() };
+                        function.calls.entry(frame.offset()).or_insert(unsampled).totals += totals;
+                    }
                 }
             }
         }

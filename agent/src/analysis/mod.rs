@@ -3,6 +3,7 @@
 mod folded;
 mod functions;
 mod report;
+mod weights;
 
 pub use folded::Folded;
 pub use report::{Report, ReportOptions, Sort};

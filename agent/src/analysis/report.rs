@@ -1,7 +1,7 @@
 //! The hottest functions, as JSON or as a table.
 
 use std::borrow::Cow;
-use std::cmp::Reverse;
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -10,8 +10,9 @@ use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use super::functions::{FunctionTotals, Instruction, by_function};
+use super::weights::{self, WeightSummary};
 use crate::printable::printable;
-use crate::profile::{EventProfile, Profile, Totals};
+use crate::profile::{EventProfile, Profile, Weights};
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
 pub enum Sort {
@@ -21,6 +22,10 @@ pub enum Sort {
     Own,
     /// What the function used with all that it called
     Total,
+    /// The sum of its samples' weights, such as the latency of loads or the length of waits
+    Weight,
+    /// The average weight of its samples
+    AvgWeight,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -43,12 +48,17 @@ struct EventReport<'a> {
     unit: &'a str,
     samples: i64,
     period: i64,
-    weight: i64,
+    #[serde(flatten)]
+    weights: WeightSummary,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    weight_unit: Option<&'a str>,
     truncated: i64,
     lost: &'a BTreeMap<String, u64>,
     rows: Vec<Row<'a>>,
     #[serde(skip)]
     rows_left_out: usize,
+    #[serde(skip)]
+    weighing: Weighing,
 }
 
 #[derive(Serialize)]
@@ -59,8 +69,10 @@ struct Row<'a> {
     #[serde(rename = "self")]
     own: i64,
     total: i64,
-    weight: i64,
-    avg_weight: f64,
+    #[serde(flatten)]
+    weights: WeightSummary,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    total_weight: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     instructions: Option<Vec<InstructionRow<'a>>>,
 }
@@ -73,6 +85,23 @@ struct InstructionRow<'a> {
     samples: i64,
     #[serde(rename = "self")]
     own: i64,
+    #[serde(flatten)]
+    weights: Option<WeightSummary>,
+}
+
+/// Which samples' weights are a function's.
+#[derive(Clone, Copy, PartialEq)]
+enum Weighing {
+    Unweighted,
+    Own,
+    /// Every wait ends in the scheduler, so it counts for each function that was waiting.
+    Cumulative,
+}
+
+impl Weighing {
+    fn of<'f>(self, function: &'f FunctionTotals) -> &'f Weights {
+        if self == Self::Cumulative { &function.cumulative.weights } else { &function.own.weights }
+    }
 }
 
 impl<'a> Report<'a> {
@@ -84,24 +113,40 @@ impl<'a> Report<'a> {
 
 impl<'a> EventReport<'a> {
     fn new(samples: &'a EventProfile, options: ReportOptions) -> Self {
-        let mut functions = by_function(samples);
-        let rank = |function: &FunctionTotals| match options.sort {
-            Sort::Own => Reverse((function.own.period, function.cumulative.period)),
-            Sort::Total => Reverse((function.cumulative.period, function.own.period)),
+        let totals = samples.totals();
+        let weighing = match (totals.weights.is_empty(), samples.event.is_off_cpu()) {
+            (true, _) => Weighing::Unweighted,
+            (false, false) => Weighing::Own,
+            (false, true) => Weighing::Cumulative,
         };
-        functions.sort_unstable_by(|a, b| (rank(a), &a.name, a.binary).cmp(&(rank(b), &b.name, b.binary)));
+        let rank = |function: &FunctionTotals| {
+            let (own, total) = (function.own.period, function.cumulative.period);
+            match options.sort {
+                Sort::Own => (0.0, own, total),
+                Sort::Total => (0.0, total, own),
+                Sort::Weight => (weighing.of(function).sum() as f64, own, total),
+                Sort::AvgWeight => (weighing.of(function).average(), own, total),
+            }
+        };
+        let mut ranked: Vec<_> = by_function(samples).into_iter().map(|function| (rank(&function), function)).collect();
+        ranked.sort_unstable_by(|(a_rank, a), (b_rank, b)| {
+            let by_rank = b_rank.partial_cmp(a_rank).unwrap_or(Ordering::Equal);
+            by_rank.then_with(|| (&a.name, a.binary).cmp(&(&b.name, b.binary)))
+        });
+        let functions = ranked.into_iter().map(|(_, function)| function);
         let shown = options.limit.unwrap_or(usize::MAX);
-        let Totals { samples: count, period } = samples.totals();
         Self {
             name: &samples.event.name,
             unit: &samples.event.unit,
-            samples: count,
-            period,
-            weight: 0,
+            samples: totals.samples,
+            period: totals.period,
+            weights: WeightSummary::new(&totals.weights, weighing != Weighing::Unweighted),
+            weight_unit: samples.event.weight_unit.as_deref(),
+            weighing,
             truncated: samples.truncated_samples(),
             lost: &samples.lost,
             rows_left_out: functions.len().saturating_sub(shown),
-            rows: functions.into_iter().take(shown).map(|function| Row::new(function, options)).collect(),
+            rows: functions.take(shown).map(|function| Row::new(function, options, weighing)).collect(),
         }
     }
 
@@ -124,29 +169,30 @@ impl<'a> EventReport<'a> {
         write!(out, ", {} with whole stacks", percent(samples - self.truncated as f64, samples))?;
         write!(out, ", {} lost", percent(lost, samples + lost))?;
         self.lost.iter().try_for_each(|(reason, count)| write!(out, " ({}: {count})", printable(reason)))?;
-        writeln!(out)
+        write!(out, "\n{}", self.weights.describe(self.weight_unit))
     }
 
     /// The heading, then each function with its instructions below it.
-    fn cells(&self) -> Vec<[String; 7]> {
-        let mut lines = vec![["SELF%", "SELF", "TOTAL%", "TOTAL", "SAMPLES", "BINARY", "FUNCTION"].map(String::from)];
+    fn cells(&self) -> Vec<Vec<String>> {
+        let has_levels = !self.weights.level_shares().is_empty();
+        let weight_cells = |weights: &WeightSummary| {
+            weights.cells(self.weight_unit).into_iter().chain(has_levels.then(|| weights.level_shares()))
+        };
+        let mut heading = vec!["SELF%", "SELF", "TOTAL%", "TOTAL", "SAMPLES"];
+        heading.extend(weights::HEADINGS.iter().filter(|_| self.weighing != Weighing::Unweighted));
+        heading.extend(has_levels.then_some("MEMORY").into_iter().chain(["BINARY", "FUNCTION"]));
+
+        let mut lines = vec![heading.into_iter().map(String::from).collect()];
         for row in &self.rows {
-            let [own, total] = [row.own, row.total].map(|period| (self.share(period), self.amount(period)));
-            let (binary, function) = (printable(row.binary), printable(&row.function));
-            lines.push([own.0, own.1, total.0, total.1, row.samples.to_string(), binary, function]);
-            for InstructionRow { offset, file, line, samples, own } in row.instructions.iter().flatten() {
+            let [own, total] = [row.own, row.total].map(|period| [self.share(period), self.amount(period)]);
+            let numbers = own.into_iter().chain(total).chain([row.samples.to_string()]);
+            let names = [printable(row.binary), printable(&row.function)];
+            lines.push(numbers.chain(weight_cells(&row.weights)).chain(names).collect());
+            for InstructionRow { offset, file, line, samples, own, weights } in row.instructions.iter().flatten() {
                 let source = file.zip(*line).map(|(file, line)| format!(" {}:{line}", printable(file)));
-                let place = format!("  {offset:#x}{}", source.unwrap_or_default());
-                let blank = String::new;
-                lines.push([
-                    self.share(*own),
-                    self.amount(*own),
-                    blank(),
-                    blank(),
-                    samples.to_string(),
-                    blank(),
-                    place,
-                ]);
+                let names = [String::new(), format!("  {offset:#x}{}", source.unwrap_or_default())];
+                let numbers = [self.share(*own), self.amount(*own), String::new(), String::new(), samples.to_string()];
+                lines.push(numbers.into_iter().chain(weights.iter().flat_map(weight_cells)).chain(names).collect());
             }
         }
         lines
@@ -154,34 +200,40 @@ impl<'a> EventReport<'a> {
 }
 
 impl<'a> Row<'a> {
-    fn new(function: FunctionTotals<'a>, options: ReportOptions) -> Self {
+    fn new(function: FunctionTotals<'a>, options: ReportOptions, weighing: Weighing) -> Self {
+        let has_weights = weighing != Weighing::Unweighted;
         let instructions = options.instructions.then(|| {
-            let mut rows: Vec<_> = function.instructions.values().map(InstructionRow::new).collect();
+            let places = if weighing == Weighing::Cumulative { &function.calls } else { &function.instructions };
+            let mut rows: Vec<_> =
+                places.values().map(|place| InstructionRow::new(place, &function, has_weights)).collect();
             rows.sort_unstable_by_key(|row| row.offset);
             rows
         });
         Self {
+            weights: WeightSummary::new(weighing.of(&function), has_weights),
+            total_weight: has_weights.then(|| function.cumulative.weights.sum()),
             function: function.name,
             binary: function.binary,
             samples: function.own.samples,
             own: function.own.period,
             total: function.cumulative.period,
-            weight: 0,
-            avg_weight: 0.0,
             instructions,
         }
     }
 }
 
 impl<'a> InstructionRow<'a> {
-    fn new(&Instruction { location, totals }: &Instruction<'a>) -> Self {
-        let source = location.lines().first();
+    fn new(place: &Instruction<'a>, function: &FunctionTotals, has_weights: bool) -> Self {
+        let offset = place.location.offset();
+        let source = place.location.lines().iter().find(|line| line.function.name == function.name);
+        let own = function.instructions.get(&offset).map(|own| &own.totals);
         Self {
-            offset: location.offset(),
+            offset,
             file: source.map(|source| source.function.file.as_str()).filter(|file| !file.is_empty()),
             line: source.map(|source| source.line).filter(|&line| line != 0),
-            samples: totals.samples,
-            own: totals.period,
+            samples: own.map_or(0, |own| own.samples),
+            own: own.map_or(0, |own| own.period),
+            weights: has_weights.then(|| WeightSummary::new(&place.totals.weights, true)),
         }
     }
 }
@@ -206,9 +258,10 @@ impl fmt::Display for Report<'_> {
             writeln!(out)?;
             let lines = event.cells();
             let widest = |column: usize| lines.iter().map(|cells| cells[column].width()).max().unwrap_or(0);
-            let widths: [usize; 6] = std::array::from_fn(|column| widest(column).min(WIDEST_COLUMN));
-            for [numbers @ .., binary, function] in &lines {
-                numbers.iter().zip(widths).try_for_each(|(number, width)| write!(out, "{number:>width$}  "))?;
+            let widths: Vec<_> = (0..lines[0].len()).map(|column| widest(column).min(WIDEST_COLUMN)).collect();
+            for cells in &lines {
+                let [numbers @ .., binary, function] = &cells[..] else { continue };
+                numbers.iter().zip(&widths).try_for_each(|(number, &width)| write!(out, "{number:>width$}  "))?;
                 let padding = widths[numbers.len()].saturating_sub(binary.width());
                 writeln!(out, "{binary}{:padding$}  {function}", "")?;
             }
@@ -225,7 +278,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::profile::examples::{PERIOD, profile};
+    use crate::profile::examples::{PERIOD, profile, wait};
 
     /// Each row's function, self samples and total samples.
     fn rows(stacks: &[(&str, i64)], sort: Sort) -> Vec<String> {
@@ -259,6 +312,33 @@ mod tests {
         assert_eq!(first_row(false), plain);
         let instruction = |offset, samples| json!({"offset": offset, "file": null, "line": null, "samples": samples, "self": samples * PERIOD});
         assert_eq!(first_row(true)["instructions"], json!([instruction(4, 1), instruction(8, 3)]));
+    }
+
+    #[test]
+    fn a_wait_weighs_on_every_function_that_was_waiting() {
+        let mut profile = Profile::default();
+        let waits = [("main@1 often@8 sleep schedule", 1_000_000, 90), ("main@2 long@8 sleep schedule", 30_000_000, 2)];
+        for sample in waits.map(|(stack, nanos, count)| wait("app", stack, nanos, count)) {
+            profile.event_mut(&sample.event).add(sample.key, &sample.totals);
+        }
+        let report = Report::new(&profile, ReportOptions { sort: Sort::AvgWeight, limit: Some(3), instructions: true });
+        let expected = "\
+off-cpu: 0.150 s in 2 samples, 100.0% with whole stacks, 0.0% lost
+weight: 150.00 ms in 92 occurrences, average 1.63 ms, p50 1.00 ms, p99 30.00 ms
+
+ SELF%     SELF  TOTAL%    TOTAL  SAMPLES     WEIGHT       AVG       P50       P99  BINARY  FUNCTION
+  0.0%  0.000 s   40.0%  0.060 s        0   60.00 ms  30.00 ms  30.00 ms  30.00 ms  app     long
+  0.0%  0.000 s                         0   60.00 ms  30.00 ms  30.00 ms  30.00 ms            0x8
+100.0%  0.150 s  100.0%  0.150 s        2  150.00 ms   1.63 ms   1.00 ms  30.00 ms  app     schedule
+100.0%  0.150 s                         2  150.00 ms   1.63 ms   1.00 ms  30.00 ms            0x0
+  0.0%  0.000 s  100.0%  0.150 s        0  150.00 ms   1.63 ms   1.00 ms  30.00 ms  app     main
+  0.0%  0.000 s                         0   90.00 ms   1.00 ms   1.00 ms   1.00 ms            0x1
+  0.0%  0.000 s                         0   60.00 ms  30.00 ms  30.00 ms  30.00 ms            0x2
+and 2 more; --limit 0 shows all
+";
+        assert_eq!(report.to_string(), expected);
+        let row = &json!(report)["events"][0]["rows"][0];
+        assert_eq!((&row["weight"], &row["avg_weight"]), (&json!(60_000_000), &json!(30_000_000.0)));
     }
 
     #[test]

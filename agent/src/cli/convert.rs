@@ -1,11 +1,11 @@
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::input::Input;
 use super::output::Output;
 use crate::analysis::Folded;
-use crate::profile::{Profile, pprof};
+use crate::profile::{EventProfile, Profile, pprof};
 
 /// Merge profiles, or turn them into folded stacks or a flame graph
 #[derive(clap::Args)]
@@ -22,6 +22,9 @@ pub struct Convert {
     /// The format to write [default: svg for .svg; folded for .folded, .collapsed and .txt; otherwise pprof]
     #[arg(long, value_name = "FORMAT")]
     to: Option<Format>,
+    /// In folded stacks and flame graphs, measure by weight instead of by period
+    #[arg(long)]
+    by_weight: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -48,7 +51,12 @@ impl Convert {
     pub fn run(self) -> Result<()> {
         let format = self.to.unwrap_or_else(|| Format::of(&self.output));
         let output = if format == Format::Pprof { Output::binary(&self.output) } else { Output::new(&self.output) }?;
-        let profile = self.input.load()?;
+        let mut profile = self.input.load()?;
+        if self.by_weight && matches!(format, Format::Folded | Format::Svg) {
+            profile.events.retain(|samples| samples.totals().weights.sum() > 0);
+            ensure!(!profile.events.is_empty(), "the profile has no weights; record with -W, or the event off-cpu");
+            profile.events.iter_mut().for_each(EventProfile::measure_by_weight);
+        }
         match format {
             Format::Pprof => output.write(|out| pprof::write(&profile, out)),
             Format::Folded => {

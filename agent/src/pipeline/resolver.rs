@@ -9,7 +9,7 @@ use super::kernel_frames::KernelFrames;
 use super::{Batch, Binaries, UnwindCounts};
 use crate::binary::{DebugFiles, KernelSymbols};
 use crate::process::{Process, ProcessTable};
-use crate::profile::{Event, Location, Sample, StackKey, Totals, collapse_recursion};
+use crate::profile::{Event, Location, MemoryLevel, Sample, StackKey, Totals, Weights, collapse_recursion};
 use crate::records::{RawSample, Record, RecordKind, UserStack};
 use crate::settings::Recursion;
 use crate::unwind::{Outcome, TableStore, Unwinder, reason};
@@ -128,7 +128,15 @@ impl Resolver {
             event: self.events[raw.event].clone(),
             service,
             key: StackKey { stack: stack.into(), labels: process.labels(raw.thread_name) },
-            totals: Totals { samples: 1, period: raw.period.try_into().unwrap_or(i64::MAX) },
+            totals: Totals {
+                samples: 1,
+                period: raw.period.try_into().unwrap_or(i64::MAX),
+                weights: Weights::of_sample(
+                    raw.weight,
+                    raw.data_source.and_then(MemoryLevel::from_data_source),
+                    raw.occurrences,
+                ),
+            },
         }
     }
 }

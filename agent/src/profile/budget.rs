@@ -15,7 +15,10 @@ impl Budget {
     /// Adds the sample. Returns false if there was no room for its stack, so that it went to `[overflow]`.
     pub fn add(&mut self, profile: &mut Profile, sample: &Sample) -> bool {
         let samples = profile.event_mut(&sample.event);
-        if let Some(totals) = samples.stacks.get_mut(&sample.key) {
+        // A further bucket of weights is stored with a copy of its stack, so it takes as much room as a new one.
+        if let Some(totals) = samples.stacks.get_mut(&sample.key)
+            && totals.weights.has_buckets_of(&sample.totals.weights)
+        {
             *totals += &sample.totals;
             return true;
         }

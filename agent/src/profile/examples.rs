@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{BinaryId, Event, Line, Location, Profile, Sample, StackKey, Totals};
+use super::{BinaryId, Event, Line, Location, Profile, Sample, StackKey, Totals, Weights};
 
 /// The period of every example sample: one millisecond.
 pub const PERIOD: i64 = 1_000_000;
@@ -25,8 +25,15 @@ pub fn key(stack: &str) -> StackKey {
 
 /// So many CPU samples of one stack.
 pub fn sample(service: &str, stack: &str, samples: i64) -> Sample {
-    let totals = Totals { samples, period: samples * PERIOD };
+    let totals = Totals::new(samples, samples * PERIOD);
     Sample { event: Arc::new(Event::cpu(PERIOD)), service: service.into(), key: key(stack), totals }
+}
+
+/// One sample that stands for so many waits of this length.
+pub fn wait(service: &str, stack: &str, nanos: u64, waits: u64) -> Sample {
+    let weights = Weights::of_sample(Some(nanos), None, waits);
+    let totals = Totals { samples: 1, period: weights.sum(), weights };
+    Sample { event: Arc::new(Event::off_cpu()), service: service.into(), key: key(stack), totals }
 }
 
 /// A CPU profile of stacks and their sample counts.

@@ -7,9 +7,11 @@ mod budget;
 #[cfg(test)]
 pub mod examples;
 mod location;
+mod memory_level;
 pub mod pprof;
 mod recursion;
 mod sample;
+mod weights;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,9 +19,11 @@ use std::time::{Duration, SystemTime};
 
 pub use budget::Budget;
 pub use location::{BinaryId, Function, Line, Location};
+pub use memory_level::MemoryLevel;
 pub use recursion::collapse as collapse_recursion;
 use rustc_hash::FxHashMap;
 pub use sample::{Event, LabelValue, Labels, Sample, StackKey, Totals};
+pub use weights::{Bucket, Weights};
 
 /// The profile label that names the service.
 pub const SERVICE_LABEL: &str = "service_name";
@@ -79,6 +83,9 @@ impl Profile {
             if ours.event.period != theirs.event.period {
                 Arc::make_mut(&mut ours.event).period = 0;
             }
+            if ours.event.weight_unit.is_none() && theirs.event.weight_unit.is_some() {
+                Arc::make_mut(&mut ours.event).weight_unit.clone_from(&theirs.event.weight_unit);
+            }
             theirs.stacks.into_iter().for_each(|(key, totals)| ours.add(key, &totals));
             theirs.lost.iter().for_each(|(reason, count)| ours.add_lost(reason, *count));
         }
@@ -99,6 +106,14 @@ impl EventProfile {
         let mut sum = Totals::default();
         self.stacks.values().for_each(|totals| sum += totals);
         sum
+    }
+
+    /// Puts each stack's weight in place of its period, for formats that have one value for a stack.
+    pub fn measure_by_weight(&mut self) {
+        self.stacks.values_mut().for_each(|totals| totals.period = totals.weights.sum());
+        if let Some(unit) = self.event.weight_unit.clone() {
+            Arc::make_mut(&mut self.event).unit = unit;
+        }
     }
 
     pub fn truncated_samples(&self) -> i64 {

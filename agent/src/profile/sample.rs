@@ -3,7 +3,7 @@
 use std::ops::AddAssign;
 use std::sync::Arc;
 
-use super::Location;
+use super::{Location, Weights};
 
 /// What triggers samples.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,11 +13,22 @@ pub struct Event {
     pub unit: String,
     /// The period that was asked for; 0 if it varies or is unknown.
     pub period: i64,
+    /// The unit of its samples' weights, `cycles` or `nanoseconds`; `None` if it does not ask for any.
+    pub weight_unit: Option<String>,
 }
 
 impl Event {
     pub fn cpu(period: i64) -> Self {
-        Self { name: "cpu".into(), unit: "nanoseconds".into(), period }
+        Self { name: "cpu".into(), unit: "nanoseconds".into(), period, weight_unit: None }
+    }
+
+    /// Its samples are waits. Each has the wait's length as its weight.
+    pub fn off_cpu() -> Self {
+        Self { name: "off-cpu".into(), unit: "nanoseconds".into(), period: 0, weight_unit: Some("nanoseconds".into()) }
+    }
+
+    pub fn is_off_cpu(&self) -> bool {
+        self.name == "off-cpu" && self.unit == "nanoseconds"
     }
 
     pub fn is_cpu(&self) -> bool {
@@ -51,17 +62,26 @@ impl StackKey {
 }
 
 /// Sums only, never averages, so that profiles merge by addition.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Totals {
     pub samples: i64,
     /// The sum of the samples' periods.
     pub period: i64,
+    pub weights: Weights,
+}
+
+impl Totals {
+    /// Without weights.
+    pub fn new(samples: i64, period: i64) -> Self {
+        Self { samples, period, weights: Weights::default() }
+    }
 }
 
 impl AddAssign<&Totals> for Totals {
     fn add_assign(&mut self, other: &Totals) {
         self.samples = self.samples.saturating_add(other.samples);
         self.period = self.period.saturating_add(other.period);
+        self.weights += &other.weights;
     }
 }
 

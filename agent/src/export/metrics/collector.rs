@@ -60,7 +60,7 @@ impl Collector for CpuTimeCollector {
     }
 }
 
-fn family((description, series): (&Desc, Vec<Metric>)) -> MetricFamily {
+pub(super) fn family((description, series): (&Desc, Vec<Metric>)) -> MetricFamily {
     let mut family = MetricFamily::default();
     family.set_name(description.fq_name.clone());
     family.set_help(description.help.clone());
@@ -69,16 +69,20 @@ fn family((description, series): (&Desc, Vec<Metric>)) -> MetricFamily {
     family
 }
 
-fn seconds(labels: &[(&str, &str)], nanoseconds: u64) -> Metric {
+pub(super) fn labelled(labels: &[(&str, &str)]) -> Metric {
     let pair = |&(name, value): &(&str, &str)| {
         let mut pair = LabelPair::default();
         pair.set_name(name.into());
         pair.set_value(value.into());
         pair
     };
+    Metric::from_label(labels.iter().map(pair).collect())
+}
+
+fn seconds(labels: &[(&str, &str)], nanoseconds: u64) -> Metric {
     let mut counter = Counter::default();
     counter.set_value(nanoseconds as f64 / 1e9);
-    let mut metric = Metric::from_label(labels.iter().map(pair).collect());
+    let mut metric = labelled(labels);
     metric.set_counter(counter);
     metric
 }

@@ -2,6 +2,7 @@
 
 mod collector;
 mod cpu_time;
+mod weights;
 
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use collector::CpuTimeCollector;
 pub use cpu_time::SeriesLimits;
 use prometheus::core::Collector;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result, TextEncoder};
+use weights::WeightCollector;
 
 use crate::pipeline::Batch;
 use crate::profile::Event;
@@ -19,6 +21,7 @@ const STACK_KINDS: [&str; 2] = ["whole", "truncated"];
 pub struct Metrics {
     registry: Registry,
     cpu_time: CpuTimeCollector,
+    weights: WeightCollector,
     samples: IntCounterVec,
     lost: IntCounterVec,
     unwound: IntCounterVec,
@@ -65,6 +68,7 @@ impl Metrics {
         let dropped = counters("hotspur_profiles_dropped_total", "Profiles that could not be stored.", &["reason"])?;
         Ok(Self {
             cpu_time: register(&registry, CpuTimeCollector::new(limits)?)?,
+            weights: register(&registry, WeightCollector::new(limits)?)?,
             samples: counters("hotspur_samples_total", "Samples in profiles.", &["event", "stack"])?,
             lost: counters("hotspur_samples_lost_total", "Samples that are in no profile.", &["event", "reason"])?,
             unwound: counters("hotspur_samples_unwound_total", "Samples by where they were unwound.", &["path"])?,
@@ -104,6 +108,7 @@ impl Metrics {
 
     pub(super) fn observe(&self, batch: &Batch) {
         self.cpu_time.observe(batch);
+        self.weights.observe(batch);
         for run in batch.samples.chunk_by(|(_, a), (_, b)| Arc::ptr_eq(&a.event, &b.event)) {
             let mut counts = [0; STACK_KINDS.len()];
             for (_, sample) in run {

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::metadata::{ColumnNames, EventMetadata};
+use super::metadata::{ColumnNames, EventMetadata, WeightColumnNames};
+use super::weights::WeightColumns;
 use crate::profile::{Event, Totals};
 
 pub const SAMPLES: &str = "samples";
@@ -17,11 +18,18 @@ pub type SampleType = (String, String);
 pub struct Namer(BTreeSet<String>);
 
 impl Namer {
-    pub fn name(&mut self, event: &Event) -> ColumnNames {
+    pub fn name(&mut self, event: &Event, weight_unit: Option<&str>) -> ColumnNames {
         // Backends make metric names of sample types.
         let period = event.name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         let samples = if event.is_cpu() { SAMPLES.into() } else { format!("{period}_{SAMPLES}") };
-        ColumnNames { samples: self.unique(samples), period: self.unique(period) }
+        let (samples, period) = (self.unique(samples), self.unique(period));
+        let weights = weight_unit.map(|unit| WeightColumnNames {
+            unit: unit.into(),
+            count: self.unique(format!("{period}_weighted")),
+            sum: self.unique(format!("{period}_weight")),
+            accesses: (!event.is_off_cpu()).then(|| self.unique(format!("{period}_accesses"))),
+        });
+        ColumnNames { samples, period, weights }
     }
 
     fn unique(&mut self, mut name: String) -> String {
@@ -37,6 +45,7 @@ pub struct EventColumns {
     pub event: Arc<Event>,
     samples: Option<usize>,
     period: usize,
+    pub weights: Option<WeightColumns>,
 }
 
 impl EventColumns {
@@ -49,7 +58,7 @@ impl EventColumns {
             // The file does not say how many samples this record stands for.
             None => i64::from(period != 0),
         };
-        (samples != 0 || period != 0).then_some(Totals { samples, period })
+        (samples != 0 || period != 0).then(|| Totals::new(samples, period))
     }
 }
 
@@ -69,23 +78,33 @@ pub fn assign<'a>(
     let foreign = |column: usize| {
         let (name, unit) = types[column].clone();
         let period = period.as_ref().filter(|(of, _)| *of == types[column]).map_or(0, |(_, period)| *period);
-        Arc::new(Event { name, unit, period })
+        Arc::new(Event { name, unit, period, weight_unit: None })
     };
 
     let mut events = Vec::new();
     for EventMetadata { name, unit, period, columns, .. } in described {
         if let Some(column) = take(&columns.period, unit) {
-            let event = Arc::new(Event { name: name.clone(), unit: unit.clone(), period: *period });
-            events.push(EventColumns { event, samples: take(&columns.samples, COUNT), period: column });
+            let weights = columns.weights.as_ref().and_then(|names| {
+                let accesses = names.accesses.as_ref().and_then(|name| take(name, COUNT));
+                Some(WeightColumns { count: take(&names.count, COUNT)?, sum: take(&names.sum, &names.unit)?, accesses })
+            });
+            let weight_unit = weights.and(columns.weights.as_ref()).map(|names| names.unit.clone());
+            let event = Arc::new(Event { name: name.clone(), unit: unit.clone(), period: *period, weight_unit });
+            events.push(EventColumns { event, samples: take(&columns.samples, COUNT), period: column, weights });
         }
     }
     let cpu = Event::cpu(0);
     if let Some(column) = take(&cpu.name, &cpu.unit) {
-        events.push(EventColumns { event: foreign(column), samples: take(SAMPLES, COUNT), period: column });
+        events.push(EventColumns {
+            event: foreign(column),
+            samples: take(SAMPLES, COUNT),
+            period: column,
+            weights: None,
+        });
     }
     for (column, (name, _)) in free {
         let samples = (name == SAMPLES).then_some(column);
-        events.push(EventColumns { event: foreign(column), samples, period: column });
+        events.push(EventColumns { event: foreign(column), samples, period: column, weights: None });
     }
 
     let default = types.iter().position(|(name, _)| name == default_type).or(types.len().checked_sub(1));

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use super::columns::{self, EventColumns, SampleType};
 use super::limits::{Expansion, MAX_SAMPLE_TYPES};
 use super::metadata::Metadata;
+use super::weights::without_bucket_labels;
 use super::{ReadError, wire};
 use crate::profile::{BinaryId, Function, LabelValue, Labels, Line, Location, Profile, StackKey};
 
@@ -37,6 +38,11 @@ pub fn decode(message: &wire::Profile) -> Result<Profile, ReadError> {
             if let Some(totals) = columns.totals(&sample.value) {
                 decoder.expansion.add(size)?;
                 profile.events[slot].add(key.clone(), &totals);
+            }
+            if let Some(bucket) = columns.weights.and_then(|weights| weights.read(&sample.value, &key.labels)) {
+                decoder.expansion.add(size)?;
+                let key = StackKey { stack: key.stack.clone(), labels: without_bucket_labels(&key.labels) };
+                profile.events[slot].stacks.entry(key).or_default().weights.add(bucket);
             }
         }
     }

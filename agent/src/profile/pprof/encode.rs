@@ -8,13 +8,13 @@ use std::time::{Duration, SystemTime};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::columns::{COUNT, Namer};
-use super::metadata::{EventMetadata, FORMAT, Metadata};
+use super::metadata::{EventMetadata, FORMAT, Metadata, WeightColumnNames};
+use super::weights::{self, WeightColumns, with_bucket_labels};
 use super::wire;
 use crate::profile::{BinaryId, Function, LabelValue, Labels, Location, Profile, SERVICE_LABEL};
 
 /// Addresses are file offsets, so each mapping spans them all. pprof merges only mappings of equal size.
 const MAPPING_LIMIT: u64 = !0xfff;
-const COLUMNS_PER_EVENT: usize = 2;
 
 pub fn encode(profile: &Profile) -> wire::Profile {
     let mut encoder = Encoder::default();
@@ -38,6 +38,8 @@ struct Encoder<'a> {
     strings: FxHashMap<String, i64>,
     mapping_ids: FxHashMap<&'a BinaryId, u64>,
     function_ids: FxHashMap<&'a Function, u64>,
+    /// For each event, the first of its two columns, and those of its weights.
+    columns: Vec<(usize, Option<WeightColumns>)>,
 }
 
 impl<'a> Encoder<'a> {
@@ -62,10 +64,13 @@ impl<'a> Encoder<'a> {
         let mut events = Vec::new();
         for (index, samples) in profile.events.iter().enumerate() {
             let event = &*samples.event;
-            let columns = namer.name(event);
+            let columns = namer.name(event, weights::unit(samples));
             let count = wire::ValueType { name: self.string(&columns.samples), unit: self.string(COUNT) };
             let period = wire::ValueType { name: self.string(&columns.period), unit: self.string(&event.unit) };
+            let first = self.message.sample_type.len();
             self.message.sample_type.extend([count, period]);
+            let weights = columns.weights.as_ref().map(|names| self.weight_columns(names));
+            self.columns.push((first, weights));
             if index == default {
                 self.message.default_sample_type = period.name;
                 self.message.period_type = Some(period);
@@ -77,6 +82,16 @@ impl<'a> Encoder<'a> {
         let labels = profile.labels.clone();
         let metadata = Metadata { format: FORMAT, time_nanos: self.message.time_nanos, labels, events };
         self.message.comment = vec![self.string(&metadata.to_comment())];
+    }
+
+    fn weight_columns(&mut self, names: &WeightColumnNames) -> WeightColumns {
+        let first = self.message.sample_type.len();
+        let accesses = names.accesses.as_ref().map(|name| (name, COUNT));
+        for (name, unit) in [(&names.count, COUNT), (&names.sum, names.unit.as_str())].into_iter().chain(accesses) {
+            let column = wire::ValueType { name: self.string(name), unit: self.string(unit) };
+            self.message.sample_type.push(column);
+        }
+        WeightColumns::starting_at(first, names)
     }
 
     fn mappings(&mut self, locations: &[&'a Location], service: Option<&String>) {
@@ -145,12 +160,20 @@ impl<'a> Encoder<'a> {
     }
 
     fn samples(&mut self, profile: &Profile, location_ids: &FxHashMap<&Location, u64>) {
-        let mut rows = BTreeMap::<(Vec<u64>, &Labels), Vec<i64>>::new();
-        for (index, event) in profile.events.iter().enumerate() {
+        let mut rows = BTreeMap::<(Vec<u64>, Labels), Vec<i64>>::new();
+        let blank = || vec![0; self.message.sample_type.len()];
+        for (event, &(first, weight_columns)) in profile.events.iter().zip(&self.columns) {
+            let weights = weight_columns.zip(weights::unit(event));
             for (key, totals) in &event.stacks {
-                let stack = key.stack.iter().map(|frame| location_ids[&**frame]).collect();
-                let row = rows.entry((stack, &key.labels)).or_insert_with(|| vec![0; self.message.sample_type.len()]);
-                row[index * COLUMNS_PER_EVENT..][..COLUMNS_PER_EVENT].copy_from_slice(&[totals.samples, totals.period]);
+                let stack: Vec<_> = key.stack.iter().map(|frame| location_ids[&**frame]).collect();
+                if let Some((columns, unit)) = weights {
+                    for bucket in totals.weights.buckets() {
+                        let labels = with_bucket_labels(&key.labels, bucket, unit);
+                        columns.write(bucket, rows.entry((stack.clone(), labels)).or_insert_with(blank));
+                    }
+                }
+                let row = rows.entry((stack, key.labels.clone())).or_insert_with(blank);
+                (row[first], row[first + 1]) = (totals.samples, totals.period);
             }
         }
         for ((location_id, labels), value) in rows {

@@ -33,6 +33,19 @@ pub struct EventMetadata {
 pub struct ColumnNames {
     pub samples: String,
     pub period: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub weights: Option<WeightColumnNames>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct WeightColumnNames {
+    /// The unit of `sum`.
+    pub unit: String,
+    pub count: String,
+    pub sum: String,
+    /// Waits have no memory level.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accesses: Option<String>,
 }
 
 impl Metadata {

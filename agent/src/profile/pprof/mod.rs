@@ -7,6 +7,7 @@ mod limits;
 mod metadata;
 #[cfg(test)]
 mod tests;
+mod weights;
 mod wire;
 
 use std::io::{self, BufRead, Read, Write};

@@ -5,8 +5,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::profile::examples::{key, profile};
-use crate::profile::{BinaryId, Event, Function, LabelValue, Line, Location, StackKey, Totals};
+use crate::profile::examples::{key, profile, wait};
+use crate::profile::{BinaryId, Event, Function, LabelValue, Line, Location, MemoryLevel, StackKey, Totals, Weights};
 
 /// What `tests/fixtures/format-1.pb.gz` holds: one of everything that format 1 can say.
 fn format_1() -> Profile {
@@ -22,8 +22,8 @@ fn format_1() -> Profile {
     let frame = Location::new(Some(Arc::new(library)), 128, vec![Line { function: Arc::new(function), line: 9 }]);
     let pid = LabelValue::Number { value: 42, unit: String::new() };
     let labels = [("pid".into(), pid), ("thread".into(), LabelValue::Text("wörker".into()))].into();
-    let faults = Arc::new(Event { name: "page-faults".into(), unit: "count".into(), period: 10 });
-    profile.event_mut(&faults).add(StackKey { stack: [frame].into(), labels }, &Totals { samples: 2, period: 20 });
+    let faults = Arc::new(Event { name: "page-faults".into(), unit: "count".into(), period: 10, weight_unit: None });
+    profile.event_mut(&faults).add(StackKey { stack: [frame].into(), labels }, &Totals::new(2, 20));
     profile
 }
 
@@ -49,6 +49,29 @@ fn add_comment(message: &mut wire::Profile, comment: &str) {
 #[test]
 fn a_profile_survives_a_round_trip() {
     assert_eq!(read(written(&format_1()).as_slice()).unwrap(), format_1());
+}
+
+#[test]
+fn weights_survive_a_round_trip_and_leave_other_events_as_they_were() {
+    let mut profile = format_1();
+    for sample in [wait("app", "main a", 1000, 7), wait("app", "main a", 90_000, 1), wait("app", "main b", 1000, 1)] {
+        profile.event_mut(&sample.event).add(sample.key, &sample.totals);
+    }
+    let weight_unit = Some("cycles".into());
+    let loads = Arc::new(Event { name: "mem-loads".into(), unit: "count".into(), period: 0, weight_unit });
+    let (near, far) = (Some(MemoryLevel::L1), Some(MemoryLevel::Ram));
+    for (weight, level) in [(Some(1000), far), (Some(1000), None), (Some(5), near), (None, near), (None, None)] {
+        let totals = Totals { samples: 1, period: 10, weights: Weights::of_sample(weight, level, 1) };
+        profile.event_mut(&loads).add(key("main a"), &totals);
+    }
+    assert_eq!(read(written(&profile).as_slice()).unwrap(), profile);
+}
+
+#[test]
+fn an_event_with_weights_has_their_columns_even_without_samples() {
+    let message = encode::encode(&Profile::of_events(&[Arc::new(Event::off_cpu())]));
+    let types: Vec<_> = message.sample_type.iter().map(|of| text(&message, of.name)).collect();
+    assert_eq!(types, ["off_cpu_samples", "off_cpu", "off_cpu_weighted", "off_cpu_weight"]);
 }
 
 #[test]
@@ -81,8 +104,8 @@ fn backends_find_what_they_rely_on() {
 fn events_whose_column_names_clash_stay_apart() {
     let mut profile = Profile::default();
     for (name, period) in [("a-b", 1), ("a/b", 2), ("a_b_samples", 3)] {
-        let event = Arc::new(Event { name: name.into(), unit: "count".into(), period });
-        profile.event_mut(&event).add(key("main"), &Totals { samples: 1, period });
+        let event = Arc::new(Event { name: name.into(), unit: "count".into(), period, weight_unit: None });
+        profile.event_mut(&event).add(key("main"), &Totals::new(1, period));
     }
     assert_eq!(read(written(&profile).as_slice()).unwrap(), profile);
 }
