@@ -68,6 +68,42 @@ pub struct RawSample {
     pub branches: Vec<BranchRecord>,
 }
 
+impl RawSample {
+    /// Roughly the memory that it holds on the heap.
+    pub fn footprint(&self) -> usize {
+        let user = match &self.user_stack {
+            UserStack::Walked { frames, .. } => size_of_val(&frames[..]),
+            UserStack::Copied(copy) => size_of::<StackCopy>() + copy.bytes.len(),
+            _ => 0,
+        };
+        size_of_val(&self.kernel_stack[..]) + size_of_val(&self.branches[..]) + user
+    }
+
+    /// Keeps the leaf of a stack copy, and frees the rest.
+    pub fn drop_stack_copy(&mut self) {
+        if let UserStack::Copied(copy) = &self.user_stack {
+            self.user_stack = UserStack::CopyLost { leaf: Some(copy.registers.ip) };
+        }
+    }
+
+    #[cfg(test)]
+    pub fn example() -> Self {
+        Self {
+            event: 0,
+            pid: 1,
+            tid: 1,
+            thread_name: ThreadName::default(),
+            period: 1,
+            kernel_stack: Vec::new(),
+            user_stack: UserStack::None,
+            weight: None,
+            data_source: None,
+            occurrences: 1,
+            branches: Vec::new(),
+        }
+    }
+}
+
 /// The kernel's `perf_branch_entry`, with its flags as a little-endian machine lays them out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BranchRecord {
@@ -101,6 +137,15 @@ pub enum UserStack {
     CopyLost {
         leaf: Option<u64>,
     },
+}
+
+impl UserStack {
+    /// From branch records in call-stack mode: the calls under way, newest first.
+    pub fn from_call_records(leaf: Option<u64>, calls: &[BranchRecord]) -> Self {
+        let leaf = leaf.or(calls.first().map(|call| call.to));
+        let frames = leaf.into_iter().chain(calls.iter().map(|call| call.from)).map(Frame::interrupted).collect();
+        Self::Walked { frames, end: StackEnd::NoUnwindInfo, generation: u64::MAX }
+    }
 }
 
 /// The top of a user stack. It may hold secrets, so its bytes never leave the unwinder.
@@ -170,14 +215,7 @@ impl RecordKind {
     pub fn footprint(&self) -> usize {
         size_of::<Record>()
             + match self {
-                Self::Sample(sample) => {
-                    let user = match &sample.user_stack {
-                        UserStack::Walked { frames, .. } => size_of_val(&frames[..]),
-                        UserStack::Copied(copy) => size_of::<StackCopy>() + copy.bytes.len(),
-                        _ => 0,
-                    };
-                    size_of_val(&sample.kernel_stack[..]) + size_of_val(&sample.branches[..]) + user
-                }
+                Self::Sample(sample) => sample.footprint(),
                 Self::Map { mapped, .. } => mapped.name.as_os_str().len(),
                 Self::KernelCodeAdded { name, .. } => name.len(),
                 _ => 0,

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
+use crate::capture::{BranchFilter, EventName};
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub targets: Targets,
@@ -11,6 +13,15 @@ pub struct Settings {
     pub recursion: Recursion,
     pub unwind: UnwindSettings,
     pub debuginfod: Option<DebuginfodSettings>,
+    /// Whether an event or branch records that the machine lacks are only a warning, as in a mixed fleet.
+    pub tolerates_lacks: bool,
+}
+
+impl Settings {
+    pub fn new(targets: Targets, events: Vec<EventSpec>) -> Self {
+        let (recursion, unwind) = Default::default();
+        Self { targets, events, recursion, unwind, debuginfod: None, tolerates_lacks: false }
+    }
 }
 
 /// The union of these is sampled. With none, every process that the agent can see is.
@@ -26,16 +37,28 @@ pub struct Targets {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct EventSpec {
-    pub name: String,
+    pub name: EventName,
     pub rate: Rate,
+    pub weights: bool,
+    pub branches: Option<BranchFilter>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rate {
     /// Samples a second, on each CPU.
     Frequency(u64),
-    /// Occurrences between samples; nanoseconds for `cpu`.
+    /// Occurrences between samples; nanoseconds for `cpu`. For `off-cpu`, shorter waits are thinned out.
     Period(u64),
+}
+
+impl Rate {
+    pub fn frequency(self) -> Option<u64> {
+        if let Self::Frequency(hertz) = self { Some(hertz) } else { None }
+    }
+
+    pub fn period(self) -> Option<u64> {
+        if let Self::Period(period) = self { Some(period) } else { None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]

@@ -14,20 +14,24 @@ pub struct Context(*mut bpf_perf_event_data);
 /// What the context points to as the kernel sees it: `struct bpf_perf_event_data_kern`.
 pub struct ContextPointers {
     pub registers: u64,
+    pub data: u64,
     pub event: u64,
 }
 
 impl Context {
     #[inline(always)]
     pub fn pointers(self) -> Option<ContextPointers> {
-        let [registers, _data, event] = read::<[u64; 3]>(self.0 as u64)?;
-        Some(ContextPointers { registers, event })
+        let [registers, data, event] = read::<[u64; 3]>(self.0 as u64)?;
+        Some(ContextPointers { registers, data, event })
     }
 
+    /// Fills in the branch records, and returns how many words they take.
     #[inline(always)]
-    pub fn period(self) -> u64 {
-        // SAFETY: the kernel passes a valid context.
-        unsafe { (*self.0).sample_period }
+    pub fn branch_records(self, words: &mut [u64]) -> usize {
+        let size = size_of_val(words) as u32;
+        // SAFETY: the size is that of the buffer.
+        let bytes = unsafe { helpers::bpf_read_branch_records(self.0, words.as_mut_ptr().cast(), size, 0) };
+        bytes.max(0) as usize / 8
     }
 
     /// Nanoseconds for which the event has been counting.
@@ -76,6 +80,12 @@ pub fn read_user(address: u64) -> Option<u64> {
 pub fn monotonic_time() -> u64 {
     // SAFETY: it has no conditions.
     unsafe { helpers::bpf_ktime_get_ns() }
+}
+
+#[inline(always)]
+pub fn random() -> u32 {
+    // SAFETY: it has no conditions.
+    unsafe { helpers::bpf_get_prandom_u32() }
 }
 
 #[inline(always)]

@@ -22,8 +22,11 @@ pub fn on_fork(context: RawTracePointContext) {
 
 #[raw_tracepoint(tracepoint = "sched_process_exec")]
 pub fn on_exec(_context: RawTracePointContext) {
-    if let Some(pid) = Task::current().pid() {
-        forget_mappings(pid);
+    let Some(pid) = Task::current().pid() else { return };
+    forget_mappings(pid);
+    // The program's files may soon be out of reach, if its container ends with it.
+    if maps::config().targets_are_marked == 0 || maps::mark(pid) == MARK_TARGET {
+        maps::wake_agent();
     }
 }
 

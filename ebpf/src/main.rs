@@ -7,7 +7,9 @@ mod lifecycle;
 mod maps;
 mod sample;
 mod task;
+mod waits;
 mod walk;
+mod weights;
 
 #[unsafe(link_section = "license")]
 #[unsafe(no_mangle)]

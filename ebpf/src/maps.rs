@@ -1,19 +1,21 @@
 //! The maps, and safe ways into them. Those sized 1 here get their size from the agent.
 
 use aya_ebpf::Global;
-use aya_ebpf::bindings::BPF_F_MMAPABLE;
+use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::{Array, HashMap, PerCpuArray, RingBuf};
+use aya_ebpf::maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf};
 use hotspur_abi::arch::Cursor;
-use hotspur_abi::config::{Config, EventState, KernelOffsets, MAX_EVENTS};
-use hotspur_abi::sample::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES, SampleHeader};
+use hotspur_abi::config::{Config, EventState, KernelOffsets, BUSY_PAUSE_NANOS, MAX_EVENTS};
+use hotspur_abi::sample::{BRANCH_WORDS, MAX_BRANCHES, MAX_KERNEL_FRAMES, MAX_USER_FRAMES, SampleHeader};
 use hotspur_abi::tables::{Chunk, ChunkKey, Mapping, ProcessMappings, Row};
+
+use crate::task::Task;
 
 #[unsafe(no_mangle)]
 static CONFIG: Global<Config> = Global::new(zeroed());
 
 #[map]
-pub static SAMPLES: RingBuf = RingBuf::with_byte_size(4096, 0);
+static SAMPLES: RingBuf = RingBuf::with_byte_size(4096, 0);
 
 /// Samples that the ring had no room for, by event.
 #[map]
@@ -34,6 +36,22 @@ static CHUNKS: HashMap<ChunkKey, Chunk> = HashMap::with_max_entries(1, 0);
 
 #[map]
 static ROWS: Array<u64> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+
+/// By the address of the task. Only the scheduler's hooks use it, never an NMI, which LRU lists could not bear.
+#[map]
+static BLOCKED: LruHashMap<u64, Blocked> = LruHashMap::with_max_entries(1, 0);
+
+#[repr(C)]
+pub struct Blocked {
+    /// When it last blocked.
+    pub since: u64,
+    /// 0 unless the agent holds its stack.
+    pub awaited_tid: u64,
+}
+
+/// When `wake_agent` last did.
+#[map]
+static WOKEN_AT: Array<u64> = Array::with_max_entries(1, 0);
 
 #[map]
 static SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(1, 0);
@@ -58,8 +76,10 @@ pub struct WalkState {
 #[repr(C)]
 pub struct Record {
     pub header: SampleHeader,
-    pub frames: [u64; MAX_KERNEL_FRAMES + MAX_USER_FRAMES],
+    pub frames: [u64; RECORD_WORDS],
 }
+
+pub const RECORD_WORDS: usize = MAX_KERNEL_FRAMES + MAX_USER_FRAMES + MAX_BRANCHES * BRANCH_WORDS;
 
 const fn zeroed<T: bytemuck::Zeroable>() -> T {
     // SAFETY: that is what `Zeroable` promises.
@@ -132,4 +152,34 @@ pub fn chunk(key: ChunkKey) -> Option<Chunk> {
 #[inline(always)]
 pub fn row(index: u32) -> Option<Row> {
     ROWS.get(index).copied().map(Row)
+}
+
+#[inline(always)]
+pub fn blocked(task: Task) -> Option<&'static mut Blocked> {
+    // SAFETY: the memory stays valid, and a task leaves or enters only one CPU at a time.
+    unsafe { BLOCKED.get_ptr_mut(task.0)?.as_mut() }
+}
+
+#[inline(always)]
+pub fn add_blocked(task: Task, entry: &Blocked) {
+    // Without an entry, the agent counts the wait as unfinished.
+    let _ = BLOCKED.insert(task.0, entry, 0);
+}
+
+/// Wakes the agent only if the ring is filling up.
+#[inline(always)]
+pub fn send(record: &[u8]) -> Result<(), i32> {
+    let filling_up = SAMPLES.query(BPF_RB_AVAIL_DATA.into()) >= config().wakeup_bytes;
+    SAMPLES.output::<[u8]>(record, if filling_up { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }.into())
+}
+
+/// With an empty record; but no more often than a busy agent comes by itself.
+#[inline(always)]
+pub fn wake_agent() {
+    let now = crate::kernel::monotonic_time();
+    if WOKEN_AT.get(0).is_some_and(|last| now.wrapping_sub(*last) >= BUSY_PAUSE_NANOS) {
+        // If either fails, the agent comes a little sooner or later.
+        let _ = WOKEN_AT.set(0, now, 0);
+        let _ = SAMPLES.output::<u64>(0, BPF_RB_FORCE_WAKEUP.into());
+    }
 }

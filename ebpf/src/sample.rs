@@ -1,16 +1,17 @@
 //! The program that runs on every perf event overflow.
 
-use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
 use aya_log_ebpf::warn;
-use hotspur_abi::config::{EventState, MARK_TARGET, Selection};
+use hotspur_abi::config::{EventKind, EventState, FEATURE_BRANCHES, FEATURE_CALL_STACK, MARK_TARGET, Selection};
 use hotspur_abi::sample::{
-    MAX_KERNEL_FRAMES, MAX_USER_FRAMES, SampleHeader, USER_COPIED, USER_KERNEL_THREAD, USER_NONE,
+    BRANCH_WORDS, MAX_BRANCHES, MAX_KERNEL_FRAMES, SampleHeader, USER_COPIED, USER_IN_BRANCHES, USER_KERNEL_THREAD,
+    USER_NONE,
 };
 
 use crate::kernel::{self, Context};
-use crate::maps::{self, Record, SAMPLES, config, offsets};
+use crate::maps::{self, RECORD_WORDS, Record, config, offsets};
 use crate::task::Task;
-use crate::walk;
+use crate::weights::SampleData;
+use crate::{waits, walk};
 
 /// A longer silence of the timer is taken for a paused machine, and charged to nobody.
 const MAX_CATCH_UP_NANOS: u64 = 50_000_000;
@@ -41,13 +42,15 @@ fn sample<const WALK: bool>(context: Context) -> Option<u8> {
         warn!(&context.for_logging(), "a sample came from perf event {}, which the agent did not open", id);
         return None;
     };
-    let period =
-        if event.timer_period == 0 { context.period() } else { elapsed_periods(context, event, pointers.event) };
+    let data = SampleData(pointers.data);
+    let is_timer = event.kind == EventKind::Timer as u32;
+    let period = if is_timer { elapsed_periods(context, event, pointers.event) } else { data.period() };
     let task = Task::current();
     let pid = task.pid()?;
     if !is_selected(event, pid) {
         return None;
     }
+    let occurrences = if event.kind == EventKind::OffCpu as u32 { waits::choose(event, task)? } else { 1 };
 
     let scratch = maps::scratch()?;
     let (record, registers) = (&mut scratch.record, &mut scratch.walk.cursor.sampled);
@@ -66,18 +69,29 @@ fn sample<const WALK: bool>(context: Context) -> Option<u8> {
     header.cpu = kernel::cpu();
     header.event = event.index as u16;
     header.user_frames = 0;
+    header.occurrences = occurrences;
+    header.features = event.features;
+    data.fill_in_weight(header);
     kernel::current_thread_name(&mut header.thread_name);
 
     scratch.record.header.user_stack = if pid == 0 || task.is_kernel_thread() {
         USER_KERNEL_THREAD
     } else if !task.has_memory() {
         USER_NONE
+    } else if event.features & FEATURE_CALL_STACK != 0 {
+        USER_IN_BRANCHES
     } else if WALK {
         walk::user_stack(scratch)
     } else {
         USER_COPIED
     };
-    send(&scratch.record)
+    let record = &mut scratch.record;
+    record.header.branches = if event.features & FEATURE_BRANCHES != 0 { append_branches(context, record) } else { 0 };
+    send(record)?;
+    if event.kind == EventKind::OffCpu as u32 {
+        waits::await_end(task, record.header.tid, record.header.time);
+    }
+    Some(record.header.user_stack)
 }
 
 /// A late or throttled timer skips beats without saying so. This sample stands for those too, unless
@@ -113,16 +127,22 @@ fn is_in_softirq(record: &Record) -> bool {
 }
 
 #[inline(always)]
-fn send(record: &Record) -> Option<u8> {
-    let frames = usize::from(record.header.kernel_frames) + usize::from(record.header.user_frames);
-    let len = size_of::<SampleHeader>() + 8 * frames.min(MAX_KERNEL_FRAMES + MAX_USER_FRAMES);
+fn frames_of(record: &Record) -> usize {
+    usize::from(record.header.kernel_frames) + usize::from(record.header.user_frames)
+}
+
+#[inline(always)]
+fn append_branches(context: Context, record: &mut Record) -> u32 {
+    const ROOM: usize = MAX_BRANCHES * BRANCH_WORDS;
+    let start = frames_of(record).min(RECORD_WORDS - ROOM);
+    (context.branch_records(&mut record.frames[start..start + ROOM]) / BRANCH_WORDS) as u32
+}
+
+#[inline(always)]
+fn send(record: &Record) -> Option<()> {
+    let words = frames_of(record) + record.header.branches as usize * BRANCH_WORDS;
+    let len = size_of::<SampleHeader>() + 8 * words.min(RECORD_WORDS);
     // SAFETY: `Record` is plain bytes without padding, and `len` is at most its size.
     let bytes = unsafe { core::slice::from_raw_parts(core::ptr::from_ref(record).cast::<u8>(), len) };
-    let filling_up = SAMPLES.query(BPF_RB_AVAIL_DATA.into()) >= config().wakeup_bytes;
-    let wakeup = if filling_up { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
-    if SAMPLES.output::<[u8]>(bytes, wakeup.into()).is_err() {
-        maps::count_dropped(record.header.event.into());
-        return None;
-    }
-    Some(record.header.user_stack)
+    maps::send(bytes).inspect_err(|_| maps::count_dropped(record.header.event.into())).ok()
 }

@@ -5,6 +5,8 @@ use crate::maps::{config, offsets};
 
 const MAX_PID_NAMESPACE_LEVEL: u32 = 32;
 const PF_KTHREAD: u32 = 0x0020_0000;
+const TASK_RUNNING: u32 = 0;
+const TASK_DEAD: u32 = 0x80;
 
 /// The address of a `struct task_struct`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,6 +37,13 @@ impl Task {
     #[inline(always)]
     pub fn is_kernel_thread(self) -> bool {
         read::<u32>(self.0 + u64::from(offsets().task_flags)).is_some_and(|flags| flags & PF_KTHREAD != 0)
+    }
+
+    /// For a task that is leaving the CPU: whether it is neither being preempted nor ending.
+    #[inline(always)]
+    pub fn is_blocking(self) -> bool {
+        let state = read::<u32>(self.0 + u64::from(offsets().task_state));
+        state.is_some_and(|state| state != TASK_RUNNING && state & TASK_DEAD == 0)
     }
 
     #[inline(always)]

@@ -1,6 +1,7 @@
 //! The warm path: walks a user stack with the tables that the agent has loaded.
 
 use hotspur_abi::arch::PackedRule;
+use hotspur_abi::config::FEATURE_PRECISE;
 use hotspur_abi::sample::{MAX_USER_FRAMES, StackEnd, USER_COPIED, USER_NONE, USER_WALKED};
 use hotspur_abi::tables::{ChunkKey, EPOCH_SLOT, Mapping, ProcessMappings};
 
@@ -24,7 +25,8 @@ pub fn user_stack(scratch: &mut Scratch) -> u8 {
 #[inline(always)]
 fn walk(scratch: &mut Scratch) -> Option<u8> {
     let state = &mut scratch.walk;
-    if !state.cursor.sampled.is_user_mode() {
+    // A precise event's instruction does not go with the stack as it is now.
+    if !state.cursor.sampled.is_user_mode() || scratch.record.header.features & FEATURE_PRECISE != 0 {
         kernel::read_into(&mut state.cursor.sampled, kernel::saved_user_registers())?;
     }
     // As in io_uring's workers.

@@ -7,6 +7,7 @@
 mod accuracy;
 mod bad_input;
 mod doctor;
+mod events;
 mod guest;
 mod guest_programs;
 mod harness;

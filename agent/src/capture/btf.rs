@@ -20,6 +20,7 @@ pub fn kernel_offsets() -> Result<KernelOffsets, CaptureError> {
         found.ok_or_else(|| CaptureError::Btf(format!("struct {structure} has no field {field}")))
     };
     Ok(KernelOffsets {
+        task_state: offset("task_struct", "__state").or_else(|_| offset("task_struct", "state"))?,
         task_flags: offset("task_struct", "flags")?,
         task_mm: offset("task_struct", "mm")?,
         task_group_leader: offset("task_struct", "group_leader")?,
@@ -29,6 +30,10 @@ pub fn kernel_offsets() -> Result<KernelOffsets, CaptureError> {
         pid_namespace_inode: offset("pid_namespace", "ns")? + offset("ns_common", "inum")?,
         perf_event_id: offset("perf_event", "id")?,
         perf_event_interrupts: offset("perf_event", "hw")? + offset("hw_perf_event", "interrupts")?,
+        sample_period: offset("perf_sample_data", "period")?,
+        sample_weight: offset("perf_sample_data", "weight")?,
+        sample_data_source: offset("perf_sample_data", "data_src")?,
+        sample_flags: offset("perf_sample_data", "sample_flags").unwrap_or(KernelOffsets::ABSENT),
     })
 }
 

@@ -5,12 +5,12 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::LazyLock;
 
-use hotspur_abi::config::{EventState, Selection};
-use perf_event_open_sys::bindings::perf_event_attr;
+use hotspur_abi::config::{self as abi, EventState, Selection};
+use perf_event_open_sys::bindings as sys;
 use procfs::{CurrentSI, KernelStats};
 
 use super::decode::{self, CopyKey};
-use super::event::{PerfEventSpec, side_band_attributes};
+use super::event::{self, PlannedEvent, Variant};
 use super::perf_event::{PerfEvent, record_layout};
 use super::perf_ring::PerfRing;
 use super::programs::{Marks, Programs};
@@ -29,71 +29,80 @@ const LARGEST_COPY_RING_BYTES: usize = 4 << 20;
 
 /// What to open on every CPU.
 pub struct Plan<'a> {
-    pub specs: Vec<PerfEventSpec>,
+    pub events: Vec<PlannedEvent>,
     pub scopes: &'a [Scope],
-    pub stack_copy: u32,
 }
 
-impl Plan<'_> {
-    /// A copy takes its full size in the ring, however short the stack. This holds a quarter second's.
-    fn copy_ring_bytes(&self) -> usize {
-        let per_second: u64 = self.specs.iter().map(PerfEventSpec::samples_per_second).sum();
-        let copies = (per_second as usize / 4).max(16);
-        (copies * self.stack_copy as usize).next_power_of_two().clamp(SMALLEST_RING_BYTES, LARGEST_COPY_RING_BYTES)
-    }
-}
-
-/// Side-band records and stack copies have a ring each, so that a flood of copies costs no names.
+/// Side-band records have a ring of their own, so that a flood of stack copies costs no names.
 pub struct Cpu {
     pub number: u32,
     side_band: Group,
-    sampling: Group,
+    /// By event; `None` where this kind of core lacks it.
+    sampling: Vec<Option<Sampler>>,
     /// The side-band event that sees all processes though only marked ones are targets.
     unfiltered_id: Option<u64>,
+}
+
+struct Sampler {
+    group: Group,
     copies: VecDeque<(CopyKey, UserStack)>,
 }
 
-/// Events that write to the ring of the first.
+/// One event for each scope, all writing to the ring of the first.
 struct Group {
     events: Vec<PerfEvent>,
+    leaders: Vec<PerfEvent>,
     ring: PerfRing,
 }
 
 impl Cpu {
     pub fn open(number: u32, plan: &Plan, programs: &mut Programs) -> Result<Self, CaptureError> {
         let failed = |source| CaptureError::system(format!("set up sampling on CPU {number}"), source);
-        let side_band: Vec<_> = plan.scopes.iter().map(|scope| (side_band_attributes(), scope)).collect();
-        let side_band = Group::open(&side_band, number, SIDE_BAND_RING_BYTES)?;
+        let side_band = Variant { cpus: None, attr: event::side_band(), leader: None, is_ibs: false };
+        let side_band = Group::open(&side_band, plan.scopes, number, SIDE_BAND_RING_BYTES)?;
         let unfiltered = plan.scopes.iter().position(|scope| scope.selection == Selection::Marked);
         let unfiltered_id = unfiltered.map(|index| side_band.events[index].id()).transpose().map_err(failed)?;
 
-        let pairs =
-            || plan.specs.iter().enumerate().flat_map(|spec| plan.scopes.iter().map(move |scope| (spec, scope)));
-        let sampling: Vec<_> = pairs().map(|((_, spec), scope)| (spec.attributes(plan.stack_copy), scope)).collect();
-        let sampling = Group::open(&sampling, number, plan.copy_ring_bytes())?;
-        for (event, ((index, spec), scope)) in sampling.events.iter().zip(pairs()) {
-            let state = EventState {
-                timer_period: spec.timer_period,
-                timer_charged: 0,
-                was_throttled: 0,
-                steal_is_accounted: (*STEAL_IS_ACCOUNTED).into(),
-                index: index as u32,
-                selection: scope.selection as u32,
+        let mut open = |(index, planned): (u32, &PlannedEvent)| {
+            let Some(variant) = planned.variants.iter().find(|variant| variant.runs_on(number)) else {
+                return Ok(None);
             };
-            programs.register_event(event.id().map_err(failed)?, state)?;
-            event.attach(programs.sampler()).map_err(failed)?;
-        }
-        Ok(Self { number, side_band, sampling, unfiltered_id, copies: VecDeque::new() })
+            let group = Group::open(variant, plan.scopes, number, copy_ring_bytes(planned, variant))?;
+            for (event, scope) in group.events.iter().zip(plan.scopes) {
+                let state = EventState {
+                    timer_period: planned.nanos,
+                    steal_is_accounted: (*STEAL_IS_ACCOUNTED).into(),
+                    index,
+                    kind: planned.kind as u32,
+                    selection: scope.selection as u32,
+                    features: features(planned, variant),
+                    ..bytemuck::Zeroable::zeroed()
+                };
+                programs.register_event(event.id().map_err(failed)?, state)?;
+                event.attach(programs.sampler()).map_err(failed)?;
+            }
+            Ok(Some(Sampler { group, copies: VecDeque::new() }))
+        };
+        let sampling = (0..).zip(&plan.events).map(&mut open).collect::<Result<_, CaptureError>>()?;
+        Ok(Self { number, side_band, sampling, unfiltered_id })
+    }
+
+    pub fn events(&self) -> usize {
+        self.sampling.len()
+    }
+
+    fn groups(&self) -> impl Iterator<Item = &Group> {
+        [&self.side_band].into_iter().chain(self.sampling.iter().flatten().map(|sampler| &sampler.group))
     }
 
     pub fn enable(&self) -> Result<(), CaptureError> {
-        let mut events = self.side_band.events.iter().chain(&self.sampling.events);
+        let mut events = self.groups().flat_map(|group| group.events.iter().chain(&group.leaders));
         let enabled = events.try_for_each(|event| event.set_enabled(true));
         enabled.map_err(|source| CaptureError::system(format!("start sampling on CPU {}", self.number), source))
     }
 
     pub fn stop_sampling(&self) {
-        for event in &self.sampling.events {
+        for event in self.sampling.iter().flatten().flat_map(|sampler| &sampler.group.events) {
             // It fails only for an event that is dead already.
             let _ = event.set_enabled(false);
         }
@@ -101,12 +110,14 @@ impl Cpu {
 
     /// These become readable when a ring is filling up.
     pub fn ring_fds(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        [&self.side_band, &self.sampling].into_iter().filter_map(|group| Some(group.events.first()?.as_fd()))
+        self.groups().filter_map(|group| Some(group.events.first()?.as_fd()))
     }
 
     /// Adds the targets' side-band records to `records`, and keeps stack copies for [`Self::take_copy`].
     pub fn drain(&mut self, marks: &Marks, records: &mut Vec<Record>) {
-        self.sampling.ring.drain(|raw| self.copies.extend(decode::stack_copy(raw)));
+        for Sampler { group, copies } in self.sampling.iter_mut().flatten() {
+            group.ring.drain(|raw| copies.extend(decode::stack_copy(raw)));
+        }
         self.side_band.ring.drain(|raw| {
             if decode::is_of_interest(raw, (raw.id() == self.unfiltered_id).then_some(marks))
                 && let Some((time, kind)) = raw.timestamp().zip(RecordKind::from_side_band(raw))
@@ -117,33 +128,65 @@ impl Cpu {
     }
 
     /// Samples must ask in time order.
-    pub fn take_copy(&mut self, sample: CopyKey) -> Option<UserStack> {
-        while self.copies.front().is_some_and(|(copy, _)| copy.is_long_before(sample)) {
-            self.copies.pop_front();
-        }
-        // An NMI's sample can overtake the one that it interrupted.
-        let position = self.copies.iter().take(4).position(|(copy, _)| copy.matches(sample))?;
-        self.copies.remove(position).map(|(_, stack)| stack)
+    pub fn take_copy(&mut self, event: usize, sample: CopyKey) -> Option<UserStack> {
+        let copies = &mut self.sampling.get_mut(event)?.as_mut()?.copies;
+        // Another scope's, or one that the kernel wrote without asking the program, can come first.
+        let position = copies.iter().take(64).position(|(copy, _)| copy.matches(sample))?;
+        copies.remove(position).map(|(_, stack)| stack)
     }
+
+    /// Drops the copies that no sample up to this time asked for.
+    pub fn drop_copies_before(&mut self, time: u64) {
+        for sampler in self.sampling.iter_mut().flatten() {
+            sampler.copies.retain(|(copy, _)| !copy.is_long_before(time));
+        }
+    }
+}
+
+/// A copy takes its full size in the ring, however short the stack. This holds a quarter second's.
+fn copy_ring_bytes(planned: &PlannedEvent, variant: &Variant) -> usize {
+    let bytes = (planned.samples_per_second as usize / 4).max(16) * variant.attr.sample_stack_user as usize;
+    bytes.next_power_of_two().clamp(SMALLEST_RING_BYTES, LARGEST_COPY_RING_BYTES)
+}
+
+fn features(planned: &PlannedEvent, variant: &Variant) -> u32 {
+    let features = [
+        (abi::FEATURE_WEIGHT, variant.asks_for(sys::PERF_SAMPLE_DATA_SRC)),
+        (abi::FEATURE_WEIGHT_STRUCT, variant.asks_for(sys::PERF_SAMPLE_WEIGHT_STRUCT)),
+        (abi::FEATURE_BRANCHES, planned.branches.is_some()),
+        (abi::FEATURE_CALL_STACK, planned.branches.is_some_and(|filter| filter.is_call_stack())),
+        (abi::FEATURE_PRECISE, variant.is_ibs || variant.attr.precise_ip() > 0),
+    ];
+    features.into_iter().filter(|(_, is_on)| *is_on).map(|(bit, _)| bit).sum()
+}
+
+/// The event, and its group's leader if it needs one.
+pub fn open_variant(
+    variant: &Variant,
+    cpu: u32,
+    cgroup: Option<BorrowedFd>,
+) -> io::Result<(PerfEvent, Option<PerfEvent>)> {
+    let leader = variant.leader.map(|attr| PerfEvent::open(attr, cpu, cgroup, None)).transpose()?;
+    Ok((PerfEvent::open(variant.attr, cpu, cgroup, leader.as_ref())?, leader))
 }
 
 impl Group {
     /// Makes do with a smaller ring if the locked-memory limit demands it.
-    fn open(members: &[(perf_event_attr, &Scope)], cpu: u32, mut ring_bytes: usize) -> Result<Self, CaptureError> {
+    fn open(variant: &Variant, scopes: &[Scope], cpu: u32, mut ring_bytes: usize) -> Result<Self, CaptureError> {
         let failed = |source: io::Error| CaptureError::system(format!("map a perf ring on CPU {cpu}"), source);
+        let mut variant = variant.clone();
         loop {
-            let open = |(attr, scope): &(perf_event_attr, &Scope)| {
-                let mut attr = *attr;
-                attr.set_watermark(1);
-                attr.__bindgen_anon_2.wakeup_watermark = ring_bytes as u32 / 4;
-                PerfEvent::open(attr, cpu, scope.cgroup_fd()).map_err(|source| explain_open(source, scope))
+            variant.attr.set_watermark(1);
+            variant.attr.__bindgen_anon_2.wakeup_watermark = ring_bytes as u32 / 4;
+            let open = |scope: &Scope| {
+                open_variant(&variant, cpu, scope.cgroup_fd()).map_err(|source| explain_open(source, scope))
             };
-            let events = members.iter().map(open).collect::<Result<Vec<_>, _>>()?;
-            let layout = record_layout(&members[0].0).map_err(failed)?;
+            let (events, leaders): (Vec<_>, Vec<_>) = scopes.iter().map(open).collect::<Result<_, _>>()?;
+            let layout = record_layout(&variant.attr).map_err(failed)?;
             match PerfRing::map(&events[0], ring_bytes, layout) {
                 Ok(ring) => {
                     events[1..].iter().try_for_each(|event| event.share_ring_of(&events[0])).map_err(failed)?;
-                    return Ok(Self { events, ring });
+                    return Ok(Self { events, leaders: leaders.into_iter().flatten().collect(), ring });
                 }
                 Err(error) if error.raw_os_error() != Some(libc::EPERM) => return Err(failed(error)),
                 Err(_) if ring_bytes > SMALLEST_RING_BYTES => ring_bytes /= 2,

@@ -1,12 +1,12 @@
 //! Turns the bytes of the rings into records.
 
 use hotspur_abi::arch::Registers;
-use hotspur_abi::config::MARK_TARGET;
-use hotspur_abi::sample::{self, SampleHeader, StackEnd};
+use hotspur_abi::config::{FEATURE_PRECISE, MARK_TARGET};
+use hotspur_abi::sample::{self, Frame, SampleHeader, StackEnd, WaitEnd};
 use linux_perf_event_reader::{EventRecord, RawEventRecord, RecordType};
 
 use super::programs::Marks;
-use crate::records::{RawSample, Record, RecordKind, StackCopy, ThreadName, UserStack};
+use crate::records::{BranchRecord, RawSample, Record, StackCopy, ThreadName, UserStack};
 
 /// perf's call chains mark where the kernel's part begins with a number from here up.
 const FIRST_CONTEXT_MARKER: u64 = -4095_i64 as u64;
@@ -28,51 +28,87 @@ impl CopyKey {
         (self.tid, self.ip) == (other.tid, other.ip) && self.time.abs_diff(other.time) < Self::NANOS_APART
     }
 
-    pub fn is_long_before(self, other: Self) -> bool {
-        self.time.saturating_add(Self::NANOS_APART) <= other.time
+    pub fn is_long_before(self, time: u64) -> bool {
+        self.time.saturating_add(Self::NANOS_APART) <= time
     }
 }
 
-/// A sample from the BPF ring. Until its copy is found, a copied stack stands as lost.
-pub struct Decoded {
-    pub record: Record,
-    pub awaited_copy: Option<(u32, CopyKey)>,
+/// Something from a ring, which may need another half before it is a record.
+pub enum Decoded {
+    Complete(Record),
+    /// Until its copy is found on that CPU, a copied stack stands as lost.
+    Sample {
+        time: u64,
+        sample: RawSample,
+        awaited_copy: Option<(u32, CopyKey)>,
+    },
+    WaitEnd {
+        time: u64,
+        thread: u32,
+    },
 }
 
-pub fn sample(bytes: &[u8]) -> Option<Decoded> {
-    let (header, frames) = bytes.split_at_checked(size_of::<SampleHeader>())?;
+impl Decoded {
+    pub fn time(&self) -> u64 {
+        match self {
+            Self::Complete(Record { time, .. }) | Self::Sample { time, .. } | Self::WaitEnd { time, .. } => *time,
+        }
+    }
+}
+
+/// What the BPF programs write.
+pub fn ring_record(bytes: &[u8]) -> Option<Decoded> {
+    if let Ok(WaitEnd { time, tid }) = bytemuck::try_pod_read_unaligned(bytes) {
+        return Some(Decoded::WaitEnd { time, thread: tid as u32 });
+    }
+    let (header, words) = bytes.split_at_checked(size_of::<SampleHeader>())?;
     let header: SampleHeader = bytemuck::pod_read_unaligned(header);
-    let (kernel, user) = frames.as_chunks::<8>().0.split_at_checked(header.kernel_frames.into())?;
+    let (kernel, words) = words.as_chunks::<8>().0.split_at_checked(header.kernel_frames.into())?;
+    let (user, words) = words.split_at_checked(header.user_frames.into())?;
+    let branches = words.as_chunks().0.get(..header.branches as usize)?.iter().map(|branch| {
+        let [from, to, flags] = branch.map(u64::from_ne_bytes);
+        BranchRecord { from, to, flags }
+    });
+    let mut branches: Vec<_> = branches.collect();
+
+    let kernel_stack = kernel.iter().map(|frame| u64::from_ne_bytes(*frame));
+    let mut kernel_stack: Vec<u64> = kernel_stack.filter(|frame| *frame < FIRST_CONTEXT_MARKER).collect();
+    let mut frames: Vec<Frame> = user.iter().map(|frame| bytemuck::cast(*frame)).collect();
+    let user_leaf = kernel.is_empty().then_some(header.ip);
+    if header.features & FEATURE_PRECISE != 0 {
+        // The stack is the interrupt's, a few instructions after the event.
+        match (kernel_stack.first_mut(), frames.first_mut()) {
+            (Some(leaf), _) => *leaf = header.ip,
+            (None, Some(leaf)) => *leaf = Frame::interrupted(header.ip),
+            (None, None) => {}
+        }
+    }
     let user_stack = match header.user_stack {
         sample::USER_KERNEL_THREAD => UserStack::KernelThread,
         sample::USER_NONE => UserStack::None,
-        sample::USER_WALKED => UserStack::Walked {
-            frames: user.get(..header.user_frames.into())?.iter().map(|frame| bytemuck::cast(*frame)).collect(),
-            end: StackEnd::from_code(header.stack_end)?,
-            generation: header.generation,
-        },
-        sample::USER_COPIED => UserStack::CopyLost { leaf: kernel.is_empty().then_some(header.ip) },
+        sample::USER_WALKED => {
+            UserStack::Walked { frames, end: StackEnd::from_code(header.stack_end)?, generation: header.generation }
+        }
+        sample::USER_COPIED => UserStack::CopyLost { leaf: user_leaf },
+        sample::USER_IN_BRANCHES => UserStack::from_call_records(user_leaf, &std::mem::take(&mut branches)),
         _ => return None,
     };
-    let kernel_stack = kernel.iter().map(|frame| u64::from_ne_bytes(*frame));
     let sample = RawSample {
         event: header.event.into(),
         pid: header.pid,
         tid: header.tid,
         thread_name: ThreadName(header.thread_name),
         period: header.period,
-        kernel_stack: kernel_stack.filter(|frame| *frame < FIRST_CONTEXT_MARKER).collect(),
+        kernel_stack,
         user_stack,
-        weight: None,
-        data_source: None,
-        occurrences: 1,
-        branches: Vec::new(),
+        weight: Some(header.weight).filter(|weight| *weight != 0),
+        data_source: Some(header.data_source).filter(|source| *source != 0),
+        occurrences: header.occurrences.max(1).into(),
+        branches,
     };
     let key = CopyKey { time: header.time, ip: header.ip, tid: header.tid };
-    Some(Decoded {
-        record: Record { time: header.time, kind: RecordKind::Sample(sample) },
-        awaited_copy: (header.user_stack == sample::USER_COPIED).then_some((header.cpu, key)),
-    })
+    let awaited_copy = (header.user_stack == sample::USER_COPIED).then_some((header.cpu, key));
+    Some(Decoded::Sample { time: header.time, sample, awaited_copy })
 }
 
 pub fn stack_copy(raw: &RawEventRecord) -> Option<(CopyKey, UserStack)> {
@@ -106,36 +142,62 @@ pub fn is_of_interest(raw: &RawEventRecord, marks: Option<&Marks>) -> bool {
 #[cfg(test)]
 mod tests {
     use bytemuck::Zeroable;
-    use hotspur_abi::sample::Frame;
 
     use super::*;
 
-    fn walked() -> Vec<u8> {
-        let header = SampleHeader {
-            time: 5,
-            period: 1000,
-            pid: 7,
-            kernel_frames: 2,
-            user_frames: 1,
-            user_stack: sample::USER_WALKED,
-            stack_end: StackEnd::TooDeep as u8,
-            ..SampleHeader::zeroed()
-        };
-        let frames = [-128_i64 as u64, 0xffff_ffff_8100_0000, bytemuck::cast(Frame::returning_to(0x4000))];
-        [bytemuck::bytes_of(&header), bytemuck::cast_slice(&frames)].concat()
+    const KERNEL_LEAF: u64 = 0xffff_ffff_8100_0000;
+    const BRANCHES: [BranchRecord; 2] = [
+        BranchRecord { from: 0x4010, to: 0x5000, flags: 9 << 4 | 1 },
+        BranchRecord { from: 0x3010, to: 0x4000, flags: 2 },
+    ];
+
+    /// The bytes that the BPF program sends.
+    fn record(header: SampleHeader, kernel: &[u64], user: &[Frame]) -> Vec<u8> {
+        let (kernel_frames, user_frames) = (kernel.len() as u16, user.len() as u16);
+        let header = SampleHeader { kernel_frames, user_frames, branches: 2, period: 1000, ip: 0x5008, ..header };
+        let branches = BRANCHES.map(|branch| [branch.from, branch.to, branch.flags]);
+        [
+            bytemuck::bytes_of(&header),
+            bytemuck::cast_slice(kernel),
+            bytemuck::cast_slice(user),
+            bytemuck::bytes_of(&branches),
+        ]
+        .concat()
+    }
+
+    fn walked() -> SampleHeader {
+        SampleHeader { user_stack: sample::USER_WALKED, stack_end: StackEnd::TooDeep as u8, ..SampleHeader::zeroed() }
+    }
+
+    fn decoded(bytes: &[u8]) -> RawSample {
+        let Some(Decoded::Sample { sample, .. }) = ring_record(bytes) else { panic!("not a sample") };
+        sample
     }
 
     #[test]
-    fn a_walked_sample_keeps_its_frames_without_context_markers() {
-        let RecordKind::Sample(sample) = sample(&walked()).unwrap().record.kind else { panic!("not a sample") };
-        assert_eq!((sample.pid, sample.period, &sample.kernel_stack[..]), (7, 1000, &[0xffff_ffff_8100_0000][..]));
+    fn frames_and_branches_are_told_apart_and_context_markers_dropped() {
+        let sample = decoded(&record(walked(), &[-128_i64 as u64, KERNEL_LEAF], &[Frame::returning_to(0x4000)]));
+        assert_eq!(
+            (sample.period, &sample.kernel_stack[..], &sample.branches[..]),
+            (1000, &[KERNEL_LEAF][..], &BRANCHES[..])
+        );
+        assert_eq!((sample.weight, sample.data_source, sample.occurrences), (None, None, 1));
         let UserStack::Walked { frames, end, .. } = sample.user_stack else { panic!("not walked") };
         assert_eq!((frames, end), (vec![Frame::returning_to(0x4000)], StackEnd::TooDeep));
     }
 
     #[test]
-    fn a_record_cut_anywhere_is_refused() {
-        let bytes = walked();
-        assert!((0..bytes.len()).all(|len| sample(&bytes[..len]).is_none()));
+    fn a_precise_sample_has_its_weight_at_the_events_own_instruction() {
+        let header = SampleHeader { features: FEATURE_PRECISE, weight: 249, data_source: 0x142, ..walked() };
+        let sample = decoded(&record(header, &[], &[Frame::interrupted(0x5020), Frame::returning_to(0x4015)]));
+        assert_eq!((sample.weight, sample.data_source, sample.period), (Some(249), Some(0x142), 1000));
+        let UserStack::Walked { frames, .. } = sample.user_stack else { panic!("not walked") };
+        assert_eq!(frames, [Frame::interrupted(0x5008), Frame::returning_to(0x4015)]);
+    }
+
+    #[test]
+    fn a_sample_cut_anywhere_is_no_sample() {
+        let bytes = record(walked(), &[KERNEL_LEAF], &[Frame::returning_to(0x4000)]);
+        assert!((0..bytes.len()).all(|len| !matches!(ring_record(&bytes[..len]), Some(Decoded::Sample { .. }))));
     }
 }

@@ -10,14 +10,14 @@ use rustix::event::{EventfdFlags, epoll};
 use super::cpu::Cpu;
 use super::decode::{self, Decoded};
 use super::programs::Programs;
-use super::{CaptureError, queue};
+use super::waits::Waits;
+use super::{CaptureError, LOST_RING_FULL, LOST_WAIT_UNFINISHED, queue};
 use crate::pipeline::now;
-use crate::records::RecordKind;
+use crate::records::{Record, RecordKind};
 
-/// No sample wakes the thread; only these timers do, or a ring that is filling up.
+/// No sample wakes the thread; only these timers do, a target's exec, or a ring that is filling up.
 const QUIET_PAUSE: Duration = Duration::from_millis(450);
-/// While processes start or tables are missing, files should be opened and tables loaded soon.
-const BUSY_PAUSE: Duration = Duration::from_millis(50);
+const BUSY_PAUSE: Duration = Duration::from_nanos(hotspur_abi::config::BUSY_PAUSE_NANOS);
 /// A record this young may still have an older one being written on another CPU.
 const SETTLE_NANOS: u64 = 2_000_000;
 
@@ -38,6 +38,7 @@ pub struct Drainer {
     programs: Programs,
     cpus: Vec<Cpu>,
     queue: queue::Sender,
+    waits: Option<Waits>,
     walks_in_kernel: bool,
     poller: OwnedFd,
     stopper: Stopper,
@@ -52,6 +53,7 @@ impl Drainer {
         programs: Programs,
         cpus: Vec<Cpu>,
         queue: queue::Sender,
+        waits: Option<Waits>,
         walks_in_kernel: bool,
     ) -> Result<Self, CaptureError> {
         let watch = || -> rustix::io::Result<_> {
@@ -66,8 +68,8 @@ impl Drainer {
             Ok((poller, Stopper(Arc::new(stop))))
         };
         let (poller, stopper) = watch().map_err(|source| CaptureError::system("watch the rings", source))?;
-        let dropped = vec![0; queue.events()];
-        Ok(Self { programs, cpus, queue, walks_in_kernel, poller, stopper, held: Vec::new(), dropped })
+        let dropped = vec![0; cpus.iter().map(Cpu::events).max().unwrap_or(0)];
+        Ok(Self { programs, cpus, queue, waits, walks_in_kernel, poller, stopper, held: Vec::new(), dropped })
     }
 
     pub fn spawn(self) -> Result<Stopper, CaptureError> {
@@ -97,47 +99,74 @@ impl Drainer {
     fn drain(&mut self, is_last: bool) -> Duration {
         let started = now().as_nanos() as u64;
         // No record is held twice, so the list stays short whatever the clocks do.
-        let newest_held = self.held.last().map_or(0, |held| held.record.time);
+        let newest_held = self.held.last().map_or(0, Decoded::time);
         let until = if is_last { started } else { started.saturating_sub(SETTLE_NANOS).max(newest_held) };
-
-        let mut side_band = Vec::new();
-        while let Some(bytes) = self.programs.samples.next() {
-            let decoded = decode::sample(&bytes);
-            // Samples can arrive as fast as they are read; the other rings need their turn.
-            let is_recent = decoded.as_ref().is_some_and(|decoded| decoded.record.time > started + SETTLE_NANOS);
-            self.held.extend(decoded);
-            if is_recent && !is_last {
-                break;
-            }
-        }
-        for cpu in &mut self.cpus {
-            cpu.drain(&self.programs.marks, &mut side_band);
-        }
-        let is_busy = side_band.iter().any(|record| matches!(record.kind, RecordKind::Exec { .. }))
-            || (self.walks_in_kernel && self.held.iter().any(|held| held.awaited_copy.is_some()));
-        self.held.extend(side_band.into_iter().map(|record| Decoded { record, awaited_copy: None }));
-        self.held.sort_by_key(|held| held.record.time);
+        let is_busy = self.read_rings(if is_last { u64::MAX } else { started + SETTLE_NANOS });
+        self.held.sort_by_key(Decoded::time);
         self.count_dropped();
         self.programs.flush_log();
 
-        let settled = self.held.partition_point(|held| is_last || held.record.time <= until);
-        let records = self.held.drain(..settled).map(|Decoded { mut record, awaited_copy }| {
-            if let (RecordKind::Sample(sample), Some((cpu, key))) = (&mut record.kind, awaited_copy)
-                && let Ok(index) = self.cpus.binary_search_by_key(&cpu, |cpu| cpu.number)
-                && let Some(copy) = self.cpus[index].take_copy(key)
-            {
-                sample.user_stack = copy;
-            }
-            record
-        });
-        self.queue.send(records, until, is_last);
+        let settled = self.held.partition_point(|held| is_last || held.time() <= until);
+        let young = self.held.split_off(settled);
+        let settled = std::mem::replace(&mut self.held, young);
+        let mut records: Vec<Record> = settled.into_iter().filter_map(|decoded| self.complete(decoded)).collect();
+        if let Some(waits) = &mut self.waits {
+            records.extend(is_last.then(|| waits.end_all(until)).into_iter().flatten());
+            self.queue.count_lost(waits.event, LOST_WAIT_UNFINISHED, std::mem::take(&mut waits.unfinished));
+        }
+        self.cpus.iter_mut().for_each(|cpu| cpu.drop_copies_before(until));
+        self.queue.send(records.into_iter(), until, is_last);
         if is_busy { BUSY_PAUSE } else { QUIET_PAUSE }
+    }
+
+    /// Tells whether it found a reason to come again soon.
+    fn read_rings(&mut self, read_up_to: u64) -> bool {
+        // Samples can arrive as fast as they are read; the other rings need their turn.
+        while self.held.last().is_none_or(|last| last.time() <= read_up_to)
+            && let Some(bytes) = self.programs.samples.next()
+        {
+            self.held.extend(decode::ring_record(&bytes));
+        }
+        let mut side_band = Vec::new();
+        for cpu in &mut self.cpus {
+            cpu.drain(&self.programs.marks, &mut side_band);
+        }
+        let is_cold = |held: &Decoded| matches!(held, Decoded::Sample { awaited_copy: Some(_), .. });
+        let is_busy = side_band
+            .iter()
+            .any(|record| matches!(&record.kind, RecordKind::Map { mapped, .. } if mapped.inode.number != 0))
+            || (self.walks_in_kernel && self.held.iter().any(is_cold));
+        self.held.extend(side_band.into_iter().map(Decoded::Complete));
+        is_busy
+    }
+
+    /// Joins a sample with its stack copy, and a wait with its end.
+    fn complete(&mut self, decoded: Decoded) -> Option<Record> {
+        match decoded {
+            Decoded::Complete(record) => Some(record),
+            Decoded::WaitEnd { time, thread } => self.waits.as_mut()?.end(time, thread),
+            Decoded::Sample { time, mut sample, awaited_copy } => {
+                if let Some((cpu, key)) = awaited_copy
+                    && let Ok(index) = self.cpus.binary_search_by_key(&cpu, |cpu| cpu.number)
+                    && let Some(copy) = self.cpus[index].take_copy(sample.event, key)
+                {
+                    sample.user_stack = copy;
+                }
+                match self.waits.as_mut().filter(|waits| waits.event == sample.event) {
+                    Some(waits) => {
+                        waits.begin(time, sample);
+                        None
+                    }
+                    None => Some(Record { time, kind: RecordKind::Sample(sample) }),
+                }
+            }
+        }
     }
 
     fn count_dropped(&mut self) {
         for (event, counted) in self.dropped.iter_mut().enumerate() {
             let total = self.programs.dropped(event).unwrap_or(*counted);
-            self.queue.count_ring_full(event, total.saturating_sub(*counted));
+            self.queue.count_lost(event, LOST_RING_FULL, total.saturating_sub(*counted));
             *counted = total;
         }
     }

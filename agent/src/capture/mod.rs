@@ -15,12 +15,16 @@ mod queue;
 mod scope;
 mod shared_memory;
 mod unwind_choice;
+mod waits;
 
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 pub use drain::Stopper;
 pub use error::CaptureError;
+pub use event::{Availability, BranchFilter, EventName};
+use hotspur_abi::config::EventKind;
 pub use kernel_tables::{KernelTables, TableSizes};
 pub use queue::Drained;
 pub use shared_memory::SharedMemory;
@@ -28,9 +32,10 @@ pub use unwind_choice::UnwindChoice;
 
 use self::cpu::{Cpu, Plan};
 use self::drain::Drainer;
-use self::event::PerfEventSpec;
+use self::event::{PlannedEvent, Planner};
 use self::programs::{ProgramSettings, Programs};
 use self::scope::Selected;
+use self::waits::Waits;
 use crate::profile::Event;
 use crate::settings::Settings;
 
@@ -38,11 +43,17 @@ use crate::settings::Settings;
 const LOST_RING_FULL: &str = "ring_full";
 /// The agent drained the sample, but was too far behind to work on it.
 const LOST_BACKLOG: &str = "backlog";
-pub const LOSS_REASONS: &[&str] = &[LOST_RING_FULL, LOST_BACKLOG];
+/// A thread blocked, and the end of its wait was not seen.
+const LOST_WAIT_UNFINISHED: &str = "wait_unfinished";
+pub const LOSS_REASONS: &[&str] = &[LOST_RING_FULL, LOST_BACKLOG, LOST_WAIT_UNFINISHED];
+
+/// The kernel's timer goes no faster.
+pub const MAX_FREQUENCY: u64 = 100_000;
 
 /// Sampling, from its start until it is stopped or dropped.
 pub struct Capture {
     pub events: Vec<Arc<Event>>,
+    pub availability: Vec<Availability>,
     /// The targets that were running when sampling began.
     pub first_pids: Vec<u32>,
     /// Present if stacks are unwound in the kernel.
@@ -55,33 +66,37 @@ pub struct Capture {
 impl Capture {
     /// `softirq_code` is asked only if the idle task can be seen.
     pub fn start(settings: &Settings, softirq_code: impl FnOnce() -> Option<Range<u64>>) -> Result<Self, CaptureError> {
-        let specs = PerfEventSpec::for_all(&settings.events)?;
         let selected = Selected::resolve(&settings.targets)?;
         privileges::check()?;
-        let cpus = aya::util::online_cpus().map_err(|(path, source)| CaptureError::read(path, source))?;
+        let cpus = online_cpus()?;
+        let (planned, availability) = plan(settings, &cpus)?;
+        let waits = planned.iter().position(|event| event.kind == EventKind::OffCpu);
+        let waits = waits.map(|index| Waits::new(index, planned[index].nanos));
 
         let program_settings = ProgramSettings {
             pid_namespace: selected.pid_namespace,
             softirq_code: selected.includes_idle().then(softirq_code).flatten().unwrap_or_default(),
             marks_processes: selected.marks_processes(),
-            perf_events: specs.len() * selected.scopes.len(),
-            samples_per_second: specs.iter().map(PerfEventSpec::samples_per_second).sum::<u64>() * cpus.len() as u64,
+            targets_are_marked: selected.marks_processes() && selected.scopes.len() == 1,
+            follows_waits: waits.is_some(),
+            perf_events: planned.len() * selected.scopes.len(),
+            samples_per_second: planned.iter().map(|event| event.samples_per_second).sum::<u64>() * cpus.len() as u64,
             unwind: settings.unwind,
         };
         let (mut programs, unwind_choice) = unwind_choice::load(&program_settings, Programs::load)?;
         let kernel_tables = programs.kernel_tables.take();
 
-        let plan = Plan { specs, stack_copy: settings.unwind.stack_copy as u32, scopes: &selected.scopes };
+        let plan = Plan { events: planned, scopes: &selected.scopes };
         let cpus: Vec<Cpu> =
             cpus.into_iter().map(|cpu| Cpu::open(cpu, &plan, &mut programs)).collect::<Result<_, _>>()?;
         // Children are marked from here on, so none slips by between the listing and the start.
         let first_pids = selected.mark_and_list(&programs.marks);
         cpus.iter().try_for_each(Cpu::enable)?;
 
-        let events: Vec<_> = plan.specs.iter().map(|spec| spec.event.clone()).collect();
-        let (sender, queue) = queue::bounded(events.len());
-        let stopper = Drainer::new(programs, cpus, sender, kernel_tables.is_some())?.spawn()?;
-        Ok(Self { events, first_pids, kernel_tables, unwind_choice, queue, stopper })
+        let events: Vec<_> = plan.events.iter().map(|planned| planned.event.clone()).collect();
+        let (sender, queue) = queue::bounded();
+        let stopper = Drainer::new(programs, cpus, sender, waits, kernel_tables.is_some())?.spawn()?;
+        Ok(Self { events, availability, first_pids, kernel_tables, unwind_choice, queue, stopper })
     }
 
     pub fn stopper(&self) -> Stopper {
@@ -98,4 +113,23 @@ impl Drop for Capture {
     fn drop(&mut self) {
         self.stopper.stop();
     }
+}
+
+/// Asks the kernel whether it has the events, without sampling anything.
+pub fn check_events(settings: &Settings) -> Result<(), CaptureError> {
+    plan(settings, &online_cpus()?).map(drop)
+}
+
+fn online_cpus() -> Result<Vec<u32>, CaptureError> {
+    aya::util::online_cpus().map_err(|(path, source)| CaptureError::read(path, source))
+}
+
+fn plan(settings: &Settings, cpus: &[u32]) -> Result<(Vec<PlannedEvent>, Vec<Availability>), CaptureError> {
+    let planner = Planner {
+        devices: Path::new(Planner::DEVICES),
+        cpus,
+        stack_copy: settings.unwind.stack_copy as u32,
+        try_open: &|variant, cpu| cpu::open_variant(variant, cpu, None).map(drop),
+    };
+    planner.plan_all(settings)
 }

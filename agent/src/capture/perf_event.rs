@@ -16,12 +16,18 @@ fn checked(result: i32) -> io::Result<i32> {
 
 impl PerfEvent {
     /// For everything on one CPU, or for a cgroup's part of it.
-    pub fn open(mut attr: perf_event_attr, cpu: u32, cgroup: Option<BorrowedFd>) -> io::Result<Self> {
+    pub fn open(
+        mut attr: perf_event_attr,
+        cpu: u32,
+        cgroup: Option<BorrowedFd>,
+        leader: Option<&Self>,
+    ) -> io::Result<Self> {
         let (target, scope_flag) = cgroup.map_or((-1, 0), |folder| (folder.as_raw_fd(), sys::PERF_FLAG_PID_CGROUP));
         let flags = (sys::PERF_FLAG_FD_CLOEXEC | scope_flag).into();
+        let group = leader.map_or(-1, |leader| leader.0.as_raw_fd());
         // SAFETY: `attr` is at least as large as its `size` says.
         let fd =
-            checked(unsafe { perf_event_open_sys::perf_event_open(&raw mut attr, target, cpu as i32, -1, flags) })?;
+            checked(unsafe { perf_event_open_sys::perf_event_open(&raw mut attr, target, cpu as i32, group, flags) })?;
         // SAFETY: the descriptor is new, so nothing else owns it.
         Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) }))
     }

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use aya::maps::{HashMap, Map, MapData, PerCpuArray, RingBuf};
 use aya::programs::{PerfEvent, ProgramFd, RawTracePoint};
 use aya::{Ebpf, EbpfLoader};
-use hotspur_abi::config::{Config, EventState, PID_LIMIT};
+use hotspur_abi::config::{Config, EventState, MAX_BLOCKED_TASKS, PID_LIMIT};
 use rustix::process::{Resource, Rlimit};
 
 use super::error::os_error;
@@ -27,6 +27,8 @@ pub struct ProgramSettings {
     pub pid_namespace: u32,
     pub softirq_code: Range<u64>,
     pub marks_processes: bool,
+    pub targets_are_marked: bool,
+    pub follows_waits: bool,
     /// On each CPU.
     pub perf_events: usize,
     /// On all CPUs together, at most.
@@ -66,6 +68,7 @@ impl Programs {
             wakeup_bytes: ring_bytes / 4,
             stack_copy_bytes: settings.unwind.stack_copy,
             pid_namespace: settings.pid_namespace,
+            targets_are_marked: settings.targets_are_marked.into(),
             offsets: btf::kernel_offsets()?,
         };
         Self::try_load(settings, &config, ring_bytes as u32, walk_in_kernel).map_err(|error| explain(&*error))
@@ -81,6 +84,7 @@ impl Programs {
             .map_max_entries("SAMPLES", ring_bytes)
             .map_max_entries("EVENTS", (settings.perf_events * possible_cpus) as u32)
             .map_max_entries("MARKS", mark_bytes / 8)
+            .map_max_entries("BLOCKED", if settings.follows_waits { MAX_BLOCKED_TASKS } else { 1 })
             .map_max_entries("PROCESSES", sizes.processes)
             .map_max_entries("CHUNKS", sizes.chunks)
             .map_max_entries("ROWS", sizes.rows)
@@ -92,7 +96,8 @@ impl Programs {
         let sampler = sampler.fd()?.try_clone()?;
         let hooks = [
             ("on_fork", "sched_process_fork", walk || settings.marks_processes),
-            ("on_exec", "sched_process_exec", walk),
+            ("on_exec", "sched_process_exec", true),
+            ("on_switch", "sched_switch", settings.follows_waits),
         ];
         for (name, tracepoint, _) in hooks.into_iter().filter(|(.., needed)| *needed) {
             let hook: &mut RawTracePoint = object.program_mut(name).ok_or(name)?.try_into()?;

@@ -1,11 +1,12 @@
 //! Hands records from the draining thread to the pipeline, without ever making the first wait.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 
-use super::{LOST_BACKLOG, LOST_RING_FULL};
-use crate::records::{Record, RecordKind, UserStack};
+use super::LOST_BACKLOG;
+use crate::records::{Record, RecordKind};
 
 /// With this much waiting, samples go without their stack copies.
 const SHED_COPIES_AT: usize = 24 << 20;
@@ -24,28 +25,26 @@ pub struct Drained {
     footprint: usize,
 }
 
-pub fn bounded(events: usize) -> (Sender, Receiver) {
+pub fn bounded() -> (Sender, Receiver) {
     let (sender, receiver) = mpsc::channel();
     let waiting = Arc::new(AtomicUsize::new(0));
-    let unreported = vec![[0; 2]; events];
+    let unreported = BTreeMap::new();
     (Sender { sender, waiting: waiting.clone(), unreported, side_band_lost: false }, Receiver { receiver, waiting })
 }
 
 pub struct Sender {
     sender: mpsc::Sender<Drained>,
     waiting: Arc<AtomicUsize>,
-    /// By event: lost to a full ring, and to the backlog.
-    unreported: Vec<[u64; 2]>,
+    /// Lost samples, by event and reason.
+    unreported: BTreeMap<(usize, &'static str), u64>,
     side_band_lost: bool,
 }
 
 impl Sender {
-    pub fn events(&self) -> usize {
-        self.unreported.len()
-    }
-
-    pub fn count_ring_full(&mut self, event: usize, samples: u64) {
-        self.unreported[event][0] += samples;
+    pub fn count_lost(&mut self, event: usize, reason: &'static str, samples: u64) {
+        if samples > 0 {
+            *self.unreported.entry((event, reason)).or_default() += samples;
+        }
     }
 
     /// The last call's losses are reported even if the queue is full.
@@ -55,14 +54,15 @@ impl Sender {
         for mut record in records {
             let total = waiting + drained.footprint;
             match &mut record.kind {
-                RecordKind::Sample(sample) if total >= SHED_RECORDS_AT => self.unreported[sample.event][1] += 1,
+                RecordKind::Sample(sample) if total >= SHED_RECORDS_AT => {
+                    self.count_lost(sample.event, LOST_BACKLOG, 1)
+                }
                 _ if total >= SHED_RECORDS_AT => self.side_band_lost = true,
                 kind => {
                     if let RecordKind::Sample(sample) = kind
-                        && let UserStack::Copied(copy) = &sample.user_stack
                         && total >= SHED_COPIES_AT
                     {
-                        sample.user_stack = UserStack::CopyLost { leaf: Some(copy.registers.ip) };
+                        sample.drop_stack_copy();
                     }
                     if std::mem::take(&mut self.side_band_lost) {
                         drained.records.push(Record { time: record.time, kind: RecordKind::SideBandLost });
@@ -75,12 +75,8 @@ impl Sender {
         if waiting >= SHED_RECORDS_AT && !is_last {
             return;
         }
-        for (event, counts) in self.unreported.iter_mut().enumerate() {
-            let by_reason = [LOST_RING_FULL, LOST_BACKLOG].into_iter().zip(std::mem::take(counts));
-            drained
-                .losses
-                .extend(by_reason.filter(|(_, count)| *count > 0).map(|(reason, count)| (event, reason, count)));
-        }
+        let unreported = std::mem::take(&mut self.unreported);
+        drained.losses.extend(unreported.into_iter().map(|((event, reason), count)| (event, reason, count)));
         self.waiting.fetch_add(drained.footprint, Relaxed);
         // Without a receiver, the stopper has been used already.
         let _ = self.sender.send(drained);
@@ -105,29 +101,18 @@ mod tests {
     use bytemuck::Zeroable;
 
     use super::*;
-    use crate::records::{RawSample, StackCopy, ThreadName};
+    use crate::records::{RawSample, StackCopy, UserStack};
 
     fn sample(time: u64) -> Record {
         let copy = StackCopy { registers: Zeroable::zeroed(), bytes: vec![0; 16 << 10], is_partial: true };
-        let sample = RawSample {
-            event: 0,
-            pid: 1,
-            tid: 1,
-            thread_name: ThreadName::default(),
-            period: 1,
-            kernel_stack: vec![0; 127],
-            user_stack: UserStack::Copied(Box::new(copy)),
-            weight: None,
-            data_source: None,
-            occurrences: 1,
-            branches: Vec::new(),
-        };
+        let user_stack = UserStack::Copied(Box::new(copy));
+        let sample = RawSample { kernel_stack: vec![0; 127], user_stack, ..RawSample::example() };
         Record { time, kind: RecordKind::Sample(sample) }
     }
 
     #[test]
     fn a_stalled_pipeline_costs_copies_then_samples_and_each_is_counted() {
-        let (mut sender, receiver) = bounded(1);
+        let (mut sender, receiver) = bounded();
         for round in 0..200 {
             sender.send((0..100).map(sample), round, round == 199);
         }

@@ -8,8 +8,8 @@ use rustix::thread::CapabilitySet;
 
 use super::output::Output;
 use crate::binary::KernelSymbols;
-use crate::capture::UnwindChoice;
 use crate::capture::privileges::{self, kernel_setting};
+use crate::capture::{BranchFilter, EventName, UnwindChoice, check_events};
 use crate::config::Config;
 use crate::io_error::cause;
 use crate::pipeline::Live;
@@ -51,7 +51,10 @@ impl Doctor {
     pub fn run(self) -> Result<()> {
         let config = Config::default();
         let mut findings = vec![kernel()];
-        findings.extend(try_sampling(config.settings()));
+        findings.extend(try_sampling());
+        if findings.iter().all(|finding| finding.verdict != Verdict::Broken) {
+            findings.extend(hardware());
+        }
         findings.extend(capabilities());
         findings.extend([kernel_names(), storage(Path::new(&config.storage.directory.0))]);
         Output::Stdout.write(|out| findings.iter().try_for_each(|finding| print(finding, out)))?;
@@ -76,11 +79,27 @@ fn kernel() -> Finding {
     Finding::new("kernel", Verdict::Fine, text)
 }
 
+fn trial(targets: Targets, name: EventName, branches: Option<BranchFilter>) -> Settings {
+    Settings::new(targets, vec![EventSpec { name, rate: Rate::Frequency(997), weights: false, branches }])
+}
+
+fn hardware() -> [Finding; 3] {
+    let check = |topic, name: EventName, branches, fine| match check_events(&trial(Targets::default(), name, branches))
+    {
+        Ok(()) => Finding::new(topic, Verdict::Fine, fine),
+        Err(lack) => Finding::new(topic, Verdict::Limited, lack.to_string()),
+    };
+    [
+        check("counters", EventName::cycles(), None, "hardware events such as cycles can be sampled"),
+        check("load latency", EventName::mem_loads(), None, "mem-loads can be sampled"),
+        check("branch records", EventName::cycles(), Some(BranchFilter::any()), "they can be collected with cycles"),
+    ]
+}
+
 /// Runs the whole pipeline on this process, which proves more than any list of preconditions.
-fn try_sampling(defaults: Settings) -> Vec<Finding> {
+fn try_sampling() -> Vec<Finding> {
     let targets = Targets { pids: vec![std::process::id()], ..Targets::default() };
-    let events = vec![EventSpec { name: "cpu".into(), rate: Rate::Frequency(997) }];
-    let mut live = match Live::start(&Settings { targets, events, ..defaults }) {
+    let mut live = match Live::start(&trial(targets, EventName::cpu(), None)) {
         Ok(live) => live,
         Err(error) => return vec![Finding::new("sampling", Verdict::Broken, error.to_string())],
     };

@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::output::Output;
 use super::sampling::{Interruptions, Sampling, block_on};
 use super::subject::Subject;
+use crate::capture::{BranchFilter, EventName};
 use crate::config::{Debuginfod, Frequency, Period, Pid, Size, Span, StackCopy, Text, UnwindTables, Url};
 use crate::export::set_period;
 use crate::pipeline::Live;
@@ -24,6 +25,8 @@ const BUDGET: Budget = Budget { stacks: 500_000, frames: 16_000_000 };
 #[command(after_help = "Examples:
   hotspur record -o build.pb.gz -- make -j8
   hotspur record -p 1234 -d 30s -o app.pb.gz
+  hotspur record -e cpu,off-cpu -p 1234 -d 30s -o waits.pb.gz
+  hotspur record -b -o branches.pb.gz -- ./server
   hotspur record -a -F 99 -d 1m -o host.pb.gz")]
 pub struct Record {
     /// The profile to write; - is standard output
@@ -44,13 +47,23 @@ pub struct Record {
     /// Stop after this long, such as 30s or 5m [default: at the target's end, or Ctrl-C]
     #[arg(short, long)]
     duration: Option<Span<1, { 7 * 86_400_000 }>>,
-    /// What to sample; may be repeated
-    #[arg(short, long, default_value = "cpu")]
-    event: Vec<String>,
+    /// What to sample; may be repeated: cpu, off-cpu, page-faults, context-switches, a hardware event such as
+    /// cycles or mem-loads, rNNNN, or pmu/terms/ [default: cpu, or cycles with branch records]
+    #[arg(short, long, value_parser = parse_events)]
+    event: Vec<EventList>,
+    /// Collect what each sample cost, such as a load's latency, and where its data came from
+    #[arg(short = 'W', long)]
+    weights: bool,
+    /// Collect branch records; the same as -j any
+    #[arg(short, long)]
+    branches: bool,
+    /// Collect the branch records that pass a filter, such as any_call,u or stack
+    #[arg(short = 'j', long, value_name = "FILTER", conflicts_with = "branches")]
+    branch_filter: Option<BranchFilter>,
     /// Samples a second, on each CPU
     #[arg(short = 'F', long, value_name = "HZ", default_value = "997")]
     frequency: Frequency,
-    /// Occurrences between samples, instead of a frequency; nanoseconds for cpu
+    /// Occurrences between samples, instead of a frequency; nanoseconds for cpu and off-cpu
     #[arg(short = 'c', long, conflicts_with = "frequency")]
     period: Option<Period>,
     /// What to store of recursive calls
@@ -71,6 +84,18 @@ pub struct Record {
     /// Where to keep fetched debug files
     #[arg(long, value_name = "DIR", default_value = Debuginfod::DEFAULT_CACHE)]
     debuginfod_cache: Text,
+}
+
+type EventList = Box<[EventName]>;
+
+/// As in perf, commas part events, but not between the slashes of a PMU's terms.
+fn parse_events(list: &str) -> Result<EventList, String> {
+    let mut in_terms = false;
+    let parts = |character| {
+        in_terms ^= character == '/';
+        character == ',' && !in_terms
+    };
+    list.split(parts).map(str::parse).collect()
 }
 
 impl Record {
@@ -110,10 +135,24 @@ impl Record {
         written.and(subject.finish().await)
     }
 
-    fn settings(&self) -> Settings {
+    fn events(&self) -> Vec<EventSpec> {
         let rate = self.period.map_or(Rate::Frequency(self.frequency.0), |period| Rate::Period(period.0));
-        let mut seen = BTreeSet::new();
-        let events = self.event.iter().filter(|name| seen.insert(*name));
+        let filter = self.branch_filter.or(self.branches.then(BranchFilter::any));
+        let (mut names, mut seen) = (self.event.concat(), BTreeSet::new());
+        names.retain(|name| seen.insert(name.label()));
+        if names.is_empty() {
+            names.push(if filter.is_some() { EventName::cycles() } else { EventName::cpu() });
+        }
+        // Branch records go with the events that can have them. If none can, asking gets the reason.
+        let has_hardware = names.iter().any(EventName::is_hardware);
+        let spec = |name: EventName| {
+            let branches = filter.filter(|_| name.is_hardware() || !has_hardware);
+            EventSpec { name, rate, weights: self.weights, branches }
+        };
+        names.into_iter().map(spec).collect()
+    }
+
+    fn settings(&self) -> Settings {
         let (urls, cache_directory) = (self.debuginfod.clone(), self.debuginfod_cache.clone());
         Settings {
             targets: Targets {
@@ -121,7 +160,7 @@ impl Record {
                 cgroups: self.cgroup.clone(),
                 own_children: !self.command.is_empty(),
             },
-            events: events.map(|name| EventSpec { name: name.clone(), rate }).collect(),
+            events: self.events(),
             recursion: self.recursion,
             unwind: UnwindSettings {
                 mode: self.unwind,
@@ -129,6 +168,7 @@ impl Record {
                 table_budget: self.unwind_tables.0,
             },
             debuginfod: Debuginfod { urls, cache_directory, ..Debuginfod::default() }.settings(),
+            tolerates_lacks: false,
         }
     }
 

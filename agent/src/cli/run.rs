@@ -67,6 +67,9 @@ async fn run_agent(config: Config) -> Result<()> {
     let sampling = Sampling::start(config.settings(), move |live| {
         let events = live.events().to_vec();
         exporter.metrics.declare(&events, LOSS_REASONS);
+        for event in live.availability() {
+            exporter.metrics.set_available(&event.name, event.samples, event.branches);
+        }
         sampling_agent.set_sampling(true);
         tracing::info!("listening on http://{address}");
         exporter.run(live.started(), &events, live);

@@ -1,6 +1,7 @@
 //! The configuration file of `hotspur run`, as `docs/configuration.md` describes it.
 
 mod environment;
+mod events;
 mod sections;
 #[cfg(test)]
 mod tests;
@@ -12,8 +13,9 @@ use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use events::Events;
 pub use sections::{Debuginfod, Frequency, Period, Pid, StackCopy, UnwindTables};
-use sections::{Events, Metrics, Storage, TargetLists};
+use sections::{Metrics, Storage, TargetLists};
 use serde::{Deserialize, Serialize};
 use value::{Address, Choice, LabelMap};
 pub use value::{Size, Span, Text, Url};
@@ -99,6 +101,7 @@ impl Config {
                 table_budget: self.unwind_tables.0,
             },
             debuginfod: self.debuginfod.settings(),
+            tolerates_lacks: true,
         }
     }
 }

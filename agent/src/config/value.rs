@@ -48,6 +48,8 @@ deserialize_as_scalar! {
     [] TextOrEmpty,
     [] Url,
     [] Address,
+    [] Switch,
+    [T: FromStr<Err = String>] Parsed<T>,
     [T: ValueEnum] Choice<T>,
     [const MIN: u64, const MAX: u64] Count<MIN, MAX>,
     [const MIN: u64, const MAX: u64] Size<MIN, MAX>,
@@ -106,6 +108,39 @@ impl FromStr for Address {
             _ => text.trim().parse(),
         };
         address.map(Self).map_err(|_| format!("expected an IP address and a port such as 127.0.0.1:7275, not `{text}`"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Switch(pub bool);
+
+impl FromStr for Switch {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().to_lowercase().as_str() {
+            "true" | "yes" | "on" => Ok(Self(true)),
+            "false" | "no" | "off" => Ok(Self(false)),
+            _ => Err(format!("expected true or false, not `{text}`")),
+        }
+    }
+}
+
+/// A value with a syntax of its own.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Parsed<T>(pub T);
+
+impl<T: FromStr<Err = String>> FromStr for Parsed<T> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.parse().map(Self)
+    }
+}
+
+impl<T: fmt::Display> Serialize for Parsed<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
     }
 }
 

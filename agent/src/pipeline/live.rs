@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::resolver::Resolver;
 use super::{Batch, Loss, Timestamp, now};
 use crate::binary::{DebugFiles, KernelSymbols};
-use crate::capture::{Capture, CaptureError, Stopper, UnwindChoice};
+use crate::capture::{Availability, Capture, CaptureError, Stopper, UnwindChoice};
 use crate::profile::Event;
 use crate::settings::Settings;
 use crate::unwind::TableStore;
@@ -40,6 +40,10 @@ impl Live {
 
     pub fn events(&self) -> &[Arc<Event>] {
         &self.resolver.events
+    }
+
+    pub fn availability(&self) -> &[Availability] {
+        &self.capture.availability
     }
 
     pub fn unwind_choice(&self) -> &UnwindChoice {

@@ -15,6 +15,8 @@ pub struct Config {
     pub stack_copy_bytes: u64,
     /// The inode of the agent's pid namespace.
     pub pid_namespace: u32,
+    /// Whether every target has a mark, so that other processes are of no interest.
+    pub targets_are_marked: u32,
     pub offsets: KernelOffsets,
 }
 
@@ -22,6 +24,7 @@ pub struct Config {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct KernelOffsets {
+    pub task_state: u32,
     pub task_flags: u32,
     pub task_mm: u32,
     pub task_group_leader: u32,
@@ -31,13 +34,21 @@ pub struct KernelOffsets {
     pub pid_namespace_inode: u32,
     pub perf_event_id: u32,
     pub perf_event_interrupts: u32,
+    pub sample_period: u32,
+    pub sample_weight: u32,
+    pub sample_data_source: u32,
+    /// [`Self::ABSENT`] before Linux 6.1, where every field of a sample is initialised.
+    pub sample_flags: u32,
+}
+
+impl KernelOffsets {
+    pub const ABSENT: u32 = u32::MAX;
 }
 
 /// One open perf event, keyed by its id. Each belongs to one CPU, so its state needs no lock.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct EventState {
-    /// The timer's period; 0 if the event is no timer.
     pub timer_period: u64,
     /// How much of the timer's running time has been handed out as periods.
     pub timer_charged: u64,
@@ -45,11 +56,38 @@ pub struct EventState {
     pub was_throttled: u32,
     /// Whether the kernel keeps the time that a hypervisor steals out of its CPU accounting.
     pub steal_is_accounted: u32,
+    /// Waits are counted in windows of time: this one's, and the one's before.
+    pub window_start: u64,
+    pub waits_now: u32,
+    pub waits_before: u32,
     /// Which of the configured events it is.
     pub index: u32,
+    /// An [`EventKind`].
+    pub kind: u32,
     /// A [`Selection`].
     pub selection: u32,
+    /// `FEATURE_*` bits.
+    pub features: u32,
 }
+
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EventKind {
+    Timer,
+    Counter,
+    /// Fires whenever a task leaves a CPU.
+    OffCpu,
+}
+
+/// The weight and the data source.
+pub const FEATURE_WEIGHT: u32 = 1;
+/// Of the weight's word, only the low half is the latency.
+pub const FEATURE_WEIGHT_STRUCT: u32 = 2;
+pub const FEATURE_BRANCHES: u32 = 4;
+/// The event's instruction lies a little before the interrupt's.
+pub const FEATURE_PRECISE: u32 = 8;
+/// The branch records are the user stack.
+pub const FEATURE_CALL_STACK: u32 = 16;
 
 /// Which of the tasks that an event fires on are sampled.
 #[repr(u32)]
@@ -70,3 +108,9 @@ pub const MARK_TARGET: u8 = 1;
 pub const MARK_PARENT: u8 = 2;
 
 pub const MAX_EVENTS: u32 = 16;
+
+/// Threads whose waits are followed at once. Past this, those that blocked longest ago are forgotten.
+pub const MAX_BLOCKED_TASKS: u32 = 32_768;
+
+/// While processes start or tables are missing, the agent empties the rings this often.
+pub const BUSY_PAUSE_NANOS: u64 = 50_000_000;

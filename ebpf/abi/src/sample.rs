@@ -4,8 +4,12 @@ use bytemuck::{Pod, Zeroable};
 
 pub const MAX_KERNEL_FRAMES: usize = 127;
 pub const MAX_USER_FRAMES: usize = 1024;
+pub const MAX_BRANCHES: usize = 32;
+/// A branch record is its source, its target and its flags.
+pub const BRANCH_WORDS: usize = 3;
 
-/// Followed by `kernel_frames` addresses and then `user_frames` [`Frame`]s, each leaf first.
+/// Followed by `kernel_frames` addresses and `user_frames` [`Frame`]s, each leaf first, and then
+/// `branches` branch records, newest first.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct SampleHeader {
@@ -16,11 +20,18 @@ pub struct SampleHeader {
     pub ip: u64,
     /// Of the mappings that the user stack was walked with.
     pub generation: u64,
+    /// 0 if nothing was measured, as for `data_source`.
+    pub weight: u64,
+    pub data_source: u64,
     pub thread_name: [u8; 16],
     /// As the agent's pid namespace numbers them.
     pub pid: u32,
     pub tid: u32,
     pub cpu: u32,
+    /// How many waits it stands for; 1 for any other event.
+    pub occurrences: u32,
+    /// The event's `FEATURE_*` bits.
+    pub features: u32,
     pub event: u16,
     pub kernel_frames: u16,
     pub user_frames: u16,
@@ -28,7 +39,15 @@ pub struct SampleHeader {
     pub user_stack: u8,
     /// A [`StackEnd`], for `USER_WALKED`.
     pub stack_end: u8,
-    pub reserved: u32,
+    pub branches: u32,
+}
+
+/// A thread whose stack was sent when it blocked runs again. It is told from a sample by its size.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct WaitEnd {
+    pub time: u64,
+    pub tid: u64,
 }
 
 /// A kernel thread, or softirq work on an idle CPU.
@@ -38,6 +57,8 @@ pub const USER_NONE: u8 = 1;
 pub const USER_WALKED: u8 = 2;
 /// Registers and stack bytes follow in the CPU's perf ring.
 pub const USER_COPIED: u8 = 3;
+/// The branch records hold the calls under way.
+pub const USER_IN_BRANCHES: u8 = 4;
 
 /// A process address, and whether it is a return address or an interrupted instruction.
 #[repr(transparent)]

@@ -24,6 +24,8 @@ pub struct Metrics {
     weights: WeightCollector,
     samples: IntCounterVec,
     lost: IntCounterVec,
+    event_available: IntGaugeVec,
+    branches_available: IntGaugeVec,
     unwound: IntCounterVec,
     truncated: IntCounterVec,
     table_bytes: IntGauge,
@@ -60,6 +62,7 @@ impl Metrics {
         let counter = |name, help| register(&registry, IntCounter::new(name, help)?);
         let counters =
             |name, help, labels: &[_]| register(&registry, IntCounterVec::new(Opts::new(name, help), labels)?);
+        let by_event = |name, help| register(&registry, IntGaugeVec::new(Opts::new(name, help), &["event"])?);
 
         let build = IntGaugeVec::new(Opts::new("hotspur_build_info", "The agent's version."), &["version"])?;
         register(&registry, build)?.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
@@ -71,6 +74,11 @@ impl Metrics {
             weights: register(&registry, WeightCollector::new(limits)?)?,
             samples: counters("hotspur_samples_total", "Samples in profiles.", &["event", "stack"])?,
             lost: counters("hotspur_samples_lost_total", "Samples that are in no profile.", &["event", "reason"])?,
+            event_available: by_event("hotspur_event_available", "Whether this machine has a configured event.")?,
+            branches_available: by_event(
+                "hotspur_branch_records_available",
+                "Whether it has the branch records asked for.",
+            )?,
             unwound: counters("hotspur_samples_unwound_total", "Samples by where they were unwound.", &["path"])?,
             truncated: counters("hotspur_stacks_truncated_total", "Stacks that did not reach a root.", &["reason"])?,
             table_bytes: gauge("hotspur_unwind_table_bytes", "Size of the loaded unwind tables.")?,
@@ -104,6 +112,14 @@ impl Metrics {
             loss_reasons.iter().for_each(|reason| _ = self.lost.with_label_values(&[event.name.as_str(), reason]));
         }
         self.observe(&Batch::default());
+    }
+
+    /// `branches` is `None` if none were asked for.
+    pub fn set_available(&self, event: &str, samples: bool, branches: Option<bool>) {
+        self.event_available.with_label_values(&[event]).set(samples.into());
+        if let Some(branches) = branches {
+            self.branches_available.with_label_values(&[event]).set(branches.into());
+        }
     }
 
     pub(super) fn observe(&self, batch: &Batch) {

@@ -1,0 +1,113 @@
+//! Off-CPU time: pairs the stack at which a thread blocked with the moment that it ran again.
+
+use rustc_hash::FxHashMap;
+
+use crate::records::{RawSample, Record, RecordKind};
+
+/// Past this much in stack copies of blocked threads, further ones are held without theirs.
+const MAX_HELD_BYTES: usize = 16 << 20;
+const MAX_WAITS: usize = hotspur_abi::config::MAX_BLOCKED_TASKS as usize;
+
+pub struct Waits {
+    pub event: usize,
+    /// Shorter waits are thinned out.
+    threshold: u64,
+    /// By thread: since when, and where.
+    blocked: FxHashMap<u32, (u64, RawSample)>,
+    held_bytes: usize,
+    /// Waits whose end was never seen.
+    pub unfinished: u64,
+    random: fastrand::Rng,
+}
+
+impl Waits {
+    pub fn new(event: usize, threshold: u64) -> Self {
+        Self {
+            event,
+            threshold,
+            blocked: FxHashMap::default(),
+            held_bytes: 0,
+            unfinished: 0,
+            random: fastrand::Rng::new(),
+        }
+    }
+
+    pub fn begin(&mut self, time: u64, mut sample: RawSample) {
+        self.unfinished += u64::from(self.take(sample.tid).is_some());
+        if self.blocked.len() >= MAX_WAITS {
+            self.unfinished += 1;
+            return;
+        }
+        if self.held_bytes >= MAX_HELD_BYTES {
+            sample.drop_stack_copy();
+        }
+        self.held_bytes += sample.footprint();
+        self.blocked.insert(sample.tid, (time, sample));
+    }
+
+    pub fn end(&mut self, time: u64, thread: u32) -> Option<Record> {
+        let (since, mut sample) = self.take(thread)?;
+        let wait = time.saturating_sub(since).max(1);
+        // Keeping one in n and counting it n times leaves totals unbiased. With n the threshold over the
+        // wait, rounded down, counts stay whole. The kernel may have thinned it out already.
+        let one_in = (self.threshold / wait.saturating_mul(sample.occurrences)).max(1);
+        if self.random.u64(..one_in) != 0 {
+            return None;
+        }
+        sample.occurrences *= one_in;
+        (sample.weight, sample.period) = (Some(wait), wait.saturating_mul(sample.occurrences));
+        Some(Record { time, kind: RecordKind::Sample(sample) })
+    }
+
+    /// Ends the waits that are under way when sampling stops.
+    pub fn end_all(&mut self, time: u64) -> Vec<Record> {
+        let threads: Vec<u32> = self.blocked.keys().copied().collect();
+        threads.into_iter().filter_map(|thread| self.end(time, thread)).collect()
+    }
+
+    fn take(&mut self, thread: u32) -> Option<(u64, RawSample)> {
+        self.blocked.remove(&thread).inspect(|(_, sample)| self.held_bytes -= sample.footprint())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn waits() -> Waits {
+        Waits { random: fastrand::Rng::with_seed(1), ..Waits::new(0, 1_000_000) }
+    }
+
+    fn sample_of(record: Record) -> RawSample {
+        let RecordKind::Sample(sample) = record.kind else { panic!("not a sample") };
+        sample
+    }
+
+    #[test]
+    fn short_waits_are_thinned_out_without_bias_and_long_ones_all_kept() {
+        for (wait, occurrences, kept_share) in
+            [(10_000, 1, 0.01), (10_000, 10, 0.1), (300_000, 1, 1.0 / 3.0), (1_000_000, 1, 1.0)]
+        {
+            let (mut waits, rounds) = (waits(), 400_000);
+            let wait_once = |_| {
+                waits.begin(5, RawSample { occurrences, ..RawSample::example() });
+                waits.end(5 + wait, RawSample::example().tid).map(sample_of)
+            };
+            let kept: Vec<_> = (0..rounds).filter_map(wait_once).collect();
+            assert!(kept.iter().all(|sample| sample.weight == Some(wait)));
+            let total: u64 = kept.iter().map(|sample| sample.period).sum();
+            assert!((total as f64 / (rounds * wait * occurrences) as f64 - 1.0).abs() < 0.05, "{wait}: {total}");
+            assert!((kept.len() as f64 / rounds as f64 / kept_share - 1.0).abs() < 0.05, "{wait}: {}", kept.len());
+        }
+    }
+
+    #[test]
+    fn a_wait_without_an_end_is_counted_or_ends_with_the_recording() {
+        let mut waits = waits();
+        assert!(waits.end(1, 1).is_none());
+        waits.begin(0, RawSample::example());
+        waits.begin(10, RawSample::example());
+        let weights: Vec<_> = waits.end_all(5_000_010).into_iter().map(|record| sample_of(record).weight).collect();
+        assert_eq!((weights, waits.unfinished, waits.held_bytes), (vec![Some(5_000_000)], 1, 0));
+    }
+}
