@@ -1,0 +1,64 @@
+# docs/deployment.md explains these.
+
+image:
+  repository: localhost/hotspur   # where you pushed the image of `cargo xtask dist`
+  tag: ""                         # none: the chart's appVersion
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The agent's configuration, as in docs/configuration.md. The chart adds `listen`, `token_file`, `storage.directory`
+# and `kubernetes.node`.
+config:
+  storage:
+    max_size: 256MiB
+
+listen:
+  address: 0.0.0.0                # "[::]" for pods with IPv6 addresses
+  port: 7275
+
+# A Secret whose value every route but the health checks then asks for.
+token:
+  secretName: ""
+  key: token
+
+storage:
+  hostPath: ""                    # a folder on the node, which outlives the pod; none: an emptyDir
+
+podMonitor:
+  enabled: false                  # needs the Prometheus operator
+  interval: 30s
+  labels: {}
+
+rbac:
+  create: true
+serviceAccount:
+  create: true
+  name: ""                        # none: named after the release
+  annotations: {}
+
+resources:
+  requests: {cpu: 20m, memory: 128Mi}
+  limits: {cpu: "1", memory: 512Mi}
+
+securityContext:
+  runAsUser: 0                    # Kubernetes gives added capabilities to no other user
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+    add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG]
+  seccompProfile: {type: RuntimeDefault}
+  appArmorProfile: {type: Unconfined}   # the default profile hides the node's own processes
+
+env: []
+extraVolumes: []
+extraVolumeMounts: []
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector:
+  kubernetes.io/os: linux
+  kubernetes.io/arch: amd64
+tolerations:
+  - operator: Exists
+affinity: {}
