@@ -4,6 +4,7 @@ mod cargo;
 mod demo;
 mod ebpf;
 mod folders;
+mod kubernetes;
 mod lint;
 mod packages;
 mod privilege;

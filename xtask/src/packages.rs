@@ -28,6 +28,7 @@ pub const TESTS: &[Need] = &[
     ("mold", "mold"),
     ("musl-gcc", "musl-tools"),
     ("node", "nodejs"),
+    ("openssl", "openssl"),
     ("prometheus", "prometheus"),
     ("promtool", "prometheus"),
     ("setpriv", "util-linux"),

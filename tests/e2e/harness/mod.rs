@@ -2,6 +2,7 @@
 
 mod agent;
 mod isolation;
+mod kubernetes;
 mod metrics;
 mod pprof;
 mod process;
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 
 pub use agent::Agent;
 pub use isolation::{Cgroup, PidNamespace};
+pub use kubernetes::Kubernetes;
 pub use metrics::Metrics;
 pub use process::{Process, run};
 pub use profile::{Profile, Stack};
