@@ -34,6 +34,8 @@ pub enum RecordKind {
     Exit {
         pid: u32,
     },
+    /// Where a recording's kernel, or one of its modules, was.
+    KernelMap(MappedCode),
     KernelCodeAdded {
         address: u64,
         len: u32,
@@ -72,7 +74,7 @@ impl RawSample {
     /// Roughly the memory that it holds on the heap.
     pub fn footprint(&self) -> usize {
         let user = match &self.user_stack {
-            UserStack::Walked { frames, .. } => size_of_val(&frames[..]),
+            UserStack::Walked { frames, .. } | UserStack::Chain(frames) => size_of_val(&frames[..]),
             UserStack::Copied(copy) => size_of::<StackCopy>() + copy.bytes.len(),
             _ => 0,
         };
@@ -133,6 +135,8 @@ pub enum UserStack {
         generation: u64,
     },
     Copied(Box<StackCopy>),
+    /// Leaf first, as frame pointers or branch records gave it. It may end anywhere, and hold addresses of no code.
+    Chain(Vec<Frame>),
     /// There was no room for the copy. The leaf is known if the sample struck in user code.
     CopyLost {
         leaf: Option<u64>,
@@ -140,11 +144,12 @@ pub enum UserStack {
 }
 
 impl UserStack {
-    /// From branch records in call-stack mode: the calls under way, newest first.
+    /// From branch records in call-stack mode, which are the calls that have not returned, newest first.
     pub fn from_call_records(leaf: Option<u64>, calls: &[BranchRecord]) -> Self {
-        let leaf = leaf.or(calls.first().map(|call| call.to));
-        let frames = leaf.into_iter().chain(calls.iter().map(|call| call.from)).map(Frame::interrupted).collect();
-        Self::Walked { frames, end: StackEnd::NoUnwindInfo, generation: u64::MAX }
+        let calls = || calls.iter().filter(|call| call.from != 0);
+        let leaf = leaf.or_else(|| calls().next().map(|call| call.to));
+        // A record has the address of the call itself, not the one that it returns to.
+        Self::Chain(leaf.into_iter().chain(calls().map(|call| call.from)).map(Frame::interrupted).collect())
     }
 }
 
@@ -171,6 +176,8 @@ pub struct MappedCode {
     /// A path, or one of the kernel's names for memory without a file.
     pub name: PathBuf,
     pub inode: Inode,
+    /// Only in some recordings, in place of the inode.
+    pub build_id: Box<[u8]>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -198,6 +205,7 @@ impl RecordKind {
                     file_offset: map.page_offset,
                     name: OsStr::from_bytes(&map.path.as_slice()).into(),
                     inode,
+                    build_id: Box::default(),
                 };
                 Self::Map { pid: map.pid as u32, mapped }
             }
@@ -216,7 +224,7 @@ impl RecordKind {
         size_of::<Record>()
             + match self {
                 Self::Sample(sample) => sample.footprint(),
-                Self::Map { mapped, .. } => mapped.name.as_os_str().len(),
+                Self::Map { mapped, .. } | Self::KernelMap(mapped) => mapped.name.as_os_str().len(),
                 Self::KernelCodeAdded { name, .. } => name.len(),
                 _ => 0,
             }

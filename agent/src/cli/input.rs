@@ -1,33 +1,47 @@
 //! The FILE... of the commands that read profiles.
 
 use std::fs::File;
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Read};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Result, anyhow, bail};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::binary::Root;
 use crate::io_error::explain;
+use crate::perfdata;
+use crate::printable::printable;
 use crate::profile::Profile;
 use crate::profile::pprof::{self, ReadError};
+use crate::settings::Recursion;
 
 #[derive(clap::Args)]
 pub struct Input {
-    /// Profiles in pprof format, from hotspur or another tool; several are merged, and - is standard input
+    /// Profiles in pprof format, from hotspur or another tool, or perf.data recordings; several are merged, and - is standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// Only this event, such as cpu, or alloc_space in a Go heap profile
     #[arg(short, long)]
     event: Option<String>,
+    /// Where the binaries of a perf.data recording are, under their recorded paths or their names
+    #[arg(long, value_name = "DIR")]
+    symfs: Option<PathBuf>,
+    /// What to do with recursion in a perf.data recording
+    #[arg(long, value_name = "MODE", value_enum, default_value_t)]
+    recursion: Recursion,
 }
 
 impl Input {
     pub fn load(&self) -> Result<Profile> {
         let mut merged: Option<Profile> = None;
+        let symfs = self.symfs.as_ref().map(|folder| {
+            Root::at(folder).map_err(|error| anyhow!("cannot use --symfs {}: {}", folder.display(), explain(&error)))
+        });
+        let options = perfdata::Options { symfs: symfs.transpose()?.map(Rc::new), recursion: self.recursion };
         for path in &self.files {
-            let profile = read(path).map_err(|error| match error {
-                ReadError::Io(error) => anyhow!("cannot read {}: {}", path.display(), explain(&error)),
-                error => anyhow!("cannot read {}: {error}", path.display()),
-            })?;
+            let profile = read(path, &options).map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?;
             match &mut merged {
                 Some(merged) => merged.merge(profile),
                 None => merged = Some(profile),
@@ -47,10 +61,28 @@ impl Input {
 }
 
 /// The content decides the format, never the name.
-fn read(path: &Path) -> Result<Profile, ReadError> {
-    if path == Path::new("-") {
-        pprof::read(io::stdin().lock())
+fn read(path: &Path, options: &perfdata::Options) -> Result<Profile> {
+    let explained = |error: io::Error| anyhow!(explain(&error));
+    let file = if path == Path::new("-") {
+        io::stdin().as_fd().try_clone_to_owned().map(File::from)
     } else {
-        pprof::read(BufReader::new(File::open(path)?))
+        File::open(path)
+    };
+    let (file, mut start) = (file.map_err(explained)?, Vec::new());
+    (&file).take(perfdata::START_LEN).read_to_end(&mut start).map_err(explained)?;
+    if !perfdata::is_recording(&start) {
+        return pprof::read(BufReader::new(start.chain(file))).map_err(|error| match error {
+            ReadError::Io(error) => explained(error),
+            error => error.into(),
+        });
     }
+    // It is drawn only if standard error is a terminal.
+    let style = ProgressStyle::with_template("reading {wide_bar} {bytes}/{total_bytes}")?;
+    let progress = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+    let (profile, warnings) = perfdata::read(&start, file, options, &progress)?;
+    drop(progress);
+    for warning in warnings {
+        tracing::warn!("{}", printable(&format!("{}: {warning}", path.display())));
+    }
+    Ok(profile)
 }

@@ -4,11 +4,14 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::binary::{Binary, DebugFiles, Image};
+use crate::binary::{Binary, DebugFiles, Image, hex};
+use crate::host::{Host, RecordedHost};
 use crate::process::{Backing, MappedFile, Mapping, Relatives};
+use crate::records::Inode;
 
 /// A binary that no process maps is kept for its next run, though that keeps its file system busy.
 const KEEP_UNUSED_SWEEPS: u32 = 10;
@@ -18,6 +21,7 @@ const MAX_LOCATIONS: usize = 200_000;
 const MAX_INDEX_BYTES: usize = 64 << 20;
 
 pub struct Binaries {
+    pub host: Host,
     debug_files: DebugFiles,
     known: FxHashMap<Identity, Entry>,
     vdso: Option<Rc<Binary>>,
@@ -27,8 +31,19 @@ pub struct Binaries {
 #[derive(PartialEq, Eq, Hash)]
 struct Identity {
     path: PathBuf,
-    /// `None` for a file that could not be had.
-    version: Option<FileVersion>,
+    version: Version,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Version {
+    /// The file could not be had.
+    Unavailable,
+    Live(FileVersion),
+    /// Either may be blank.
+    Recorded {
+        build_id: Box<[u8]>,
+        inode: Inode,
+    },
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -52,7 +67,7 @@ struct Entry {
 
 impl Binaries {
     pub fn new(debug_files: DebugFiles) -> Self {
-        Self { debug_files, known: FxHashMap::default(), vdso: None, last_table: 0 }
+        Self { host: Host::Live, debug_files, known: FxHashMap::default(), vdso: None, last_table: 0 }
     }
 
     /// `None` for code that a JIT compiler made.
@@ -64,8 +79,11 @@ impl Binaries {
             Backing::Vdso => {
                 if self.vdso.is_none() {
                     let table = self.next_table();
-                    self.vdso =
-                        Some(Rc::new(Binary::new(table, Path::new("[vdso]"), Image::vdso(), None, &self.debug_files)));
+                    let image = match &self.host {
+                        Host::Live => Image::vdso(),
+                        Host::Recorded(host) => host.vdso(),
+                    };
+                    self.vdso = Some(Rc::new(Binary::new(table, Path::new("[vdso]"), image, None, &self.debug_files)));
                 }
                 self.vdso.clone()
             }
@@ -74,11 +92,15 @@ impl Binaries {
     }
 
     fn open(&mut self, mapped: &MappedFile, relatives: &Relatives) -> Option<Rc<Binary>> {
+        if let Host::Recorded(host) = self.host.clone() {
+            return self.open_recorded(mapped, &host);
+        }
         let Some(opened) = mapped.open(relatives) else {
             tracing::debug!("no names for {:?}: it is gone, changed, or closed to this process", mapped.path);
             return (!mapped.is_shared_memory()).then(|| self.unavailable(&mapped.path));
         };
-        let identity = Identity { path: mapped.path.clone(), version: Some(FileVersion::of(&opened.metadata)) };
+        let identity =
+            Identity { path: mapped.path.clone(), version: Version::Live(FileVersion::of(&opened.metadata)) };
         if let Some(entry) = self.known.get_mut(&identity) {
             entry.unused_sweeps = 0;
             return Some(entry.binary.clone());
@@ -92,8 +114,26 @@ impl Binaries {
         Some(self.keep(identity, binary))
     }
 
+    fn open_recorded(&mut self, mapped: &MappedFile, host: &RecordedHost) -> Option<Rc<Binary>> {
+        let build_id = if mapped.build_id.is_empty() { host.build_id(&mapped.path) } else { mapped.build_id.clone() };
+        let version = Version::Recorded { build_id: build_id.clone(), inode: mapped.inode };
+        let identity = Identity { path: mapped.path.clone(), version };
+        if let Some(entry) = self.known.get(&identity) {
+            return Some(entry.binary.clone());
+        }
+        let (image, root) = host.open(mapped, &build_id).unzip();
+        if image.is_none() && mapped.is_shared_memory() {
+            return None;
+        }
+        let mut binary = Binary::new(self.next_table(), &mapped.path, image, root.as_deref(), &self.debug_files);
+        if binary.id.build_id.is_empty() {
+            Arc::make_mut(&mut binary.id).build_id = hex(&build_id);
+        }
+        Some(self.keep(identity, binary))
+    }
+
     fn unavailable(&mut self, path: &Path) -> Rc<Binary> {
-        let identity = Identity { path: path.into(), version: None };
+        let identity = Identity { path: path.into(), version: Version::Unavailable };
         self.known.get(&identity).map(|entry| entry.binary.clone()).unwrap_or_else(|| {
             let binary = Binary::new(self.next_table(), path, None, None, &self.debug_files);
             self.keep(identity, binary)

@@ -4,8 +4,10 @@ mod batch;
 mod binaries;
 mod kernel_frames;
 mod live;
+mod recorded_kernel;
 mod resolver;
 
 pub use batch::{Batch, Loss, Timestamp, UnwindCounts, now};
 pub use binaries::Binaries;
 pub use live::Live;
+pub use resolver::Resolver;

@@ -6,10 +6,12 @@ use std::time::Duration;
 use hotspur_abi::sample::Frame;
 
 use super::kernel_frames::KernelFrames;
+use super::recorded_kernel::RecordedKernel;
 use super::{Batch, Binaries, UnwindCounts};
 use crate::binary::{DebugFiles, KernelSymbols};
+use crate::host::Host;
 use crate::process::{Process, ProcessTable};
-use crate::profile::{Event, Location, MemoryLevel, Sample, StackKey, Totals, Weights, collapse_recursion};
+use crate::profile::{BinaryId, Event, Location, MemoryLevel, Sample, StackKey, Totals, Weights, collapse_recursion};
 use crate::records::{RawSample, Record, RecordKind, UserStack};
 use crate::settings::Recursion;
 use crate::unwind::{Outcome, TableStore, Unwinder, reason};
@@ -17,6 +19,8 @@ use crate::unwind::{Outcome, TableStore, Unwinder, reason};
 const SWEEP_EVERY_NANOS: u64 = 1_000_000_000;
 
 static KERNEL_SERVICE: LazyLock<Arc<str>> = LazyLock::new(|| "kernel".into());
+static UNMAPPED: LazyLock<Arc<BinaryId>> =
+    LazyLock::new(|| Arc::new(BinaryId { path: "[unknown]".into(), build_id: String::new() }));
 
 pub struct Resolver {
     pub events: Vec<Arc<Event>>,
@@ -49,6 +53,15 @@ impl Resolver {
         }
     }
 
+    /// Says which machine the records come from, if not this one.
+    pub fn on(mut self, host: Host) -> Self {
+        if let Host::Recorded(recorded) = &host {
+            self.kernel.recorded = Some(RecordedKernel::new(recorded.clone()));
+        }
+        (self.processes.host, self.binaries.host) = (host.clone(), host);
+        self
+    }
+
     /// `until` is the time up to which `records` is complete.
     pub fn resolve(&mut self, records: Vec<Record>, until: u64) -> Batch {
         self.batches += 1;
@@ -72,8 +85,9 @@ impl Resolver {
                     self.tables.withdraw(pid);
                 }
                 RecordKind::Exit { pid } => self.processes.exit(pid, time),
-                RecordKind::KernelCodeAdded { address, len, name } => self.kernel.symbols.register(address, len, &name),
-                RecordKind::KernelCodeRemoved { address } => self.kernel.symbols.unregister(address),
+                RecordKind::KernelMap(mapped) => self.kernel.map(&mapped),
+                RecordKind::KernelCodeAdded { address, len, name } => self.kernel.register(address, len, &name),
+                RecordKind::KernelCodeRemoved { address } => self.kernel.unregister(address),
                 RecordKind::SideBandLost => {
                     tracing::debug!("records about processes were lost, so each is read again from /proc");
                     self.processes.doubt_all();
@@ -82,7 +96,7 @@ impl Resolver {
         }
         self.tables.publish(&mut self.processes, &mut self.binaries);
         if until >= self.next_sweep {
-            self.next_sweep = until + SWEEP_EVERY_NANOS;
+            self.next_sweep = until.saturating_add(SWEEP_EVERY_NANOS);
             self.processes.sweep(until).into_iter().for_each(|process| self.tables.withdraw(process.pid));
             self.binaries.sweep();
         }
@@ -98,6 +112,7 @@ impl Resolver {
             (_, Some(executable)) => executable.clone(),
             (_, None) => raw.thread_name.to_text().into(),
         };
+        let is_chain = matches!(raw.user_stack, UserStack::Chain(_));
         let was_copied = matches!(raw.user_stack, UserStack::Copied(_) | UserStack::CopyLost { .. });
         *(if was_copied { &mut counts.in_user_space } else { &mut counts.in_kernel }) += 1;
 
@@ -113,7 +128,11 @@ impl Resolver {
 
         let mut stack = Vec::with_capacity(raw.kernel_stack.len() + frames.len() + 1);
         self.kernel.name(&raw.kernel_stack, &mut stack);
-        name_user_frames(&frames, process, &mut self.binaries, self.batches, &mut stack);
+        let mut rest = name_user_frames(&frames, process, &mut self.binaries, self.batches, &mut stack);
+        while is_chain && let Some(unmapped) = rest.split_off_first() {
+            stack.push(Location::new(Some(UNMAPPED.clone()), unmapped.address(), Vec::new()));
+            rest = name_user_frames(rest, process, &mut self.binaries, self.batches, &mut stack);
+        }
         if stack.is_empty() {
             stack.push(Location::marker("[unknown]"));
         }
@@ -150,6 +169,10 @@ fn user_frames(unwinder: &mut Unwinder, stack: UserStack) -> (Vec<Frame>, Outcom
             unwinder.check(&mut frames, end, generation)
         }
         UserStack::Copied(copy) => unwinder.walk(&copy, &mut frames),
+        UserStack::Chain(chain) => {
+            frames = chain;
+            unwinder.check_root(&frames)
+        }
         UserStack::CopyLost { leaf } => {
             frames.extend(leaf.map(Frame::interrupted));
             Err(reason::COPY_LOST)
@@ -158,13 +181,14 @@ fn user_frames(unwinder: &mut Unwinder, stack: UserStack) -> (Vec<Frame>, Outcom
     (frames, outcome)
 }
 
-fn name_user_frames(
-    frames: &[Frame],
+/// Stops at a frame that lies in no mapping, and returns the frames from there on.
+fn name_user_frames<'a>(
+    frames: &'a [Frame],
     process: &mut Process,
     binaries: &mut Binaries,
     batch: u64,
     stack: &mut Vec<Arc<Location>>,
-) {
+) -> &'a [Frame] {
     let mut rest = frames;
     while let Some(mapping) = rest.first().and_then(|frame| process.mappings.find(frame.instruction())) {
         let len = rest.iter().take_while(|frame| mapping.addresses.contains(&frame.instruction())).count();
@@ -179,4 +203,5 @@ fn name_user_frames(
             }
         }
     }
+    rest
 }

@@ -19,7 +19,10 @@ pub struct MappedFile {
     pub path: PathBuf,
     /// Filled in when a sample first needs it. `None` for shared memory that holds no ELF file.
     pub binary: OnceCell<Option<Rc<Binary>>>,
-    inode: Inode,
+    /// Empty unless the mapping's record gave it.
+    pub build_id: Box<[u8]>,
+    /// Blank in some recordings.
+    pub inode: Inode,
     /// As the kernel reported them, before later mappings covered any.
     addresses: Range<u64>,
     /// CLOCK_MONOTONIC.
@@ -42,6 +45,7 @@ impl MappedFile {
         Self {
             path: without_deleted_mark(&mapped.name).into(),
             binary: OnceCell::new(),
+            build_id: mapped.build_id,
             inode: mapped.inode,
             addresses: mapped.addresses,
             mapped_at: Duration::from_nanos(time),
@@ -109,7 +113,7 @@ impl MappedFile {
         same.find(|now| now.addresses.end > self.addresses.start).map(|now| now.addresses)
     }
 
-    fn has_same_inode(&self, file: &File, metadata: &Metadata) -> bool {
+    pub fn has_same_inode(&self, file: &File, metadata: &Metadata) -> bool {
         let (device, number) = (metadata.dev(), metadata.ino());
         // An overlay may put the layer in the number's top bits.
         Inode { device, number } == self.inode || (is_layered(file) && (number ^ self.inode.number) << 16 == 0)

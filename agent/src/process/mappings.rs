@@ -126,7 +126,17 @@ mod tests {
     use crate::records::Inode;
 
     fn mapping(addresses: Range<u64>, name: &str, since: u64) -> Mapping {
-        Mapping::new(MappedCode { addresses, file_offset: 1000, name: name.into(), inode: Inode::default() }, 0, since)
+        Mapping::new(
+            MappedCode {
+                addresses,
+                file_offset: 1000,
+                name: name.into(),
+                inode: Inode::default(),
+                build_id: Box::default(),
+            },
+            0,
+            since,
+        )
     }
 
     proptest! {

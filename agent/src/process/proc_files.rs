@@ -54,7 +54,7 @@ fn parse_mapping(line: &[u8]) -> Option<MappedCode> {
     let device = rustix::fs::makedev(hex(major)? as u32, hex(minor)? as u32);
     let inode = Inode { device, number: text()?.parse().ok()? };
     let name = OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into();
-    Some(MappedCode { addresses: hex(start)?..hex(end)?, file_offset, name, inode })
+    Some(MappedCode { addresses: hex(start)?..hex(end)?, file_offset, name, inode, build_id: Box::default() })
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::mapped_file::without_deleted_mark;
 use super::{Backing, Mapping, Mappings, Process, Status, proc_files};
+use crate::host::Host;
 use crate::records::MappedCode;
 
 const MAX_PROCESSES: usize = 65_536;
@@ -18,6 +19,7 @@ const CHECK_QUIET_NANOS: u64 = 60_000_000_000;
 
 #[derive(Default)]
 pub struct ProcessTable {
+    pub host: Host,
     processes: FxHashMap<u32, Process>,
     /// Goes up with every change, which orders changes against what the kernel was told.
     generation: u64,
@@ -35,8 +37,10 @@ impl ProcessTable {
 
     /// The process that a thread was sampled in, read from `/proc` if the records do not tell all.
     pub fn sampled(&mut self, pid: u32, thread: u32, time: u64) -> &mut Process {
-        if self.processes.get(&pid).is_none_or(|process| process.is_doubtful) {
-            self.read_from_proc(pid, thread);
+        match self.host.clone() {
+            Host::Recorded(host) => self.entry(pid, time).jit.recorded_on(host),
+            Host::Live if self.processes.get(&pid).is_some_and(|process| !process.is_doubtful) => {}
+            Host::Live => self.read_from_proc(pid, thread),
         }
         let process = self.entry(pid, time);
         process.relatives.thread = thread;
@@ -86,6 +90,11 @@ impl ProcessTable {
 
     pub fn map(&mut self, pid: u32, mapped: MappedCode, time: u64) {
         let mapping = Mapping::new(mapped, time, self.next_generation());
+        if matches!(self.host, Host::Recorded(_)) {
+            // perf lists the mappings of a process that was running already, the executable first.
+            let process = self.entry(pid, time);
+            process.awaits_executable |= process.executable.is_none();
+        }
         // An unknown process is read whole at its first sample.
         let Some(process) = self.processes.get_mut(&pid) else { return };
         if let Backing::File(file) = &mapping.backing
@@ -114,6 +123,10 @@ impl ProcessTable {
     pub fn sweep(&mut self, time: u64) -> Vec<Process> {
         let is_gone = |pid: &u32, process: &mut Process| {
             let quiet = time.saturating_sub(process.last_active.max(process.exited_at.unwrap_or(0)));
+            if matches!(self.host, Host::Recorded(_)) {
+                // Nothing would bring its mappings back, and threads may outlive the first.
+                return process.exited_at.is_some() && quiet > CHECK_QUIET_NANOS;
+            }
             if process.exited_at.is_some() {
                 return quiet > KEEP_AFTER_EXIT_NANOS;
             }
@@ -157,7 +170,17 @@ mod tests {
     fn start(table: &mut ProcessTable, pid: u32, path: &str) {
         table.exec(pid, 0);
         for (addresses, name) in [(0x1000..0x2000, path), (0x8000..0x9000, "/lib/ld.so")] {
-            table.map(pid, MappedCode { addresses, file_offset: 0, name: name.into(), inode: Inode::default() }, 0);
+            table.map(
+                pid,
+                MappedCode {
+                    addresses,
+                    file_offset: 0,
+                    name: name.into(),
+                    inode: Inode::default(),
+                    build_id: Box::default(),
+                },
+                0,
+            );
         }
     }
 

@@ -22,6 +22,7 @@ pub mod reason {
     pub const UNREADABLE: &str = "unreadable_stack";
     pub const BAD_FRAME: &str = "bad_frame";
     pub const UNMAPPED: &str = "unmapped_address";
+    pub const CHAIN_ENDED: &str = "chain_ended";
     pub const REMAPPED: &str = "remapped";
 }
 
@@ -90,6 +91,12 @@ impl Unwinder<'_> {
             self.load_last(frames);
         }
         outcome(end)
+    }
+
+    /// A chain that was walked without tables is whole only if they say that its last frame has no caller.
+    pub fn check_root(&mut self, frames: &[Frame]) -> Outcome {
+        let rule = frames.last().and_then(|frame| self.load_rule(*frame));
+        if rule == Some(Rule::Root.pack()) { Ok(()) } else { Err(reason::CHAIN_ENDED) }
     }
 
     fn load_last(&mut self, frames: &[Frame]) {

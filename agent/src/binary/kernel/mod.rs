@@ -135,6 +135,16 @@ impl KernelSymbols {
         self.generation
     }
 
+    /// The address at this offset in the kernel's own code.
+    pub fn text_address(&mut self, offset: u64) -> Option<u64> {
+        let text = &self.table().text;
+        text.start.checked_add(offset).filter(|address| text.contains(address))
+    }
+
+    pub fn running_build_id() -> Option<String> {
+        build_id(&fs::read("/sys/kernel/notes").ok()?)
+    }
+
     /// The code that runs softirqs; `None` if addresses are hidden.
     pub fn softirq_text(&mut self) -> Option<Range<u64>> {
         Some(self.table().softirq_text.clone()).filter(|range| !range.is_empty())

@@ -28,7 +28,9 @@ pub enum ReadError {
     Empty,
     #[error("it is truncated or damaged ({0}); copy or record the profile again")]
     Damaged(&'static str),
-    #[error("it is not a pprof profile, or is truncated; give a file from `hotspur record` or another pprof writer")]
+    #[error(
+        "it is not a pprof profile or a perf.data recording, or is truncated; give a file from `hotspur record`, `perf record` or a pprof writer"
+    )]
     NotPprof,
     #[error("it is too large: {0}; use profiles of shorter periods")]
     TooLarge(String),

@@ -1,0 +1,107 @@
+//! Runs a recording's records through the pipeline, into one profile.
+
+use std::io;
+use std::time::{Duration, SystemTime};
+
+use super::decode::Decoder;
+use super::events::events;
+use super::stream::RawRecord;
+use crate::binary::{DebugFiles, KernelSymbols};
+use crate::host::Host;
+use crate::pipeline::Resolver;
+use crate::profile::{Budget, Profile};
+use crate::records::Record;
+use crate::settings::{Recursion, UnwindSettings};
+use crate::unwind::TableStore;
+
+const BUDGET: Budget = Budget { stacks: 2_000_000, frames: 32_000_000 };
+/// Named samples are larger than raw ones, so only so many exist at once.
+const BATCH_RECORDS: usize = 4096;
+
+pub struct Collector {
+    decoder: Decoder,
+    resolver: Resolver,
+    profile: Profile,
+    budget: Budget,
+    overflowed: u64,
+    /// The times of the first and the last sample.
+    span: Option<(Duration, Duration)>,
+}
+
+impl Collector {
+    pub fn new(decoder: Decoder, recursion: Recursion) -> io::Result<Self> {
+        let tables = TableStore::new(8 * UnwindSettings::default().table_budget, None)?;
+        let resolver = Resolver::new(Vec::new(), recursion, tables, KernelSymbols::new(), DebugFiles::new(None)?)
+            .on(Host::Recorded(decoder.header.host.clone()));
+        Ok(Self { decoder, resolver, profile: Profile::default(), budget: BUDGET, overflowed: 0, span: None })
+    }
+
+    pub fn push(&mut self, raw: RawRecord) {
+        let due = self.decoder.push(raw);
+        if !due.is_empty() {
+            self.add(due);
+        }
+    }
+
+    pub fn has_events(&self) -> bool {
+        !self.decoder.header.attributes.all.is_empty()
+    }
+
+    fn add(&mut self, records: Vec<Record>) {
+        let attributes = &mut self.decoder.header.attributes;
+        if std::mem::take(&mut attributes.has_changed) {
+            self.resolver.events = events(&attributes.all);
+        }
+        let mut records = records.into_iter();
+        loop {
+            let batch: Vec<_> = records.by_ref().take(BATCH_RECORDS).collect();
+            let Some(until) = batch.last().map(|record| record.time) else { return };
+            for (time, sample) in self.resolver.resolve(batch, until).samples {
+                self.span = Some(self.span.map_or((time, time), |(first, last)| (first.min(time), last.max(time))));
+                self.overflowed += u64::from(!self.budget.add(&mut self.profile, &sample));
+            }
+        }
+    }
+
+    /// The profile, and what the user should know about it.
+    pub fn finish(mut self) -> (Profile, Vec<String>) {
+        let rest = self.decoder.finish();
+        self.add(rest);
+        let Self { decoder, resolver: Resolver { events, .. }, mut profile, overflowed, span, .. } = self;
+        let Decoder { header, losses, damaged_records, has_foreign_stack_copies, .. } = decoder;
+
+        let is_dummy = |event: usize| header.attributes.all.get(event).is_none_or(|it| it.is_dummy());
+        let first_real = (0..events.len()).find(|event| !is_dummy(*event));
+        for (event, reason, count) in losses.totals(is_dummy) {
+            if let Some(event) = if is_dummy(event) { first_real } else { Some(event) } {
+                profile.event_mut(&events[event]).add_lost(reason, count);
+            }
+        }
+        if let Some(event) = first_real.filter(|_| profile.events.is_empty()) {
+            profile.event_mut(&events[event]);
+        }
+        profile.events.sort_by_key(|samples| events.iter().position(|event| event.name == samples.event.name));
+        if let Some((first, last)) = span {
+            profile.duration = last - first;
+            let since_epoch = header.epoch_offset.map(|offset| offset.wrapping_add(first.as_nanos() as u64));
+            profile.start = since_epoch.map(|nanos| SystemTime::UNIX_EPOCH + Duration::from_nanos(nanos));
+        }
+
+        let mut warnings = header.host.warnings();
+        if damaged_records > 0 {
+            warnings.push(format!("{damaged_records} damaged records were skipped; copy or record it again"));
+        }
+        if has_foreign_stack_copies {
+            warnings.push(
+                "its stack copies are of another architecture, and are not unwound; record with `perf record -g`"
+                    .into(),
+            );
+        }
+        if overflowed > 0 {
+            warnings.push(format!(
+                "{overflowed} samples are under [overflow], as it has too many distinct stacks; record for less time"
+            ));
+        }
+        (profile, warnings)
+    }
+}

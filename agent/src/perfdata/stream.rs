@@ -1,0 +1,99 @@
+//! Cuts a recording's data into records, and unpacks the compressed ones.
+
+use std::io::{self, BufRead, Read};
+
+use zstd_safe::{DCtx, InBuffer, OutBuffer};
+
+use super::fields::Fields;
+
+const TRACING_DATA: u32 = 66;
+const AUXTRACE: u32 = 71;
+const COMPRESSED: u32 = 81;
+const COMPRESSED_WITH_SIZE: u32 = 83;
+const HEADER_SIZE: usize = 8;
+const UNPACKED_AT_ONCE: usize = 128 << 10;
+
+pub struct RawRecord<'a> {
+    pub kind: u32,
+    pub misc: u16,
+    pub body: Fields<'a>,
+}
+
+/// Why reading stopped early.
+pub enum Stop {
+    CutOff,
+    Damaged,
+    Io(io::Error),
+}
+
+impl From<io::Error> for Stop {
+    fn from(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::UnexpectedEof { Self::CutOff } else { Self::Io(error) }
+    }
+}
+
+/// The record's type, its flags, and the length of its body.
+fn header(mut fields: Fields) -> Option<(u32, u16, usize)> {
+    Some((fields.u32()?, fields.u16()?, usize::from(fields.u16()?).checked_sub(HEADER_SIZE)?))
+}
+
+/// Visits the records in the order in which they were written.
+pub fn each_record(mut input: impl BufRead, is_big_endian: bool, mut visit: impl FnMut(RawRecord)) -> Result<(), Stop> {
+    let (mut buffer, mut unpacker) = (vec![0; u16::MAX.into()], None::<Unpacker>);
+    while !input.fill_buf()?.is_empty() {
+        input.read_exact(&mut buffer[..HEADER_SIZE])?;
+        let (kind, misc, len) = header(Fields { rest: &buffer, is_big_endian }).ok_or(Stop::Damaged)?;
+        input.read_exact(&mut buffer[..len])?;
+        let mut body = Fields { rest: &buffer[..len], is_big_endian };
+        match kind {
+            // These are followed by data that their size leaves out.
+            TRACING_DATA => skip(&mut input, body.u32().ok_or(Stop::Damaged)?.into())?,
+            AUXTRACE => skip(&mut input, body.u64().ok_or(Stop::Damaged)?)?,
+            COMPRESSED => unpacker.get_or_insert_default().unpack(body, &mut visit)?,
+            COMPRESSED_WITH_SIZE => {
+                let packed = body.u64().and_then(|len| body.part(len)).ok_or(Stop::Damaged)?;
+                unpacker.get_or_insert_default().unpack(packed, &mut visit)?;
+            }
+            _ => visit(RawRecord { kind, misc, body }),
+        }
+    }
+    if unpacker.is_some_and(|unpacker| !unpacker.unfinished.is_empty()) { Err(Stop::CutOff) } else { Ok(()) }
+}
+
+fn skip(input: impl Read, len: u64) -> Result<(), Stop> {
+    if io::copy(&mut input.take(len), &mut io::sink())? == len { Ok(()) } else { Err(Stop::CutOff) }
+}
+
+/// All compressed records together are one zstd stream, which perf flushes but never ends.
+#[derive(Default)]
+struct Unpacker {
+    zstd: DCtx<'static>,
+    /// The start of a record whose end is still to come.
+    unfinished: Vec<u8>,
+}
+
+impl Unpacker {
+    fn unpack(&mut self, packed: Fields, visit: &mut impl FnMut(RawRecord)) -> Result<(), Stop> {
+        let mut input = InBuffer::around(packed.rest);
+        loop {
+            let kept = self.unfinished.len();
+            self.unfinished.reserve(UNPACKED_AT_ONCE);
+            let mut output = OutBuffer::around_pos(&mut self.unfinished, kept);
+            self.zstd.decompress_stream(&mut output, &mut input).map_err(|_| Stop::Damaged)?;
+            let is_drained = output.pos() < output.capacity();
+
+            let mut rest = Fields { rest: &self.unfinished, ..packed };
+            while let Some(mut after_header) = rest.after(HEADER_SIZE as u64) {
+                let (kind, misc, len) = header(rest).ok_or(Stop::Damaged)?;
+                let Some(body) = after_header.part(len as u64) else { break };
+                visit(RawRecord { kind, misc, body });
+                rest = after_header;
+            }
+            let used = self.unfinished.len() - rest.rest.len();
+            self.unfinished.drain(..used);
+            if is_drained && input.pos() == packed.rest.len() {
+                return Ok(());
+            }
+        }
+    }
+}
