@@ -110,7 +110,8 @@ impl Planner<'_> {
         }
         let label = spec.name.label();
         let rate = allowed_rate(spec).map_err(Failure::Fatal)?;
-        let counted = |unit: &str, period| Event { name: label.clone(), unit: unit.into(), period };
+        let weight_unit = spec.weights.then(|| "cycles".into());
+        let counted = |period| Event { name: label.clone(), unit: "count".into(), period, weight_unit };
         let (kind, nanos, event, rate) = match (&spec.name.source, rate) {
             (Source::Timer, rate) => {
                 let nanos = NANOS_PER_SECOND / rate.frequency().unwrap_or(1);
@@ -119,9 +120,9 @@ impl Planner<'_> {
             }
             (Source::OffCpu, rate) => {
                 let threshold = rate.period().unwrap_or(DEFAULT_WAIT_THRESHOLD);
-                (EventKind::OffCpu, threshold, counted("nanoseconds", 0), Rate::Period(1))
+                (EventKind::OffCpu, threshold, Event::off_cpu(), Rate::Period(1))
             }
-            (_, rate) => (EventKind::Counter, 0, counted("count", rate.period().unwrap_or(0) as i64), rate),
+            (_, rate) => (EventKind::Counter, 0, counted(rate.period().unwrap_or(0) as i64), rate),
         };
         let samples_per_second = match kind {
             EventKind::Timer => NANOS_PER_SECOND.div_ceil(nanos),
