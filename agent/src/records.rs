@@ -4,10 +4,13 @@ use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use hotspur_abi::arch::Registers;
 use hotspur_abi::sample::{Frame, StackEnd};
 use linux_perf_event_reader::{EventRecord, Mmap2FileId, RawEventRecord, RecordType};
+
+use crate::binary::Root;
 
 #[derive(Debug)]
 pub struct Record {
@@ -25,6 +28,11 @@ pub enum RecordKind {
     },
     Exec {
         pid: u32,
+    },
+    /// The root of a process that has just exec'd, if that is not the agent's.
+    Root {
+        pid: u32,
+        root: Arc<Root>,
     },
     Fork {
         pid: u32,

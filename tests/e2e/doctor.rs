@@ -1,8 +1,8 @@
-//! `hotspur doctor`, with all privileges and with fewer.
+//! `hotspur doctor` and sampling, with all privileges and with fewer.
 
 use std::process::Command;
 
-use crate::harness::{HOTSPUR, Process};
+use crate::harness::{HOTSPUR, Process, Profile, Program};
 
 /// The exit code and the findings, with only these capabilities.
 fn doctor_with(capabilities: &str) -> (Option<i32>, String) {
@@ -45,4 +45,26 @@ fn a_missing_capability_fails_with_its_name() {
     let line = finding(&findings, "sampling");
     assert_eq!(code, Some(1));
     assert!(line.starts_with("FAILED") && line.contains("needs CAP_PERFMON,") && line.contains("sudo"), "{findings}");
+}
+
+#[test]
+fn without_locked_memory_rings_shrink_and_stacks_stay_whole() {
+    let (folder, mut command) = (tempfile::TempDir::new().unwrap(), Command::new("prlimit"));
+    let file = folder.path().join("profile.pb.gz");
+    // Each user has a small allowance besides the limit, and root's may be in use.
+    let capabilities = "+bpf,+perfmon,+dac_override";
+    command.args([
+        "--memlock=0",
+        "setpriv",
+        "--reuid=54321",
+        "--inh-caps",
+        capabilities,
+        "--ambient-caps",
+        capabilities,
+    ]);
+    command.args([HOTSPUR, "record", "-F", "199", "-o"]);
+    let mut process = Process::spawn(command.arg(&file).arg("--").arg(Program::new("split.c").build()).arg("1"));
+    process.finish();
+    assert!(process.stderr().contains("CAP_IPC_LOCK"), "{}", process.stderr());
+    Profile::read(&file).assert_share(0.8, |stack| stack.is_whole() && stack.has(&["main", "work"]));
 }

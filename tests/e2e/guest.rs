@@ -5,9 +5,10 @@ use std::net::UdpSocket;
 use std::process::Command;
 use std::thread;
 
-use rustix::thread::{CpuSet, sched_setaffinity};
+use rustix::process::Signal;
+use rustix::thread::{CapabilitySet, CpuSet, remove_capability_from_bounding_set, sched_setaffinity};
 
-use crate::harness::{Agent, Process, Program, Record, Stack, assert_near, guest_kernel, run, wait_until};
+use crate::harness::{Agent, Process, Program, Record, Stack, assert_near, guest_kernel, hotspur, run, wait_until};
 
 /// Changes a kernel setting until dropped.
 struct Setting {
@@ -124,4 +125,60 @@ fn totals_hold_when_the_kernel_throttles_sampling() {
     let recording = Record::new().command(Program::new("split.c").command().arg("3"));
     let accounted: f64 = recording.stdout.trim().parse().unwrap();
     assert_near("the total", recording.profile.cpu_seconds(), accounted, 0.05 * accounted);
+}
+
+/// Spins on one CPU until the agent has a second of its whole stacks, which needs that CPU's events.
+fn wait_until_sampled_on(cpu: &str, agent: &Agent) {
+    let workload =
+        Process::spawn(Command::new("taskset").args(["-c", cpu]).arg(Program::new("deep.c").build()).arg("3"));
+    wait_until(&format!("samples on CPU {cpu}"), || {
+        let spinning =
+            |stack: &Stack| stack.pid() == workload.pid() && stack.is_whole() && stack.has(&["main", "bottom"]);
+        agent.stored().seconds(spinning) >= 0.5
+    });
+}
+
+#[test]
+#[ignore = "runs in the guests"]
+fn cpus_are_sampled_whenever_they_are_online() {
+    const SECOND_CPU: &str = "/sys/devices/system/cpu/cpu1/online";
+    let offline = Setting::new(SECOND_CPU, "0");
+    let agent = whole_host_agent();
+    wait_until_sampled_on("0", &agent);
+    drop(offline);
+    wait_until_sampled_on("1", &agent);
+
+    // It goes and returns between two of the agent's looks.
+    agent.process.signal(Signal::STOP);
+    drop(Setting::new(SECOND_CPU, "0"));
+    agent.process.signal(Signal::CONT);
+    wait_until_sampled_on("1", &agent);
+}
+
+#[test]
+#[ignore = "runs in the guests"]
+fn paranoid_3_is_named_with_its_remedies() {
+    let doctor_without_sys_admin = |paranoid| {
+        let _paranoid = Setting::new("/proc/sys/kernel/perf_event_paranoid", paranoid);
+        spawn_without(CapabilitySet::SYS_ADMIN, hotspur().arg("doctor"), |mut doctor| {
+            (doctor.wait().success(), doctor.stdout())
+        })
+    };
+    let (works, findings) = doctor_without_sys_admin("3");
+    assert!(!works && findings.contains("perf_event_paranoid=2") && findings.contains("CAP_SYS_ADMIN"), "{findings}");
+    let (works, findings) = doctor_without_sys_admin("2");
+    assert!(works, "{findings}");
+}
+
+/// Only the spawning thread's bounding set shrinks, which its children inherit.
+fn spawn_without<T: Send>(
+    capability: CapabilitySet,
+    command: &mut Command,
+    watch: impl FnOnce(Process) -> T + Send,
+) -> T {
+    let spawn = || {
+        remove_capability_from_bounding_set(capability).unwrap();
+        watch(Process::spawn(command))
+    };
+    thread::scope(|scope| scope.spawn(spawn).join().unwrap())
 }

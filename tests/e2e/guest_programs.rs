@@ -5,7 +5,8 @@ use crate::lifetimes::{LIBRARIES, PROGRAMS, twins};
 
 #[test]
 fn build() {
-    let plain = ["brief.c", "deep.c", "family.c", "late_kernel_code.c", "situations.c", "split.c", "with_pid.c"];
+    let plain =
+        ["brief.c", "deep.c", "family.c", "late_kernel_code.c", "situations.c", "split.c", "waits.c", "with_pid.c"];
     let plain = plain.map(|source| Program::new(source).build());
     for path in plain.iter().chain(&twins(PROGRAMS)).chain(&twins(LIBRARIES)) {
         assert!(path.is_file());

@@ -24,13 +24,15 @@ static STEAL_IS_ACCOUNTED: LazyLock<bool> =
 
 const SIDE_BAND_RING_BYTES: usize = 256 << 10;
 /// Holds at least one of the largest records.
-const SMALLEST_RING_BYTES: usize = 64 << 10;
-const LARGEST_COPY_RING_BYTES: usize = 4 << 20;
+pub const SMALLEST_RING_BYTES: usize = 64 << 10;
+pub const LARGEST_RING_BYTES: usize = 4 << 20;
 
 /// What to open on every CPU.
-pub struct Plan<'a> {
+pub struct Plan {
     pub events: Vec<PlannedEvent>,
-    pub scopes: &'a [Scope],
+    pub scopes: Vec<Scope>,
+    /// No ring is larger.
+    pub ring_limit: usize,
 }
 
 /// Side-band records have a ring of their own, so that a flood of stack copies costs no names.
@@ -41,6 +43,8 @@ pub struct Cpu {
     sampling: Vec<Option<Sampler>>,
     /// The side-band event that sees all processes though only marked ones are targets.
     unfiltered_id: Option<u64>,
+    /// The ids of the events that the programs know.
+    registered: Vec<u64>,
 }
 
 struct Sampler {
@@ -59,16 +63,19 @@ impl Cpu {
     pub fn open(number: u32, plan: &Plan, programs: &mut Programs) -> Result<Self, CaptureError> {
         let failed = |source| CaptureError::system(format!("set up sampling on CPU {number}"), source);
         let side_band = Variant { cpus: None, attr: event::side_band(), leader: None, is_ibs: false };
-        let side_band = Group::open(&side_band, plan.scopes, number, SIDE_BAND_RING_BYTES)?;
+        let side_band = Group::open(&side_band, plan, number, SIDE_BAND_RING_BYTES)?;
         let unfiltered = plan.scopes.iter().position(|scope| scope.selection == Selection::Marked);
         let unfiltered_id = unfiltered.map(|index| side_band.events[index].id()).transpose().map_err(failed)?;
 
-        let mut open = |(index, planned): (u32, &PlannedEvent)| {
+        let (mut sampling, mut states) = (Vec::new(), Vec::new());
+        for (index, planned) in (0..).zip(&plan.events) {
             let Some(variant) = planned.variants.iter().find(|variant| variant.runs_on(number)) else {
-                return Ok(None);
+                sampling.push(None);
+                continue;
             };
-            let group = Group::open(variant, plan.scopes, number, copy_ring_bytes(planned, variant))?;
-            for (event, scope) in group.events.iter().zip(plan.scopes) {
+            let group = Group::open(variant, plan, number, copy_ring_bytes(planned, variant))?;
+            for (event, scope) in group.events.iter().zip(&plan.scopes) {
+                event.attach(programs.sampler()).map_err(failed)?;
                 let state = EventState {
                     timer_period: planned.nanos,
                     steal_is_accounted: (*STEAL_IS_ACCOUNTED).into(),
@@ -78,17 +85,18 @@ impl Cpu {
                     features: features(planned, variant),
                     ..bytemuck::Zeroable::zeroed()
                 };
-                programs.register_event(event.id().map_err(failed)?, state)?;
-                event.attach(programs.sampler()).map_err(failed)?;
+                states.push((event.id().map_err(failed)?, state));
             }
-            Ok(Some(Sampler { group, copies: VecDeque::new() }))
-        };
-        let sampling = (0..).zip(&plan.events).map(&mut open).collect::<Result<_, CaptureError>>()?;
-        Ok(Self { number, side_band, sampling, unfiltered_id })
+            sampling.push(Some(Sampler { group, copies: VecDeque::new() }));
+        }
+        // Last, so that a failure above leaves nothing behind in the programs' map.
+        states.iter().try_for_each(|(id, state)| programs.register_event(*id, *state))?;
+        Ok(Self { number, side_band, sampling, unfiltered_id, registered: states.iter().map(|(id, _)| *id).collect() })
     }
 
-    pub fn events(&self) -> usize {
-        self.sampling.len()
+    pub fn close(self, programs: &mut Programs) {
+        self.stop_sampling();
+        self.registered.iter().for_each(|id| programs.unregister_event(*id));
     }
 
     fn groups(&self) -> impl Iterator<Item = &Group> {
@@ -146,7 +154,7 @@ impl Cpu {
 /// A copy takes its full size in the ring, however short the stack. This holds a quarter second's.
 fn copy_ring_bytes(planned: &PlannedEvent, variant: &Variant) -> usize {
     let bytes = (planned.samples_per_second as usize / 4).max(16) * variant.attr.sample_stack_user as usize;
-    bytes.next_power_of_two().clamp(SMALLEST_RING_BYTES, LARGEST_COPY_RING_BYTES)
+    bytes.next_power_of_two().clamp(SMALLEST_RING_BYTES, LARGEST_RING_BYTES)
 }
 
 fn features(planned: &PlannedEvent, variant: &Variant) -> u32 {
@@ -171,32 +179,22 @@ pub fn open_variant(
 }
 
 impl Group {
-    /// Makes do with a smaller ring if the locked-memory limit demands it.
-    fn open(variant: &Variant, scopes: &[Scope], cpu: u32, mut ring_bytes: usize) -> Result<Self, CaptureError> {
-        let failed = |source: io::Error| CaptureError::system(format!("map a perf ring on CPU {cpu}"), source);
-        let mut variant = variant.clone();
-        loop {
-            variant.attr.set_watermark(1);
-            variant.attr.__bindgen_anon_2.wakeup_watermark = ring_bytes as u32 / 4;
-            let open = |scope: &Scope| {
-                open_variant(&variant, cpu, scope.cgroup_fd()).map_err(|source| explain_open(source, scope))
-            };
-            let (events, leaders): (Vec<_>, Vec<_>) = scopes.iter().map(open).collect::<Result<_, _>>()?;
-            let layout = record_layout(&variant.attr).map_err(failed)?;
-            match PerfRing::map(&events[0], ring_bytes, layout) {
-                Ok(ring) => {
-                    events[1..].iter().try_for_each(|event| event.share_ring_of(&events[0])).map_err(failed)?;
-                    return Ok(Self { events, leaders: leaders.into_iter().flatten().collect(), ring });
-                }
-                Err(error) if error.raw_os_error() != Some(libc::EPERM) => return Err(failed(error)),
-                Err(_) if ring_bytes > SMALLEST_RING_BYTES => ring_bytes /= 2,
-                Err(_) => {
-                    let advice = "there is no locked memory left for the perf rings; raise the limit \
-                                  (`ulimit -l 8192`), or grant CAP_IPC_LOCK";
-                    return Err(CaptureError::Denied(advice.into()));
-                }
-            }
-        }
+    fn open(variant: &Variant, plan: &Plan, cpu: u32, ring_bytes: usize) -> Result<Self, CaptureError> {
+        let failed = |source: io::Error| match source.raw_os_error() {
+            Some(libc::EPERM) => CaptureError::LockedMemory,
+            _ => CaptureError::system(format!("map a perf ring on CPU {cpu}"), source),
+        };
+        let (mut variant, ring_bytes) = (variant.clone(), ring_bytes.min(plan.ring_limit));
+        variant.attr.set_watermark(1);
+        variant.attr.__bindgen_anon_2.wakeup_watermark = ring_bytes as u32 / 4;
+        let open = |scope: &Scope| {
+            open_variant(&variant, cpu, scope.cgroup_fd()).map_err(|source| explain_open(source, scope))
+        };
+        let (events, leaders): (Vec<_>, Vec<_>) = plan.scopes.iter().map(open).collect::<Result<_, _>>()?;
+        let ring =
+            PerfRing::map(&events[0], ring_bytes, record_layout(&variant.attr).map_err(failed)?).map_err(failed)?;
+        events[1..].iter().try_for_each(|event| event.share_ring_of(&events[0])).map_err(failed)?;
+        Ok(Self { events, leaders: leaders.into_iter().flatten().collect(), ring })
     }
 }
 

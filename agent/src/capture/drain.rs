@@ -7,9 +7,10 @@ use std::time::Duration;
 use rustix::buffer::spare_capacity;
 use rustix::event::{EventfdFlags, epoll};
 
-use super::cpu::Cpu;
+use super::cpus::Cpus;
 use super::decode::{self, Decoded};
 use super::programs::Programs;
+use super::roots::Roots;
 use super::waits::Waits;
 use super::{CaptureError, LOST_RING_FULL, LOST_WAIT_UNFINISHED, queue};
 use crate::pipeline::now;
@@ -36,7 +37,8 @@ impl Stopper {
 
 pub struct Drainer {
     programs: Programs,
-    cpus: Vec<Cpu>,
+    cpus: Cpus,
+    roots: Roots,
     queue: queue::Sender,
     waits: Option<Waits>,
     walks_in_kernel: bool,
@@ -51,7 +53,7 @@ pub struct Drainer {
 impl Drainer {
     pub fn new(
         programs: Programs,
-        cpus: Vec<Cpu>,
+        cpus: Cpus,
         queue: queue::Sender,
         waits: Option<Waits>,
         walks_in_kernel: bool,
@@ -62,17 +64,28 @@ impl Drainer {
             // Edge-triggered, since the BPF ring counts as readable from its first sample on.
             let flags = epoll::EventFlags::IN | epoll::EventFlags::ET;
             epoll::add(&poller, &stop, epoll::EventData::new_u64(STOP_TOKEN), flags)?;
-            for ring in cpus.iter().flat_map(Cpu::ring_fds).chain([programs.samples.as_fd()]) {
-                epoll::add(&poller, ring, epoll::EventData::new_u64(0), flags)?;
-            }
+            epoll::add(&poller, programs.samples.as_fd(), epoll::EventData::new_u64(0), flags)?;
             Ok((poller, Stopper(Arc::new(stop))))
         };
         let (poller, stopper) = watch().map_err(|source| CaptureError::system("watch the rings", source))?;
-        let dropped = vec![0; cpus.iter().map(Cpu::events).max().unwrap_or(0)];
-        Ok(Self { programs, cpus, queue, waits, walks_in_kernel, poller, stopper, held: Vec::new(), dropped })
+        let dropped = vec![0; cpus.events()];
+        Ok(Self {
+            programs,
+            cpus,
+            roots: Roots::new(),
+            queue,
+            waits,
+            walks_in_kernel,
+            poller,
+            stopper,
+            held: Vec::new(),
+            dropped,
+        })
     }
 
-    pub fn spawn(self) -> Result<Stopper, CaptureError> {
+    /// Turns sampling on, and moves to a thread of its own.
+    pub fn start(mut self) -> Result<Stopper, CaptureError> {
+        self.cpus.start(self.poller.as_fd())?;
         let stopper = self.stopper.clone();
         let thread = std::thread::Builder::new().name("hotspur-drain".into()).spawn(|| self.run());
         thread.map_err(|source| CaptureError::system("start a thread", source))?;
@@ -81,7 +94,7 @@ impl Drainer {
 
     fn run(mut self) {
         let mut pause = BUSY_PAUSE;
-        let mut ready = Vec::with_capacity(2 * self.cpus.len() + 2);
+        let mut ready = Vec::with_capacity(256);
         loop {
             ready.clear();
             // An interrupted wait is merely a short one.
@@ -90,8 +103,12 @@ impl Drainer {
                 break;
             }
             pause = self.drain(false);
+            let time = now().as_nanos() as u64;
+            if self.cpus.follow_hotplug(time, &mut self.programs, self.poller.as_fd()) {
+                self.held.push(Decoded::Complete(Record { time, kind: RecordKind::SideBandLost }));
+            }
         }
-        self.cpus.iter().for_each(Cpu::stop_sampling);
+        self.cpus.iter_mut().for_each(|cpu| cpu.stop_sampling());
         self.drain(true);
     }
 
@@ -128,7 +145,7 @@ impl Drainer {
             self.held.extend(decode::ring_record(&bytes));
         }
         let mut side_band = Vec::new();
-        for cpu in &mut self.cpus {
+        for cpu in self.cpus.iter_mut() {
             cpu.drain(&self.programs.marks, &mut side_band);
         }
         let is_cold = |held: &Decoded| matches!(held, Decoded::Sample { awaited_copy: Some(_), .. });
@@ -136,7 +153,14 @@ impl Drainer {
             .iter()
             .any(|record| matches!(&record.kind, RecordKind::Map { mapped, .. } if mapped.inode.number != 0))
             || (self.walks_in_kernel && self.held.iter().any(is_cold));
-        self.held.extend(side_band.into_iter().map(Decoded::Complete));
+        for record in side_band {
+            let root = match record.kind {
+                RecordKind::Exec { pid } => self.roots.hold(pid).map(|root| RecordKind::Root { pid, root }),
+                _ => None,
+            };
+            let root = root.map(|kind| Record { time: record.time, kind });
+            self.held.extend([record].into_iter().chain(root).map(Decoded::Complete));
+        }
         is_busy
     }
 
@@ -147,8 +171,7 @@ impl Drainer {
             Decoded::WaitEnd { time, thread } => self.waits.as_mut()?.end(time, thread),
             Decoded::Sample { time, mut sample, awaited_copy } => {
                 if let Some((cpu, key)) = awaited_copy
-                    && let Ok(index) = self.cpus.binary_search_by_key(&cpu, |cpu| cpu.number)
-                    && let Some(copy) = self.cpus[index].take_copy(sample.event, key)
+                    && let Some(copy) = self.cpus.get_mut(cpu).and_then(|cpu| cpu.take_copy(sample.event, key))
                 {
                     sample.user_stack = copy;
                 }

@@ -28,6 +28,10 @@ pub enum CaptureError {
         "the kernel refused the BPF programs: {0}; hotspur needs Linux 5.10 or later on x86-64 (-v shows the details)"
     )]
     Refused(String),
+    #[error(
+        "there is no locked memory left for the perf rings; raise the limit (`ulimit -l 8192`), or grant CAP_IPC_LOCK"
+    )]
+    LockedMemory,
     #[error("cannot {action}: {problem}")]
     System { action: String, problem: String },
 }

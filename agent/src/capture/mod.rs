@@ -2,6 +2,7 @@
 
 mod btf;
 mod cpu;
+mod cpus;
 mod decode;
 mod drain;
 mod error;
@@ -12,6 +13,7 @@ mod perf_ring;
 pub mod privileges;
 mod programs;
 mod queue;
+mod roots;
 mod scope;
 mod shared_memory;
 mod unwind_choice;
@@ -30,7 +32,8 @@ pub use queue::Drained;
 pub use shared_memory::SharedMemory;
 pub use unwind_choice::UnwindChoice;
 
-use self::cpu::{Cpu, Plan};
+use self::cpu::{LARGEST_RING_BYTES, Plan};
+use self::cpus::Cpus;
 use self::drain::Drainer;
 use self::event::{PlannedEvent, Planner};
 use self::programs::{ProgramSettings, Programs};
@@ -68,7 +71,7 @@ impl Capture {
     pub fn start(settings: &Settings, softirq_code: impl FnOnce() -> Option<Range<u64>>) -> Result<Self, CaptureError> {
         let selected = Selected::resolve(&settings.targets)?;
         privileges::check()?;
-        let cpus = online_cpus()?;
+        let cpus = cpus::online()?;
         let (planned, availability) = plan(settings, &cpus)?;
         let waits = planned.iter().position(|event| event.kind == EventKind::OffCpu);
         let waits = waits.map(|index| Waits::new(index, planned[index].nanos));
@@ -86,16 +89,14 @@ impl Capture {
         let (mut programs, unwind_choice) = unwind_choice::load(&program_settings, Programs::load)?;
         let kernel_tables = programs.kernel_tables.take();
 
-        let plan = Plan { events: planned, scopes: &selected.scopes };
-        let cpus: Vec<Cpu> =
-            cpus.into_iter().map(|cpu| Cpu::open(cpu, &plan, &mut programs)).collect::<Result<_, _>>()?;
         // Children are marked from here on, so none slips by between the listing and the start.
         let first_pids = selected.mark_and_list(&programs.marks);
-        cpus.iter().try_for_each(Cpu::enable)?;
+        let events: Vec<_> = planned.iter().map(|planned| planned.event.clone()).collect();
+        let plan = Plan { events: planned, scopes: selected.scopes, ring_limit: LARGEST_RING_BYTES };
+        let cpus = Cpus::open(plan, &cpus, &mut programs)?;
 
-        let events: Vec<_> = plan.events.iter().map(|planned| planned.event.clone()).collect();
         let (sender, queue) = queue::bounded();
-        let stopper = Drainer::new(programs, cpus, sender, waits, kernel_tables.is_some())?.spawn()?;
+        let stopper = Drainer::new(programs, cpus, sender, waits, kernel_tables.is_some())?.start()?;
         Ok(Self { events, availability, first_pids, kernel_tables, unwind_choice, queue, stopper })
     }
 
@@ -117,11 +118,7 @@ impl Drop for Capture {
 
 /// Asks the kernel whether it has the events, without sampling anything.
 pub fn check_events(settings: &Settings) -> Result<(), CaptureError> {
-    plan(settings, &online_cpus()?).map(drop)
-}
-
-fn online_cpus() -> Result<Vec<u32>, CaptureError> {
-    aya::util::online_cpus().map_err(|(path, source)| CaptureError::read(path, source))
+    plan(settings, &cpus::online()?).map(drop)
 }
 
 fn plan(settings: &Settings, cpus: &[u32]) -> Result<(Vec<PlannedEvent>, Vec<Availability>), CaptureError> {

@@ -133,6 +133,11 @@ impl Programs {
         self.events.insert(id, bytemuck::cast::<_, Bytes<_>>(state), 0).map_err(|error| explain(&error))
     }
 
+    pub fn unregister_event(&mut self, id: u64) {
+        // It is there, so this cannot fail.
+        let _ = self.events.remove(&id);
+    }
+
     /// How many of an event's samples the ring has had no room for, since the start.
     pub fn dropped(&self, event: usize) -> Option<u64> {
         Some(self.dropped.get(&(event as u32), 0).ok()?.iter().sum())

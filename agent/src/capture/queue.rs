@@ -22,6 +22,7 @@ pub struct Drained {
     pub until: u64,
     /// The event's index, the reason, and how many samples.
     pub losses: Vec<(usize, &'static str, u64)>,
+    pub is_last: bool,
     footprint: usize,
 }
 
@@ -50,7 +51,7 @@ impl Sender {
     /// The last call's losses are reported even if the queue is full.
     pub fn send(&mut self, records: impl Iterator<Item = Record>, until: u64, is_last: bool) {
         let waiting = self.waiting.load(Relaxed);
-        let mut drained = Drained { until, footprint: size_of::<Drained>(), ..Drained::default() };
+        let mut drained = Drained { until, is_last, footprint: size_of::<Drained>(), ..Drained::default() };
         for mut record in records {
             let total = waiting + drained.footprint;
             match &mut record.kind {

@@ -142,6 +142,11 @@ fn own_pid_namespace() -> Result<u32, CaptureError> {
 }
 
 impl Cgroup {
+    /// A new cgroup at the same path is another.
+    pub fn exists(&self) -> bool {
+        rustix::fs::statat(&self.folder, "cgroup.procs", rustix::fs::AtFlags::empty()).is_ok()
+    }
+
     fn open(given: &Path) -> Result<Self, CaptureError> {
         let refuse = |problem: &str| CaptureError::Cgroup {
             path: given.into(),

@@ -108,7 +108,8 @@ impl Record {
         let mut interruptions = Interruptions::catch()?;
         let settings = self.settings();
         let pids = settings.targets.pids.clone();
-        let sampling = Sampling::start(settings, collect).await?;
+        let recursion = self.recursion;
+        let sampling = Sampling::start(settings, move |live| collect(live, recursion)).await?;
         let mut subject = match self.command.split_first() {
             Some((program, arguments)) => Subject::spawn(program, arguments, matches!(output, Output::Stdout))?,
             None => {
@@ -185,7 +186,7 @@ impl Record {
     }
 }
 
-fn collect(live: Live) -> Profile {
+fn collect(live: Live, recursion: Recursion) -> Profile {
     let mut profile = Profile::of_events(live.events());
     let (started, mut until) = (live.started(), live.started());
     let (mut budget, mut overflowed) = (BUDGET, 0);
@@ -199,6 +200,7 @@ fn collect(live: Live) -> Profile {
             }
         }
         batch.losses.iter().for_each(|loss| profile.event_mut(&loss.event).add_lost(loss.reason, loss.count));
+        batch.late_names.iter().for_each(|names| names.apply(&mut profile, recursion == Recursion::Collapse));
         until = batch.until;
     }
     if overflowed > 0 {

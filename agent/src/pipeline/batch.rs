@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::profile::{Event, Sample};
+use crate::profile::{Event, LateNames, Sample};
 
 /// A reading of the clock that samples are stamped with: CLOCK_MONOTONIC for live ones.
 pub type Timestamp = Duration;
@@ -19,6 +19,8 @@ pub struct Batch {
     /// In time order, but for a rare straggler from before the previous batch's `until`.
     pub samples: Vec<(Timestamp, Sample)>,
     pub losses: Vec<Loss>,
+    /// For samples up to and including this batch's.
+    pub late_names: Vec<LateNames>,
     /// Samples up to this time have been handed on.
     pub until: Timestamp,
     pub unwinding: UnwindCounts,

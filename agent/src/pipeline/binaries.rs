@@ -110,7 +110,8 @@ impl Binaries {
         if image.is_err() && mapped.is_shared_memory() {
             return None;
         }
-        let binary = Binary::new(self.next_table(), &mapped.path, image.ok(), opened.root.as_ref(), &self.debug_files);
+        let binary =
+            Binary::new(self.next_table(), &mapped.path, image.ok(), opened.root.as_deref(), &self.debug_files);
         Some(self.keep(identity, binary))
     }
 

@@ -6,6 +6,7 @@ use super::resolver::Resolver;
 use super::{Batch, Loss, Timestamp, now};
 use crate::binary::{DebugFiles, KernelSymbols};
 use crate::capture::{Availability, Capture, CaptureError, Stopper, UnwindChoice};
+use crate::process::Process;
 use crate::profile::Event;
 use crate::settings::Settings;
 use crate::unwind::TableStore;
@@ -64,6 +65,9 @@ impl Iterator for Live {
         let loss =
             |(event, reason, count): (usize, _, _)| Loss { event: self.resolver.events[event].clone(), reason, count };
         batch.losses.extend(drained.losses.into_iter().map(loss));
+        if drained.is_last {
+            batch.late_names.extend(self.resolver.processes.iter_mut().filter_map(Process::late_names));
+        }
         Some(batch)
     }
 }

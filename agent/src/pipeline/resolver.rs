@@ -84,7 +84,11 @@ impl Resolver {
                     self.processes.fork(pid, parent, time);
                     self.tables.withdraw(pid);
                 }
-                RecordKind::Exit { pid } => self.processes.exit(pid, time),
+                RecordKind::Root { pid, root } => self.processes.hold_root(pid, root, time),
+                RecordKind::Exit { pid } => {
+                    self.processes.exit(pid, time);
+                    batch.late_names.extend(self.processes.get_mut(pid).and_then(Process::late_names));
+                }
                 RecordKind::KernelMap(mapped) => self.kernel.map(&mapped),
                 RecordKind::KernelCodeAdded { address, len, name } => self.kernel.register(address, len, &name),
                 RecordKind::KernelCodeRemoved { address } => self.kernel.unregister(address),

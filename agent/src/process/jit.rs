@@ -5,15 +5,18 @@ use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 
 use hotspur_abi::sample::Frame;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::process::getuid;
 
 use super::{Relatives, Status};
-use crate::binary::{PerfMap, Root};
+use crate::binary::PerfMap;
 use crate::host::RecordedHost;
 use crate::profile::{BinaryId, Location};
 
 const MAX_LOCATIONS: usize = 16_384;
+const MAX_UNNAMED: usize = 65_536;
+/// A map is read piece by piece. This many readings get through the most that is kept of one.
+const MAX_LATE_READINGS: usize = 32;
 
 #[derive(Default)]
 pub struct Jit {
@@ -24,6 +27,8 @@ pub struct Jit {
     /// The batch in which the map was last read.
     read_in: Option<u64>,
     locations: FxHashMap<Frame, Arc<Location>>,
+    /// Frames that were handed out without a name.
+    unnamed: FxHashSet<Frame>,
 }
 
 #[derive(Clone, Copy)]
@@ -51,9 +56,18 @@ impl Jit {
 
     /// Reads what the runtime has added, at most once a batch. Tells whether anything changed.
     pub fn refresh(&mut self, pid: u32, relatives: &Relatives, batch: u64) -> bool {
-        if self.read_in.replace(batch) == Some(batch) {
-            return false;
+        self.read_in.replace(batch) != Some(batch) && self.read_map(pid, relatives)
+    }
+
+    pub(super) fn late_names(&mut self, pid: u32, relatives: &Relatives) -> FxHashMap<Arc<Location>, Arc<Location>> {
+        let unnamed = std::mem::take(&mut self.unnamed);
+        if !unnamed.is_empty() {
+            (0..MAX_LATE_READINGS).all(|_| self.read_map(pid, relatives));
         }
+        unnamed.into_iter().filter_map(|frame| Some((unresolved(frame), named(&self.map, frame)?))).collect()
+    }
+
+    fn read_map(&mut self, pid: u32, relatives: &Relatives) -> bool {
         let changed = match &self.recorded_on {
             Some(host) => host.jit_root().is_some_and(|root| self.map.refresh(&root, pid, getuid().as_raw())),
             None => self.refresh_live(pid, relatives),
@@ -67,8 +81,10 @@ impl Jit {
     fn refresh_live(&mut self, pid: u32, relatives: &Relatives) -> bool {
         // A runtime may change its user after it starts.
         self.owner = Status::read(relatives.thread).map_or(self.owner, |_| None).or_else(|| Owner::of(pid, relatives));
-        let mut tasks = [relatives.thread, pid].into_iter().chain(relatives.ancestors());
-        let Some((owner, root)) = self.owner.zip(tasks.find_map(|task| Root::of_task(task).ok())) else { return false };
+        let Some(owner) = self.owner else { return false };
+        // In another pid namespace, the family's /tmp would hold another process's map under that number.
+        let family = relatives.family_roots().filter(|_| owner.inner_pid == pid);
+        let Some(root) = relatives.own_roots().chain(family).next() else { return false };
         self.map.refresh(&root, owner.inner_pid, owner.uid)
     }
 
@@ -76,17 +92,30 @@ impl Jit {
         self.map.is_python_trampoline(addresses)
     }
 
-    /// Its offset counts from the start of the function; without a name, it is the address.
     pub fn location(&mut self, frame: Frame) -> Arc<Location> {
-        static ANONYMOUS: LazyLock<Arc<BinaryId>> =
-            LazyLock::new(|| Arc::new(BinaryId { path: BinaryId::ANONYMOUS.into(), build_id: String::new() }));
         if self.locations.len() >= MAX_LOCATIONS {
             self.locations.clear();
         }
-        let name = || match self.map.lookup(frame.instruction()) {
-            Some((start, line)) => Location::new(Some(ANONYMOUS.clone()), frame.address() - start, vec![line]),
-            None => Location::new(Some(ANONYMOUS.clone()), frame.address(), Vec::new()),
+        let name = || {
+            named(&self.map, frame).unwrap_or_else(|| {
+                self.unnamed.extend((self.unnamed.len() < MAX_UNNAMED).then_some(frame));
+                unresolved(frame)
+            })
         };
         self.locations.entry(frame).or_insert_with(name).clone()
     }
+}
+
+static ANONYMOUS: LazyLock<Arc<BinaryId>> =
+    LazyLock::new(|| Arc::new(BinaryId { path: BinaryId::ANONYMOUS.into(), build_id: String::new() }));
+
+/// Its offset counts from the start of the function.
+fn named(map: &PerfMap, frame: Frame) -> Option<Arc<Location>> {
+    let (start, line) = map.lookup(frame.instruction())?;
+    Some(Location::new(Some(ANONYMOUS.clone()), frame.address() - start, vec![line]))
+}
+
+/// Its offset is the address.
+fn unresolved(frame: Frame) -> Arc<Location> {
+    Location::new(Some(ANONYMOUS.clone()), frame.address(), Vec::new())
 }

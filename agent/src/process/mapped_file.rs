@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::{Relatives, proc_files};
@@ -33,7 +34,7 @@ pub struct OpenedFile {
     pub file: File,
     pub metadata: Metadata,
     /// Where its debug files may be.
-    pub root: Option<Root>,
+    pub root: Option<Arc<Root>>,
 }
 
 pub(super) fn without_deleted_mark(path: &Path) -> &Path {
@@ -62,13 +63,12 @@ impl MappedFile {
         let task = relatives.thread;
         let by_range =
             |range: &Range<u64>| self.open_link(task, &format!("map_files/{:x}-{:x}", range.start, range.end));
-        let roots = || {
-            let tasks = [task].into_iter().chain(relatives.ancestors());
-            tasks.map(Root::of_task).chain([Root::at("/")]).flatten()
-        };
+        let own_root = || Root::at("/").ok().map(Arc::new);
+        let mut roots = relatives.own_roots().chain(relatives.family_roots());
         by_range(&self.addresses)
             .or_else(|| self.open_link(task, "exe"))
-            .or_else(|| roots().find_map(|root| self.open_under(root, task)))
+            .or_else(|| roots.find_map(|root| self.open_under(root, task)))
+            .or_else(|| self.open_under(own_root()?, task))
             .or_else(|| by_range(&self.current_addresses(task)?))
     }
 
@@ -83,11 +83,11 @@ impl MappedFile {
         (is_same && !self.is_after_mapping(metadata.mtime(), metadata.mtime_nsec())).then(|| OpenedFile {
             file,
             metadata,
-            root: Root::of_task(task).ok(),
+            root: Root::of_task(task).ok().map(Arc::new),
         })
     }
 
-    fn open_under(&self, root: Root, task: u32) -> Option<OpenedFile> {
+    fn open_under(&self, root: Arc<Root>, task: u32) -> Option<OpenedFile> {
         let file = root.open(&self.path).ok()?;
         let metadata = file.metadata().ok()?;
         // Once nothing maps it, a file can be overwritten or its inode number reused. Only ctime shows that

@@ -4,6 +4,7 @@ mod jit;
 mod mapped_file;
 mod mappings;
 mod proc_files;
+mod relatives;
 mod table;
 
 use std::rc::Rc;
@@ -13,10 +14,11 @@ pub use jit::Jit;
 pub use mapped_file::MappedFile;
 pub use mappings::{Backing, Mapping, Mappings};
 pub use proc_files::{Status, all_pids};
+pub use relatives::Relatives;
 use rustc_hash::FxHashMap;
 pub use table::ProcessTable;
 
-use crate::profile::{LabelValue, Labels};
+use crate::profile::{LabelValue, Labels, LateNames};
 use crate::records::ThreadName;
 
 const MAX_THREAD_NAMES: usize = 256;
@@ -45,28 +47,6 @@ pub struct Process {
     labels: FxHashMap<ThreadName, Labels>,
 }
 
-/// Tasks whose `/proc` entries may lead to a process's files, even after it has ended.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Relatives {
-    /// The thread that was last sampled. The first thread may have ended before the others.
-    pub thread: u32,
-    /// Nearest first; 0 where unknown.
-    ancestors: [u32; 6],
-}
-
-impl Relatives {
-    fn of_child(&self, parent: u32, child: u32) -> Self {
-        let mut ancestors = self.ancestors;
-        ancestors.rotate_right(1);
-        ancestors[0] = parent;
-        Self { thread: child, ancestors }
-    }
-
-    fn ancestors(&self) -> impl Iterator<Item = u32> {
-        self.ancestors.into_iter().filter(|pid| *pid != 0)
-    }
-}
-
 impl Process {
     fn new(pid: u32, since: u64, time: u64) -> Self {
         Self {
@@ -74,7 +54,7 @@ impl Process {
             executable: None,
             mappings: Rc::default(),
             since,
-            relatives: Relatives { thread: pid, ..Relatives::default() },
+            relatives: Relatives::of_thread(pid),
             jit: Jit::default(),
             mappings_in_use: Vec::new(),
             is_starting: false,
@@ -89,6 +69,12 @@ impl Process {
     /// Its first thread may have ended while others go on.
     pub fn may_be_running(&self) -> bool {
         self.exited_at.is_none_or(|exited_at| self.last_active > exited_at && self.relatives.thread != self.pid)
+    }
+
+    /// Reads its perf map once more, for the frames that had no name when they were sampled.
+    pub fn late_names(&mut self) -> Option<LateNames> {
+        let locations = self.jit.late_names(self.pid, &self.relatives);
+        (!locations.is_empty()).then_some(LateNames { pid: self.pid, locations })
     }
 
     /// The labels of a sample of one of its threads.

@@ -8,12 +8,15 @@ use rustc_hash::FxHashMap;
 
 use super::mapped_file::without_deleted_mark;
 use super::{Backing, Mapping, Mappings, Process, Status, proc_files};
+use crate::binary::Root;
 use crate::host::Host;
 use crate::records::MappedCode;
 
 const MAX_PROCESSES: usize = 65_536;
 /// A process is still sampled while the kernel takes it apart.
 const KEEP_AFTER_EXIT_NANOS: u64 = 1_000_000_000;
+/// By then its binaries have been opened. Holding on would use up descriptors.
+const HOLD_ROOT_NANOS: u64 = 10_000_000_000;
 /// A process that leaves its cgroup ends without a record, so quiet ones are looked up this often.
 const CHECK_QUIET_NANOS: u64 = 60_000_000_000;
 
@@ -83,9 +86,15 @@ impl ProcessTable {
     pub fn exec(&mut self, pid: u32, time: u64) {
         let new = Process::new(pid, self.next_generation(), time);
         let process = self.entry(pid, time);
-        let (executable, relatives) = (process.executable.take(), process.relatives);
+        let (executable, relatives) = (process.executable.take(), std::mem::take(&mut process.relatives));
         *process = Process { executable, relatives, awaits_executable: true, is_starting: true, ..new };
         process.relatives.thread = pid;
+    }
+
+    pub fn hold_root(&mut self, pid: u32, root: Arc<Root>, time: u64) {
+        if let Some(process) = self.processes.get_mut(&pid) {
+            process.relatives.held_root = Some((root, time));
+        }
     }
 
     pub fn map(&mut self, pid: u32, mapped: MappedCode, time: u64) {
@@ -115,6 +124,10 @@ impl ProcessTable {
         }
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Process> {
+        self.processes.values_mut()
+    }
+
     pub fn doubt_all(&mut self) {
         self.processes.values_mut().for_each(|process| process.is_doubtful = true);
     }
@@ -122,6 +135,7 @@ impl ProcessTable {
     /// Forgets the processes that are gone, and returns them.
     pub fn sweep(&mut self, time: u64) -> Vec<Process> {
         let is_gone = |pid: &u32, process: &mut Process| {
+            process.relatives.held_root.take_if(|(_, since)| time.saturating_sub(*since) > HOLD_ROOT_NANOS);
             let quiet = time.saturating_sub(process.last_active.max(process.exited_at.unwrap_or(0)));
             if matches!(self.host, Host::Recorded(_)) {
                 // Nothing would bring its mappings back, and threads may outlive the first.

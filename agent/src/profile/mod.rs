@@ -6,6 +6,7 @@
 mod budget;
 #[cfg(test)]
 pub mod examples;
+mod late_names;
 mod location;
 mod memory_level;
 pub mod pprof;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 pub use budget::Budget;
+pub use late_names::LateNames;
 pub use location::{BinaryId, Function, Line, Location};
 pub use memory_level::MemoryLevel;
 pub use recursion::collapse as collapse_recursion;

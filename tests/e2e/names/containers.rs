@@ -79,3 +79,11 @@ fn a_perf_map_is_found_by_the_inner_pid_and_its_newest_entry_wins() {
     burning(&profile, "first").assert_share(0.7, |stack| stack.has_calls(&["main", "enter", "first"]));
     burning(&profile, "second").assert_share(0.7, |stack| stack.has_calls(&["main", "enter", "second"]));
 }
+
+#[test]
+fn a_container_that_is_gone_before_its_samples_are_named_keeps_its_names() {
+    let folder = Folder::with(&twins(STATIC)[0]);
+    let profile = Record::new().command(folder.container().args(["burn", "0.2"])).profile;
+    let named = profile.seconds(|stack| stack.is_whole() && stack.has_calls(ALPHA));
+    assert!(named > 0.15, "{profile}");
+}

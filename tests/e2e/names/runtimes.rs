@@ -45,14 +45,27 @@ fn python() {
     spinning.assert_share(0.95, |stack| stack.is_whole() && stack.has(&["<module>", "work", "spin_in_python"]));
 }
 
+fn java(classes: &TempDir, options: &[&str], seconds: &str) -> Command {
+    run(Command::new("javac").arg("-d").arg(classes.path()).arg(Program::source("Spin.java")));
+    let mut java = Command::new("java");
+    java.args(["-XX:+PreserveFramePointer", "-XX:CompileCommand=dontinline,Spin::spinInJava"]).args(options);
+    java.arg("-cp").arg(classes.path()).args(["Spin", seconds]);
+    java
+}
+
 #[test]
 fn java_with_a_map_from_jcmd() {
-    let (classes, mut java) = (TempDir::new().unwrap(), Command::new("java"));
-    run(Command::new("javac").arg("-d").arg(classes.path()).arg(Program::source("Spin.java")));
-    java.args(["-XX:+PreserveFramePointer", "-XX:CompileCommand=dontinline,Spin::spinInJava"]);
-    let mut java = Process::spawn(java.arg("-cp").arg(classes.path()).args(["Spin", "1000"]));
+    let classes = TempDir::new().unwrap();
+    let mut java = Process::spawn(&mut java(&classes, &[], "1000"));
     java.wait_for_line("warm");
     run(Command::new("jcmd").args([&java.pid().to_string(), "Compiler.perfmap"]));
     let profile = tidied(Record::new().pid(java.pid(), "1s").profile);
     profile.assert_share(0.8, |stack| stack.is_whole() && stack.has(&["JavaMain", "Spin.spinInJava"]));
+}
+
+#[test]
+fn java_with_a_map_written_at_exit() {
+    let classes = TempDir::new().unwrap();
+    let java = java(&classes, &["-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit"], "3");
+    tidied(Record::new().command(&java).profile).assert_share(0.7, |stack| stack.has(&["Spin.spinInJava"]));
 }
