@@ -36,6 +36,8 @@ pub struct RecordedHost {
     /// By its name and its kernel's release; `None` if the recording gives neither.
     is_this_machine: Cell<Option<bool>>,
     unnamed: RefCell<BTreeMap<PathBuf, Unnamed>>,
+    /// Whether samples struck in a kernel that is not shown to be this one.
+    pub has_unnamed_kernel: Cell<bool>,
 }
 
 /// Why a binary gives no names.
@@ -53,6 +55,7 @@ impl RecordedHost {
             build_ids: RefCell::default(),
             is_this_machine: Cell::new(None),
             unnamed: RefCell::default(),
+            has_unnamed_kernel: Cell::new(false),
         }
     }
 
@@ -156,7 +159,17 @@ impl RecordedHost {
         [(mismatched, "the build id does not match"), unproven, (missing, "not found")]
             .into_iter()
             .filter_map(warning)
+            .chain(self.has_unnamed_kernel.get().then(|| self.kernel_warning()))
             .collect()
+    }
+
+    fn kernel_warning(&self) -> String {
+        let why = if self.build_id(KERNEL_PATH.as_ref()).is_empty() {
+            "its build id was not recorded; use `perf record --buildid-mmap`"
+        } else {
+            "it is not the build that runs here; run `hotspur convert` on the recorded machine"
+        };
+        format!("no names for the kernel: {why}")
     }
 }
 

@@ -14,6 +14,7 @@ mod harness;
 mod install;
 mod lifetimes;
 mod names;
+mod perf_data;
 mod prometheus;
 mod record;
 mod recursion;

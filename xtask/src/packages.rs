@@ -29,6 +29,7 @@ pub const TESTS: &[Need] = &[
     ("musl-gcc", "musl-tools"),
     ("node", "nodejs"),
     ("openssl", "openssl"),
+    ("perf", "linux-perf"),
     ("prometheus", "prometheus"),
     ("promtool", "prometheus"),
     ("setpriv", "util-linux"),

@@ -73,6 +73,7 @@ impl RecordedKernel {
             let build_id = hex(&self.host.build_id(Path::new(KERNEL_PATH)));
             (Arc::new(BinaryId { path: BinaryId::KERNEL.into(), build_id }), self.host.has_this_kernel())
         });
+        self.host.has_unnamed_kernel.set(!*is_running);
         if let Some((start, piece)) = self.pieces.range(..=address).next_back().filter(|(_, piece)| address < piece.end)
         {
             let offset = address - start;

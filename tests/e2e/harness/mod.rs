@@ -4,6 +4,7 @@ mod agent;
 mod isolation;
 mod kubernetes;
 mod metrics;
+pub mod perf_data;
 mod pprof;
 mod process;
 mod profile;
