@@ -1,5 +1,6 @@
 //! From perf's events to a profile's.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use perf_event_open_sys::bindings as sys;
@@ -18,8 +19,10 @@ const CORE_PMUS: [&str; 4] = ["cpu", "cpu_core", "cpu_atom", "cpu_lowpower"];
 pub fn events(attributes: &[Attribute]) -> Vec<Arc<Event>> {
     let full_names: Vec<_> = attributes.iter().map(|it| it.name.clone().unwrap_or_else(|| default_name(it))).collect();
     let short_names: Vec<_> = attributes.iter().zip(&full_names).map(|(it, name)| short_name(it, name)).collect();
+    let mut uses = BTreeMap::<_, usize>::new();
+    short_names.iter().for_each(|name| *uses.entry(name).or_default() += 1);
     let event = |((attribute, full), short): ((&Attribute, &String), &(&str, &str))| {
-        let is_ambiguous = short_names.iter().filter(|other| *other == short).count() > 1;
+        let is_ambiguous = uses[short] > 1;
         let period = match (attribute.has_frequency(), is_clock(attribute)) {
             (false, _) => attribute.rate,
             (true, true) => 1_000_000_000_u64.checked_div(attribute.rate).unwrap_or(0),

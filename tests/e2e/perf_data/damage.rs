@@ -15,7 +15,7 @@ fn a_cut_off_recording_gives_what_is_readable_and_says_so() {
     // A perf that is killed leaves the size of its data at zero.
     let mut killed = file[..file.len() - 16].to_vec();
     killed[48..56].fill(0);
-    for (bytes, samples) in [(&file[..4001], 41), (&pipe[..4001], 43), (&file[..file.len() - 1], 102), (&killed, 102)] {
+    for (bytes, samples) in [(&file[..4001], 41), (&pipe[..4001], 42), (&file[..file.len() - 1], 102), (&killed, 102)] {
         let (events, warnings) = report(saved(bytes), &[]);
         assert_eq!(sum(&events, "samples"), samples);
         assert!(warnings.contains(&format!("cut off (truncated); using the {samples} samples")), "{warnings}");

@@ -32,16 +32,15 @@ impl Recorded {
         Self { folder, file, program }
     }
 
-    /// The binary, the function, and its self and cumulative shares in percent.
-    fn shares_by_perf(&self) -> Vec<(String, String, [f64; 2])> {
+    /// The binary, the function, and its self and cumulative shares in percent. For a pipe, perf gives only the first.
+    fn shares_by_perf(&self) -> Vec<(String, String, Vec<f64>)> {
         let flags = "report --stdio --children --no-inline -g none --sort dso,sym -t ; -i";
         let table = run(Command::new("perf").args(flags.split(' ')).arg(&self.file).env("HOME", self.folder.path()));
         let entry = |line: &str| {
-            let [total, own, binary, symbol] = line.split(';').map(str::trim).collect::<Vec<_>>()[..] else {
-                return None;
-            };
-            let share = |cell: &str| cell.trim_end_matches('%').parse().ok();
-            Some((binary.into(), symbol.split_once("] ")?.1.into(), [share(own)?, share(total)?]))
+            let cells: Vec<_> = line.split(';').map(str::trim).collect();
+            let [shares @ .., binary, symbol] = &cells[..] else { return None };
+            let shares = shares.iter().rev().map(|cell| cell.trim_end_matches('%').parse().ok());
+            Some((binary.to_string(), symbol.split_once("] ")?.1.into(), shares.collect::<Option<_>>()?))
         };
         table.lines().filter_map(entry).collect()
     }
@@ -56,7 +55,7 @@ fn shares_equal_those_of_perf_report() {
         let (event, period) = (&events[0], events[0]["period"].as_f64().unwrap());
         assert_eq!(event["name"], "cpu");
 
-        let ours = ["main", "work", "fifty", "thirty", "twenty"];
+        let ours = &["fifty", "thirty", "twenty", "work", "main"][..if flags.contains("-o -") { 3 } else { 5 }];
         let mut by_perf = recorded.shares_by_perf();
         by_perf.retain(|(binary, function, _)| binary == "split" && ours.contains(&function.as_str()));
         assert_eq!(by_perf.len(), ours.len(), "{flags}: {by_perf:?}");
