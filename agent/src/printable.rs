@@ -12,3 +12,15 @@ pub fn printable(text: &str) -> String {
     }
     shown
 }
+
+/// The first few, each on a line of its own.
+pub fn short_list(items: impl IntoIterator<Item = impl ToString>) -> String {
+    const SHOWN: usize = 10;
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(SHOWN).map(|item| format!("\n  {}", printable(&item.to_string())));
+    let shown: String = shown.collect();
+    match items.count() {
+        0 => shown,
+        more => format!("{shown}\n  and {more} more"),
+    }
+}

@@ -1,9 +1,18 @@
 //! Pure functions of profiles.
 
+mod annotate;
+mod blocks;
+mod diff;
 mod folded;
 mod functions;
+mod optimiser;
 mod report;
+mod table;
 mod weights;
 
+pub use annotate::{Annotation, Subject, places};
+pub use blocks::Blocks;
+pub use diff::{BlockDiff, Diff};
 pub use folded::Folded;
+pub use optimiser::{Optimiser, OptimiserProfile, optimisable};
 pub use report::{Report, ReportOptions, Sort};

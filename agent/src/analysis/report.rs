@@ -151,11 +151,7 @@ impl<'a> EventReport<'a> {
     }
 
     fn amount(&self, period: i64) -> String {
-        match (self.unit, u64::try_from(period)) {
-            ("nanoseconds", _) => format!("{:.3} s", period as f64 / 1e9),
-            ("bytes", Ok(bytes)) => ByteSize(bytes).to_string(),
-            _ => period.to_string(),
-        }
+        amount(period, self.unit)
     }
 
     fn share(&self, period: i64) -> String {
@@ -235,6 +231,14 @@ impl<'a> InstructionRow<'a> {
             own: own.map_or(0, |own| own.period),
             weights: has_weights.then(|| WeightSummary::new(&place.totals.weights, true)),
         }
+    }
+}
+
+pub(super) fn amount(period: i64, unit: &str) -> String {
+    match (unit, u64::try_from(period)) {
+        ("nanoseconds", _) => format!("{:.3} s", period as f64 / 1e9),
+        ("bytes", Ok(bytes)) => ByteSize(bytes).to_string(),
+        _ => period.to_string(),
     }
 }
 

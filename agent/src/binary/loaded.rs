@@ -11,8 +11,9 @@ use hotspur_abi::tables::Row;
 use rustc_hash::FxHashMap;
 
 use super::unwind::UnwindInfo;
+use super::x86::{self, Run};
 use super::{DebugFiles, Image, Root, Symbols, hex};
-use crate::profile::{BinaryId, Location};
+use crate::profile::{BinaryId, Block, Location, Site};
 
 pub struct Binary {
     pub id: Arc<BinaryId>,
@@ -22,6 +23,8 @@ pub struct Binary {
     contents: Option<Contents>,
     /// By frames whose addresses are file offsets.
     locations: RefCell<FxHashMap<Frame, Arc<Location>>>,
+    /// By the file offsets of their ends. `None` for an impossible one.
+    blocks: RefCell<FxHashMap<[u64; 2], Option<Arc<Block>>>>,
     /// Whether its file has been read since the last [`Self::rest`].
     was_read: Cell<bool>,
     has_panicked: Cell<bool>,
@@ -45,6 +48,7 @@ impl Binary {
             table,
             contents,
             locations: RefCell::default(),
+            blocks: RefCell::default(),
             was_read: Cell::new(true),
             has_panicked: Cell::new(false),
         }
@@ -59,6 +63,26 @@ impl Binary {
             Location::new(Some(self.id.clone()), frame.address(), lines.unwrap_or_default())
         };
         self.locations.borrow_mut().entry(frame).or_insert_with(name).clone()
+    }
+
+    pub fn site(&self, offset: u64) -> Site {
+        let link_address = self.contents.as_ref().and_then(|contents| contents.image.link_address(offset));
+        Site { location: self.location(Frame::interrupted(offset)), link_address }
+    }
+
+    /// `None` if its code cannot run from the one site to the other without a branch.
+    pub fn block(&self, start: Site, end: Site) -> Option<Arc<Block>> {
+        let offsets = [start.offset(), end.offset()];
+        let describe = || {
+            let run = self.read(|contents| Some(x86::run(&contents.image, start.link_address?, end.link_address?)));
+            let shape = match run {
+                Some(Run::Impossible) => return None,
+                Some(Run::Straight(shape)) => Some(shape),
+                Some(Run::Unreadable) | None => None,
+            };
+            Some(Arc::new(Block { start, end, shape }))
+        };
+        self.blocks.borrow_mut().entry(offsets).or_insert_with(describe).clone()
     }
 
     /// The unwind rows of the chunk that starts at a file offset; `None` if the file cannot tell.
@@ -79,11 +103,12 @@ impl Binary {
     }
 
     pub fn cached_locations(&self) -> usize {
-        self.locations.borrow().len()
+        self.locations.borrow().len() + self.blocks.borrow().len()
     }
 
     pub fn forget_locations(&self) {
         self.locations.take();
+        self.blocks.take();
     }
 
     /// Takes in a downloaded debug file, and gives back the pages that were read.

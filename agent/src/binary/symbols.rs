@@ -1,6 +1,7 @@
 //! The names of one binary, from the best source that knows an address. Each source is read on first use.
 
 use std::cell::{OnceCell, RefCell};
+use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -83,6 +84,12 @@ impl Symbols {
         stubs::plt_stub(&self.image, link_address)
             .or_else(|| tables.iter().find_map(|table| table.find(link_address)))
             .or_else(|| vdso::is_vdso(&self.image).then(|| vdso::body_at(&self.image, link_address))?)
+    }
+
+    /// The link-time addresses of the function at an address, or of that part of it.
+    pub fn extent(&self, address: u64) -> Option<Range<u64>> {
+        let in_go = || Some(self.go_table()?.functions_in(address..address.checked_add(1)?).next()?.range());
+        self.symbol_at(address).map(|symbol| symbol.range).or_else(in_go)
     }
 
     /// A full table, or else MiniDebugInfo; then the exported functions, which MiniDebugInfo leaves out.

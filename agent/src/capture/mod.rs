@@ -56,6 +56,8 @@ pub const MAX_FREQUENCY: u64 = 100_000;
 /// Sampling, from its start until it is stopped or dropped.
 pub struct Capture {
     pub events: Vec<Arc<Event>>,
+    /// Each event's `branch_sample_type`.
+    pub branch_filters: Vec<u64>,
     pub availability: Vec<Availability>,
     /// The targets that were running when sampling began.
     pub first_pids: Vec<u32>,
@@ -92,12 +94,13 @@ impl Capture {
         // Children are marked from here on, so none slips by between the listing and the start.
         let first_pids = selected.mark_and_list(&programs.marks);
         let events: Vec<_> = planned.iter().map(|planned| planned.event.clone()).collect();
+        let branch_filters = planned.iter().map(|planned| planned.branches.map_or(0, BranchFilter::bits)).collect();
         let plan = Plan { events: planned, scopes: selected.scopes, ring_limit: LARGEST_RING_BYTES };
         let cpus = Cpus::open(plan, &cpus, &mut programs)?;
 
         let (sender, queue) = queue::bounded();
         let stopper = Drainer::new(programs, cpus, sender, waits, kernel_tables.is_some())?.start()?;
-        Ok(Self { events, availability, first_pids, kernel_tables, unwind_choice, queue, stopper })
+        Ok(Self { events, branch_filters, availability, first_pids, kernel_tables, unwind_choice, queue, stopper })
     }
 
     pub fn stopper(&self) -> Stopper {

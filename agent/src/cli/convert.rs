@@ -3,16 +3,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::input::Input;
+use super::optimise;
 use super::output::Output;
-use crate::analysis::Folded;
+use crate::analysis::{Folded, Optimiser};
 use crate::profile::{EventProfile, Profile, pprof};
 
-/// Merge profiles, or turn them into folded stacks or a flame graph
+/// Merge profiles, or turn them into folded stacks, a flame graph or input for an optimiser
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   hotspur convert app.pb.gz -o flame.svg
   hotspur convert monday.pb.gz tuesday.pb.gz -o both.pb.gz
-  hotspur convert app.pb.gz --to folded -o -")]
+  hotspur convert app.pb.gz --to folded -o -
+  hotspur convert app.pb.gz --to bolt --binary app -o app.bolt")]
 pub struct Convert {
     #[command(flatten)]
     input: Input,
@@ -22,6 +24,9 @@ pub struct Convert {
     /// The format to write [default: svg for .svg; folded for .folded, .collapsed and .txt; otherwise pprof]
     #[arg(long, value_name = "FORMAT")]
     to: Option<Format>,
+    /// The binary to optimise, by its name, path or build id [default: the one with the most branch records]
+    #[arg(long)]
+    binary: Option<String>,
     /// In folded stacks and flame graphs, measure by weight instead of by period
     #[arg(long)]
     by_weight: bool,
@@ -35,6 +40,12 @@ enum Format {
     Folded,
     /// An interactive flame graph of one event
     Svg,
+    /// Counts of one binary, for create_llvm_prof or create_gcov with --profiler=text
+    Autofdo,
+    /// Counts of one binary, for llvm-profgen --unsymbolized-profile --use-offset=false
+    Llvm,
+    /// Counts of one binary, for perf2bolt --pa
+    Bolt,
 }
 
 impl Format {
@@ -50,6 +61,10 @@ impl Format {
 impl Convert {
     pub fn run(self) -> Result<()> {
         let format = self.to.unwrap_or_else(|| Format::of(&self.output));
+        if self.binary.is_some() && !matches!(format, Format::Autofdo | Format::Llvm | Format::Bolt) {
+            clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, "--binary needs --to autofdo, llvm or bolt\n")
+                .exit();
+        }
         let output = if format == Format::Pprof { Output::binary(&self.output) } else { Output::new(&self.output) }?;
         let mut profile = self.input.load()?;
         if self.by_weight && matches!(format, Format::Folded | Format::Svg) {
@@ -57,7 +72,11 @@ impl Convert {
             ensure!(!profile.events.is_empty(), "the profile has no weights; record with -W, or the event off-cpu");
             profile.events.iter_mut().for_each(EventProfile::measure_by_weight);
         }
+        let optimise = |format| optimise::write(&profile, format, self.binary.as_deref(), &output);
         match format {
+            Format::Autofdo => optimise(Optimiser::AutoFdo),
+            Format::Llvm => optimise(Optimiser::Llvm),
+            Format::Bolt => optimise(Optimiser::Bolt),
             Format::Pprof => output.write(|out| pprof::write(&profile, out)),
             Format::Folded => {
                 let folded = fold_first_event(&profile)?;

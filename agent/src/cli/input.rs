@@ -22,10 +22,17 @@ pub struct Input {
     /// Profiles in pprof format, from hotspur or another tool, or perf.data recordings; several are merged, and - is standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+/// How to read a file.
+#[derive(clap::Args)]
+pub struct Reading {
     /// Only this event, such as cpu, or alloc_space in a Go heap profile
     #[arg(short, long)]
     event: Option<String>,
-    /// Where the binaries of a perf.data recording are, under their recorded paths or their names
+    /// Where the binaries are, for a perf.data recording or for annotate: under their recorded paths or their names
     #[arg(long, value_name = "DIR")]
     symfs: Option<PathBuf>,
     /// What to do with recursion in a perf.data recording
@@ -35,12 +42,22 @@ pub struct Input {
 
 impl Input {
     pub fn load(&self) -> Result<Profile> {
-        let mut merged: Option<Profile> = None;
+        self.reading.load(&self.files)
+    }
+}
+
+impl Reading {
+    pub fn symfs(&self) -> Result<Option<Root>> {
         let symfs = self.symfs.as_ref().map(|folder| {
             Root::at(folder).map_err(|error| anyhow!("cannot use --symfs {}: {}", folder.display(), explain(&error)))
         });
-        let options = perfdata::Options { symfs: symfs.transpose()?.map(Rc::new), recursion: self.recursion };
-        for path in &self.files {
+        symfs.transpose()
+    }
+
+    pub fn load(&self, files: &[PathBuf]) -> Result<Profile> {
+        let mut merged: Option<Profile> = None;
+        let options = perfdata::Options { symfs: self.symfs()?.map(Rc::new), recursion: self.recursion };
+        for path in files {
             let profile = read(path, &options).map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?;
             match &mut merged {
                 Some(merged) => merged.merge(profile),
@@ -55,6 +72,7 @@ impl Input {
                 bail!("the profile has no event `{wanted}`; choose from: {}", names.join(", "));
             }
             profile.events.retain(|samples| samples.event.name == *wanted);
+            profile.branches.retain(|event, _| event == wanted);
         }
         Ok(profile)
     }

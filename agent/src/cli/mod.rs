@@ -1,13 +1,19 @@
 //! The command line: one file a command.
 
+mod annotate;
+mod blocks;
 mod convert;
+mod diff;
 mod doctor;
 mod input;
+mod optimise;
 mod output;
 mod record;
 mod report;
+mod rows;
 mod run;
 mod sampling;
+mod source_files;
 mod subject;
 
 use std::io::{self, IsTerminal, Write};
@@ -38,6 +44,9 @@ enum Command {
     Run(run::Run),
     Record(record::Record),
     Report(report::Report),
+    Annotate(annotate::Annotate),
+    Blocks(blocks::Blocks),
+    Diff(diff::Diff),
     Convert(convert::Convert),
     Doctor(doctor::Doctor),
 }
@@ -50,6 +59,9 @@ pub fn main() -> ExitCode {
         Command::Run(command) => command.run(),
         Command::Record(command) => command.run(),
         Command::Report(command) => command.run(),
+        Command::Annotate(command) => command.run(),
+        Command::Blocks(command) => command.run(),
+        Command::Diff(command) => command.run(),
         Command::Convert(command) => command.run(),
         Command::Doctor(command) => command.run(),
     };

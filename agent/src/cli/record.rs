@@ -16,7 +16,7 @@ use crate::profile::{Budget, Profile, SERVICE_LABEL, pprof};
 use crate::settings::{EventSpec, Rate, Recursion, Settings, Targets, UnwindMode, UnwindSettings};
 
 /// Leaves a profile well within what a reader accepts.
-const BUDGET: Budget = Budget { stacks: 500_000, frames: 16_000_000 };
+const BUDGET: Budget = Budget { stacks: 500_000, frames: 16_000_000, branches: 300_000 };
 
 /// Profile a command, running processes, cgroups or the whole machine
 #[derive(clap::Args)]

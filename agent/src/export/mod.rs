@@ -23,7 +23,7 @@ use crate::profile::{Budget, Event, Profile, SERVICE_LABEL};
 const OTHER: &str = "[other]";
 
 /// For all services of an interval together, and for each requested profile.
-const BUDGET: Budget = Budget { stacks: 100_000, frames: 2_000_000 };
+const BUDGET: Budget = Budget { stacks: 100_000, frames: 2_000_000, branches: 100_000 };
 
 /// Runs on the sampling thread, and waits for nothing there but the copying of a scrape.
 pub struct Exporter {

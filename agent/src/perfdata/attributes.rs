@@ -20,7 +20,7 @@ pub struct Attribute {
     sample_type: u64,
     read_format: u64,
     flags: u64,
-    branch_sample_type: u64,
+    pub branch_sample_type: u64,
     pub user_registers: u64,
 }
 

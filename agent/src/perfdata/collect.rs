@@ -14,7 +14,7 @@ use crate::records::Record;
 use crate::settings::{Recursion, UnwindSettings};
 use crate::unwind::TableStore;
 
-const BUDGET: Budget = Budget { stacks: 2_000_000, frames: 32_000_000 };
+const BUDGET: Budget = Budget { stacks: 2_000_000, frames: 32_000_000, branches: 500_000 };
 /// Named samples are larger than raw ones, so only so many exist at once.
 const BATCH_RECORDS: usize = 4096;
 
@@ -51,6 +51,7 @@ impl Collector {
         let attributes = &mut self.decoder.header.attributes;
         if std::mem::take(&mut attributes.has_changed) {
             self.resolver.events = events(&attributes.all);
+            self.resolver.branch_filters = attributes.all.iter().map(|event| event.branch_sample_type).collect();
         }
         let mut records = records.into_iter();
         loop {

@@ -29,6 +29,7 @@ impl Live {
         let tables = TableStore::new(settings.unwind.table_budget, capture.kernel_tables.take())
             .map_err(|source| CaptureError::system("reserve memory for unwind tables", source))?;
         let mut resolver = Resolver::new(capture.events.clone(), settings.recursion, tables, kernel, debug_files);
+        resolver.branch_filters = capture.branch_filters.clone();
         for pid in std::mem::take(&mut capture.first_pids) {
             resolver.processes.read_from_proc(pid, pid);
         }

@@ -2,8 +2,10 @@
 
 mod batch;
 mod binaries;
+mod branches;
 mod kernel_frames;
 mod live;
+mod process_code;
 mod recorded_kernel;
 mod resolver;
 

@@ -6,8 +6,9 @@ use std::time::Duration;
 use hotspur_abi::sample::Frame;
 
 use super::kernel_frames::KernelFrames;
+use super::process_code::ProcessCode;
 use super::recorded_kernel::RecordedKernel;
-use super::{Batch, Binaries, UnwindCounts};
+use super::{Batch, Binaries, UnwindCounts, branches};
 use crate::binary::{DebugFiles, KernelSymbols};
 use crate::host::Host;
 use crate::process::{Process, ProcessTable};
@@ -25,6 +26,8 @@ static UNMAPPED: LazyLock<Arc<BinaryId>> =
 pub struct Resolver {
     pub events: Vec<Arc<Event>>,
     pub processes: ProcessTable,
+    /// Each event's `branch_sample_type`.
+    pub branch_filters: Vec<u64>,
     recursion: Recursion,
     binaries: Binaries,
     tables: TableStore,
@@ -44,6 +47,7 @@ impl Resolver {
         Self {
             events,
             processes: ProcessTable::default(),
+            branch_filters: Vec::new(),
             recursion,
             binaries: Binaries::new(debug_files),
             tables,
@@ -147,7 +151,12 @@ impl Resolver {
             stack.push(Location::truncated());
             *counts.truncated.entry(reason).or_default() += 1;
         }
+        let mut code =
+            ProcessCode { process, binaries: &mut self.binaries, kernel: &mut self.kernel, batch: self.batches };
+        let filter = self.branch_filters.get(raw.event).copied().unwrap_or(0);
+        let branches = branches::name(&raw.branches, filter, &mut code);
         Sample {
+            branches,
             event: self.events[raw.event].clone(),
             service,
             key: StackKey { stack: stack.into(), labels: process.labels(raw.thread_name) },

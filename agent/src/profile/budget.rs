@@ -9,11 +9,17 @@ use super::{Location, Profile, Sample, StackKey};
 pub struct Budget {
     pub stacks: usize,
     pub frames: usize,
+    /// Distinct blocks and edges.
+    pub branches: usize,
 }
 
 impl Budget {
     /// Adds the sample. Returns false if there was no room for its stack, so that it went to `[overflow]`.
     pub fn add(&mut self, profile: &mut Profile, sample: &Sample) -> bool {
+        if !sample.branches.is_empty() {
+            let branches = profile.branches.entry(sample.event.name.clone()).or_default();
+            sample.branches.iter().for_each(|branch| branches.add(branch, &mut self.branches));
+        }
         let samples = profile.event_mut(&sample.event);
         // A further bucket of weights is stored with a copy of its stack, so it takes as much room as a new one.
         if let Some(totals) = samples.stacks.get_mut(&sample.key)
@@ -24,7 +30,7 @@ impl Budget {
         }
         let left = self.stacks.checked_sub(1).zip(self.frames.checked_sub(sample.key.stack.len()));
         if let Some((stacks, frames)) = left {
-            *self = Self { stacks, frames };
+            (self.stacks, self.frames) = (stacks, frames);
         }
         samples.add(if left.is_some() { sample.key.clone() } else { overflow_key() }, &sample.totals);
         left.is_some()
@@ -46,7 +52,8 @@ mod tests {
 
     #[test]
     fn past_either_bound_new_stacks_overflow_and_totals_stay() {
-        for mut budget in [Budget { stacks: 2, frames: 100 }, Budget { stacks: 100, frames: 5 }] {
+        for (stacks, frames) in [(2, 100), (100, 5)] {
+            let mut budget = Budget { stacks, frames, branches: 0 };
             let mut profile = Profile::default();
             let kept = ["main a", "main b", "main c", "main d", "main a"]
                 .map(|stack| budget.add(&mut profile, &sample("app", stack, 1)));

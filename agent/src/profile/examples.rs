@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{BinaryId, Event, Line, Location, Profile, Sample, StackKey, Totals, Weights};
+use super::{
+    BinaryId, Block, Branch, Branches, Edge, Event, Line, Location, Profile, Sample, Site, StackKey, Totals, Weights,
+};
 
 /// The period of every example sample: one millisecond.
 pub const PERIOD: i64 = 1_000_000;
@@ -26,14 +28,20 @@ pub fn key(stack: &str) -> StackKey {
 /// So many CPU samples of one stack.
 pub fn sample(service: &str, stack: &str, samples: i64) -> Sample {
     let totals = Totals::new(samples, samples * PERIOD);
-    Sample { event: Arc::new(Event::cpu(PERIOD)), service: service.into(), key: key(stack), totals }
+    Sample {
+        event: Arc::new(Event::cpu(PERIOD)),
+        service: service.into(),
+        key: key(stack),
+        totals,
+        branches: Vec::new(),
+    }
 }
 
 /// One sample that stands for so many waits of this length.
 pub fn wait(service: &str, stack: &str, nanos: u64, waits: u64) -> Sample {
     let weights = Weights::of_sample(Some(nanos), None, waits);
     let totals = Totals { samples: 1, period: weights.sum(), weights };
-    Sample { event: Arc::new(Event::off_cpu()), service: service.into(), key: key(stack), totals }
+    Sample { event: Arc::new(Event::off_cpu()), service: service.into(), key: key(stack), totals, branches: Vec::new() }
 }
 
 /// A CPU profile of stacks and their sample counts.
@@ -44,4 +52,26 @@ pub fn profile(stacks: &[(&str, i64)]) -> Profile {
         profile.event_mut(&event).add(key, &totals);
     }
     profile
+}
+
+/// A frame whose link-time address is 0x1000 above its offset.
+pub fn site(text: &str) -> Site {
+    let location = frame(text);
+    Site { link_address: location.binary().map(|_| location.offset() + 0x1000), location }
+}
+
+/// Three frames: a block's start, its end, and where the branch there went.
+pub fn branch(path: &str, cycles: u16) -> Branch {
+    let [start, end, to] = path.split(' ').map(site).collect::<Vec<_>>().try_into().unwrap();
+    let edge = Edge { from: end.clone(), to };
+    Branch { edge, block: Some(Arc::new(Block { start, end, shape: Some(0) })), cycles, is_mispredicted: false }
+}
+
+/// Paths as for [`branch`], with the cycles of each of their runs.
+pub fn branches(paths: &[(&str, &[u16])]) -> Branches {
+    let (mut branches, mut room) = (Branches::default(), usize::MAX);
+    for (path, runs) in paths {
+        runs.iter().for_each(|cycles| branches.add(&branch(path, *cycles), &mut room));
+    }
+    branches
 }

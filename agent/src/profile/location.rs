@@ -1,6 +1,7 @@
 //! Places in code, and their names.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
@@ -25,9 +26,31 @@ impl BinaryId {
         self.path.rsplit('/').next().unwrap_or_default()
     }
 
+    /// Whether it is the kernel, one of its modules, or code that it generated.
+    pub fn is_kernel(&self) -> bool {
+        self.path.starts_with('[') && !self.path.starts_with("[vdso") && self.path != Self::ANONYMOUS
+    }
+
+    /// Whether a user means it by this name, path, or start of a build id.
+    pub fn is_called(&self, text: &str) -> bool {
+        const SHORTEST_ID: usize = 6;
+        self.name() == text || self.path == text || (text.len() >= SHORTEST_ID && self.build_id.starts_with(text))
+    }
+
+    /// One build can run from several paths.
+    pub fn is_same_build(&self, other: &Self) -> bool {
+        self.build_id == other.build_id && (!self.build_id.is_empty() || self.path == other.path)
+    }
+
     /// What an unresolved address is called.
     pub fn name_offset(&self, offset: u64) -> String {
         format!("{}+{offset:#x}", self.name())
+    }
+}
+
+impl fmt::Display for BinaryId {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{} ({})", self.path, if self.build_id.is_empty() { "no build id" } else { &self.build_id })
     }
 }
 

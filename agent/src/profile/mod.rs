@@ -3,6 +3,7 @@
 //! Parts are shared through `Arc` and compared by value, so profiles merge without renumbering, and
 //! names live exactly as long as some profile or cache needs them.
 
+mod branches;
 mod budget;
 #[cfg(test)]
 pub mod examples;
@@ -18,6 +19,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+pub use branches::{Block, BlockTotals, Branch, Branches, Edge, EdgeTotals, Site};
 pub use budget::Budget;
 pub use late_names::LateNames;
 pub use location::{BinaryId, Function, Line, Location};
@@ -38,6 +40,8 @@ pub struct Profile {
     /// Labels that hold for every sample.
     pub labels: BTreeMap<String, String>,
     pub events: Vec<EventProfile>,
+    /// By the name of the event whose samples had the records.
+    pub branches: BTreeMap<String, Branches>,
 }
 
 /// The samples of one event: a sparse histogram over stacks.
@@ -75,11 +79,25 @@ impl Profile {
         })
     }
 
+    /// The branch records of all events together.
+    pub fn all_branches(&self) -> Branches {
+        let mut all = Branches::default();
+        self.branches.values().for_each(|branches| all.merge(branches));
+        all
+    }
+
+    /// Every frame of a stack and every end of a block or edge, as often as it occurs.
+    pub fn locations(&self) -> impl Iterator<Item = &Location> {
+        let frames = self.events.iter().flat_map(|samples| samples.stacks.keys()).flat_map(|key| key.stack.iter());
+        frames.chain(self.branches.values().flat_map(Branches::sites).map(|site| &site.location)).map(Arc::as_ref)
+    }
+
     /// Adds `other`'s samples. Durations add up, as in pprof, and only labels that hold for both remain.
     pub fn merge(&mut self, other: Profile) {
         self.start = self.start.into_iter().chain(other.start).min();
         self.duration = self.duration.saturating_add(other.duration);
         self.labels.retain(|key, value| other.labels.get(key) == Some(value));
+        other.branches.into_iter().for_each(|(event, theirs)| self.branches.entry(event).or_default().merge(&theirs));
         for theirs in other.events {
             let ours = self.event_mut(&theirs.event);
             if ours.event.period != theirs.event.period {

@@ -3,7 +3,7 @@
 use std::ops::AddAssign;
 use std::sync::Arc;
 
-use super::{Location, Weights};
+use super::{Branch, Location, Weights};
 
 /// What triggers samples.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -92,4 +92,6 @@ pub struct Sample {
     pub service: Arc<str>,
     pub key: StackKey,
     pub totals: Totals,
+    /// Oldest first.
+    pub branches: Vec<Branch>,
 }

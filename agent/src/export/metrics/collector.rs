@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::{Counter, LabelPair, Metric, MetricFamily, MetricType};
 
-use super::cpu_time::{CpuTime, SeriesLimits};
+use super::SeriesLimits;
+use super::cpu_time::CpuTime;
 use crate::export::OTHER;
 use crate::pipeline::Batch;
 
@@ -48,8 +49,8 @@ impl Collector for CpuTimeCollector {
     fn collect(&self) -> Vec<MetricFamily> {
         let [mut totals, mut own, mut cumulative] = [const { Vec::new() }; 3];
         for (name, service) in self.lock().services() {
-            totals.push(seconds(&[("service", name)], service.total));
-            own.push(seconds(&[("function", OTHER), ("service", name)], service.other));
+            totals.push(seconds(&[("service", name)], service.total.own));
+            own.push(seconds(&[("function", OTHER), ("service", name)], service.other.own));
             for (function, time) in service.series() {
                 let labels = [("function", function), ("service", name)];
                 own.push(seconds(&labels, time.own));
@@ -80,8 +81,12 @@ pub(super) fn labelled(labels: &[(&str, &str)]) -> Metric {
 }
 
 fn seconds(labels: &[(&str, &str)], nanoseconds: u64) -> Metric {
+    counter(labels, nanoseconds as f64 / 1e9)
+}
+
+pub(super) fn counter(labels: &[(&str, &str)], value: f64) -> Metric {
     let mut counter = Counter::default();
-    counter.set_value(nanoseconds as f64 / 1e9);
+    counter.set_value(value);
     let mut metric = labelled(labels);
     metric.set_counter(counter);
     metric

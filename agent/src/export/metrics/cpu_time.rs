@@ -1,179 +1,82 @@
-//! CPU time by service and function, with a bounded number of series for the hottest functions.
+//! CPU time by service and function.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::ops::AddAssign;
 
-use rustc_hash::FxHashMap;
-
+use super::hottest::{Counts, Hottest, SeriesLimits, Service, unresolved_name};
 use crate::export::OTHER;
-use crate::pipeline::{Batch, Timestamp};
-use crate::profile::{Location, Sample};
+use crate::pipeline::Batch;
+use crate::profile::Sample;
 
-const HEAT_HALF_LIFE: Duration = Duration::from_secs(30);
 /// Callers are as hot as all below them, and would otherwise crowd out the functions that do the work.
 const CUMULATIVE_HEAT: f64 = 0.1;
-/// How much hotter a function must be to take another's series, so that near equals do not take turns.
-const DISPLACEMENT_MARGIN: f64 = 1.5;
-/// Functions without a series whose heat is remembered.
-const MAX_CANDIDATES: usize = 2000;
-/// In bytes. Functions whose names agree this far share a series.
-const MAX_NAME: usize = 512;
-
-#[derive(Clone, Copy, Debug)]
-pub struct SeriesLimits {
-    /// Over all services.
-    pub functions: usize,
-    pub services: usize,
-    pub expire_after: Duration,
-}
 
 pub struct CpuTime {
-    limits: SeriesLimits,
-    services: FxHashMap<Arc<str>, Service>,
+    hottest: Hottest<Time>,
     samples_seen: u64,
-    now: Timestamp,
 }
 
-/// Times are nanoseconds.
-#[derive(Default)]
-pub struct Service {
-    pub total: u64,
-    /// Self time that went to no function's series.
-    pub other: u64,
-    functions: FxHashMap<Box<str>, Function>,
-    last_seen: Timestamp,
-}
-
+/// In nanoseconds. Only `own` means anything in a sum over functions.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Time {
     pub own: u64,
     pub cumulative: u64,
 }
 
-#[derive(Default)]
-struct Function {
-    /// Since it got its series; `None` for a candidate.
-    series: Option<Time>,
-    /// In the current batch.
-    pending: Time,
-    heat: f64,
-    last_sample: u64,
-    last_seen: Timestamp,
-    forgotten: bool,
+impl AddAssign for Time {
+    fn add_assign(&mut self, other: Self) {
+        self.own += other.own;
+        self.cumulative = self.cumulative.saturating_add(other.cumulative);
+    }
+}
+
+impl Counts for Time {
+    fn heat(&self) -> f64 {
+        self.own as f64 + self.cumulative as f64 * CUMULATIVE_HEAT
+    }
 }
 
 impl CpuTime {
     pub fn new(limits: SeriesLimits) -> Self {
-        Self { limits, services: FxHashMap::default(), samples_seen: 0, now: Timestamp::ZERO }
+        Self { hottest: Hottest::new(limits), samples_seen: 0 }
     }
 
-    pub fn services(&self) -> impl Iterator<Item = (&str, &Service)> {
-        self.services.iter().map(|(name, service)| (&**name, service))
+    pub fn services(&self) -> impl Iterator<Item = (&str, &Service<Time>)> {
+        self.hottest.services()
     }
 
     pub fn observe(&mut self, batch: &Batch) {
-        let elapsed = batch.until.saturating_sub(self.now);
-        self.now += elapsed;
-        batch.samples.iter().filter(|(_, sample)| sample.event.is_cpu()).for_each(|(_, sample)| self.add(sample));
-        self.expire();
-        self.rank(0.5_f64.powf(elapsed.div_duration_f64(HEAT_HALF_LIFE)));
-        self.services.values_mut().for_each(Service::settle);
-    }
-
-    fn add(&mut self, sample: &Sample) {
-        let has_room = self.services.len() < self.limits.services || self.services.contains_key(&sample.service);
-        let service = self.services.entry(if has_room { sample.service.clone() } else { OTHER.into() }).or_default();
-        let period = sample.totals.period.unsigned_abs();
-        service.total += period;
-        service.last_seen = self.now;
-        self.samples_seen += 1;
-
-        let mut own = period;
-        let mut count = |name: &str| {
-            let name = &name[..name.floor_char_boundary(MAX_NAME)];
-            if name == OTHER {
-                service.other += std::mem::take(&mut own);
-                return;
+        self.hottest.observe(batch.until, |hottest| {
+            for (_, sample) in batch.samples.iter().filter(|(_, sample)| sample.event.is_cpu()) {
+                self.samples_seen += 1;
+                add(hottest.service(&sample.service), sample, self.samples_seen);
             }
-            let function = match service.functions.get_mut(name) {
-                Some(function) => function,
-                None => service.functions.entry(name.into()).or_default(),
-            };
-            function.pending.own += std::mem::take(&mut own);
-            if std::mem::replace(&mut function.last_sample, self.samples_seen) != self.samples_seen {
-                function.pending.cumulative += period;
-                function.last_seen = self.now;
-            }
-        };
-        for frame in sample.key.stack.iter().filter(|frame| !frame.is_truncated()) {
-            match frame.lines() {
-                [] => count(&unresolved_name(frame)),
-                lines => lines.iter().for_each(|line| count(&line.function.name)),
-            }
-        }
-        service.other += own;
-    }
-
-    fn expire(&mut self) {
-        let is_fresh = |last_seen| self.now - last_seen < self.limits.expire_after;
-        self.services.retain(|_, service| {
-            service.functions.retain(|_, function| is_fresh(function.last_seen));
-            is_fresh(service.last_seen)
         });
     }
+}
 
-    /// Gives the series to the hottest functions, and marks the coldest candidates to be forgotten.
-    fn rank(&mut self, decay: f64) {
-        let mut functions: Vec<_> =
-            self.services.values_mut().flat_map(|service| service.functions.values_mut()).collect();
-        for function in &mut functions {
-            let Time { own, cumulative } = function.pending;
-            function.heat = function.heat * decay + own as f64 + cumulative as f64 * CUMULATIVE_HEAT;
+fn add(service: &mut Service<Time>, sample: &Sample, number: u64) {
+    let period = sample.totals.period.unsigned_abs();
+    let mut own = period;
+    let mut count = |name: &str| {
+        let (time, last_sample) = service.pending(name);
+        let cumulative = if std::mem::replace(last_sample, number) == number { 0 } else { period };
+        *time += Time { own: std::mem::take(&mut own), cumulative };
+    };
+    for frame in sample.key.stack.iter().filter(|frame| !frame.is_truncated()) {
+        match frame.lines() {
+            [] => count(&unresolved_name(frame)),
+            lines => lines.iter().for_each(|line| count(&line.function.name)),
         }
-        let (hottest, others) = split_hottest(&mut functions, self.limits.functions);
-        hottest.iter_mut().for_each(|function| _ = function.series.get_or_insert_default());
-        others.iter_mut().for_each(|function| function.series = None);
-        split_hottest(others, MAX_CANDIDATES).1.iter_mut().for_each(|function| function.forgotten = true);
     }
-}
-
-fn split_hottest<F: std::ops::Deref<Target = Function>>(functions: &mut [F], count: usize) -> (&mut [F], &mut [F]) {
-    let standing = |function: &F| function.heat * if function.series.is_some() { DISPLACEMENT_MARGIN } else { 1.0 };
-    if count < functions.len() {
-        functions.select_nth_unstable_by(count, |a, b| standing(b).total_cmp(&standing(a)));
-    }
-    functions.split_at_mut(count.min(functions.len()))
-}
-
-fn unresolved_name(frame: &Location) -> String {
-    format!("[unresolved {}]", frame.binary_name().trim_matches(['[', ']']))
-}
-
-impl Service {
-    pub fn series(&self) -> impl Iterator<Item = (&str, Time)> {
-        self.functions.iter().filter_map(|(name, function)| Some((&**name, function.series?)))
-    }
-
-    /// Moves the batch's self time to exactly one series each.
-    fn settle(&mut self) {
-        self.functions.retain(|_, function| {
-            let pending = std::mem::take(&mut function.pending);
-            match &mut function.series {
-                Some(series) => {
-                    series.own += pending.own;
-                    series.cumulative += pending.cumulative;
-                }
-                None => self.other += pending.own,
-            }
-            !function.forgotten
-        });
-        // Or else each service would keep the room of its busiest moment.
-        self.functions.shrink_to(2 * self.functions.len());
-    }
+    // Self time is left only if the stack had no frames.
+    count(OTHER);
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
+    use super::super::hottest::MAX_CANDIDATES;
     use super::*;
     use crate::export::example_batch;
     use crate::profile::examples::PERIOD;
@@ -186,12 +89,12 @@ mod tests {
     fn observe(cpu_time: &mut CpuTime, second: u64, stacks: &[(&str, i64)]) -> Vec<String> {
         let samples: Vec<_> = stacks.iter().map(|&(stack, count)| (second, "app", stack, count)).collect();
         cpu_time.observe(&example_batch(&samples, second));
-        let Some(service) = cpu_time.services.get("app") else { return Vec::new() };
+        let Some(service) = cpu_time.hottest.services.get("app") else { return Vec::new() };
         let samples = |nanoseconds| nanoseconds / PERIOD as u64;
         let show = |(name, time): (_, Time)| format!("{name} {} {}", samples(time.own), samples(time.cumulative));
         let mut series: Vec<_> = service.series().map(show).collect();
         series.sort();
-        series.push(format!("other {} of {}", samples(service.other), samples(service.total)));
+        series.push(format!("other {} of {}", samples(service.other.own), samples(service.total.own)));
         series
     }
 
@@ -239,12 +142,12 @@ mod tests {
         let mut cpu_time = with_room_for(5);
         cpu_time.observe(&example_batch(&samples, 1));
 
-        let services = || cpu_time.services.values();
-        assert_eq!((services().count(), cpu_time.services[OTHER].total), (3, 9998 * PERIOD as u64));
+        let services = || cpu_time.hottest.services.values();
+        assert_eq!((services().count(), cpu_time.hottest.services[OTHER].total.own), (3, 9998 * PERIOD as u64));
         assert_eq!(services().flat_map(Service::series).count(), 5);
-        assert_eq!(services().map(|service| service.functions.len()).sum::<usize>(), 5 + MAX_CANDIDATES);
+        assert_eq!(services().map(|service| service.remembered()).sum::<usize>(), 5 + MAX_CANDIDATES);
         for service in services() {
-            assert_eq!(service.series().map(|(_, time)| time.own).sum::<u64>() + service.other, service.total);
+            assert_eq!(service.series().map(|(_, time)| time.own).sum::<u64>() + service.other.own, service.total.own);
         }
     }
 }

@@ -1,13 +1,16 @@
 //! Prometheus metrics, as `docs/metrics.md` lists them.
 
+mod branches;
 mod collector;
 mod cpu_time;
+mod hottest;
 mod weights;
 
 use std::sync::Arc;
 
+use branches::BranchCollector;
 use collector::CpuTimeCollector;
-pub use cpu_time::SeriesLimits;
+pub use hottest::SeriesLimits;
 use prometheus::core::Collector;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result, TextEncoder};
 use weights::WeightCollector;
@@ -22,6 +25,7 @@ pub struct Metrics {
     registry: Registry,
     cpu_time: CpuTimeCollector,
     weights: WeightCollector,
+    branches: BranchCollector,
     samples: IntCounterVec,
     lost: IntCounterVec,
     event_available: IntGaugeVec,
@@ -72,6 +76,7 @@ impl Metrics {
         Ok(Self {
             cpu_time: register(&registry, CpuTimeCollector::new(limits)?)?,
             weights: register(&registry, WeightCollector::new(limits)?)?,
+            branches: register(&registry, BranchCollector::new(limits)?)?,
             samples: counters("hotspur_samples_total", "Samples in profiles.", &["event", "stack"])?,
             lost: counters("hotspur_samples_lost_total", "Samples that are in no profile.", &["event", "reason"])?,
             event_available: by_event("hotspur_event_available", "Whether this machine has a configured event.")?,
@@ -125,6 +130,7 @@ impl Metrics {
     pub(super) fn observe(&self, batch: &Batch) {
         self.cpu_time.observe(batch);
         self.weights.observe(batch);
+        self.branches.observe(batch);
         for run in batch.samples.chunk_by(|(_, a), (_, b)| Arc::ptr_eq(&a.event, &b.event)) {
             let mut counts = [0; STACK_KINDS.len()];
             for (_, sample) in run {

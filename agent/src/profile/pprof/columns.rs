@@ -32,7 +32,7 @@ impl Namer {
         ColumnNames { samples, period, weights }
     }
 
-    fn unique(&mut self, mut name: String) -> String {
+    pub fn unique(&mut self, mut name: String) -> String {
         while !self.0.insert(name.clone()) {
             name.push('_');
         }
@@ -69,8 +69,9 @@ pub fn assign<'a>(
     described: impl Iterator<Item = &'a EventMetadata>,
     period: Option<(SampleType, i64)>,
     default_type: &str,
+    branch_columns: &[usize],
 ) -> Vec<EventColumns> {
-    let mut free: Vec<_> = types.iter().enumerate().collect();
+    let mut free: Vec<_> = types.iter().enumerate().filter(|(column, _)| !branch_columns.contains(column)).collect();
     let mut take = |name: &str, unit: &str| {
         let found = free.iter().position(|(_, (its_name, its_unit))| its_name == name && its_unit == unit)?;
         Some(free.remove(found).0)

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use super::branches;
 use super::columns::{self, EventColumns, SampleType};
 use super::limits::{Expansion, MAX_SAMPLE_TYPES};
 use super::metadata::Metadata;
@@ -19,7 +20,7 @@ pub fn decode(message: &wire::Profile) -> Result<Profile, ReadError> {
         return Err(ReadError::NotPprof);
     }
     let mut decoder = Decoder { message, expansion: Expansion::default() };
-    let (mut profile, events) = decoder.header()?;
+    let (mut profile, events, branch_columns) = decoder.header()?;
     let locations = decoder.locations()?;
     let slots: Vec<_> = events.iter().map(|columns| profile.event_index(&columns.event)).collect();
 
@@ -34,6 +35,10 @@ pub fn decode(message: &wire::Profile) -> Result<Profile, ReadError> {
         let key = StackKey { stack, labels: label_sets.entry(&sample.label).or_insert(labels).clone() };
 
         let size = expanded_size(&key);
+        if let Ok(columns) = <[usize; _]>::try_from(&branch_columns[..]) {
+            decoder.expansion.add(size)?;
+            branches::add_sample(&mut profile.branches, &key, columns.map(|column| sample.value[column]));
+        }
         for (columns, &slot) in events.iter().zip(&slots) {
             if let Some(totals) = columns.totals(&sample.value) {
                 decoder.expansion.add(size)?;
@@ -65,8 +70,8 @@ impl Decoder<'_> {
         Ok((self.string(of.name)?, self.string(of.unit)?))
     }
 
-    /// The profile without its samples, and where to find those.
-    fn header(&mut self) -> Result<(Profile, Vec<EventColumns>), ReadError> {
+    /// The profile without its samples, and where to find those of its events and its branches.
+    fn header(&mut self) -> Result<(Profile, Vec<EventColumns>, Vec<usize>), ReadError> {
         let message = self.message;
         if message.sample_type.len() > MAX_SAMPLE_TYPES {
             return Err(ReadError::TooLarge(format!("over {MAX_SAMPLE_TYPES} sample types")));
@@ -81,14 +86,18 @@ impl Decoder<'_> {
 
         let types = message.sample_type.iter().map(|of| self.sample_type(of)).collect::<Result<Vec<_>, _>>()?;
         let period = message.period_type.map(|of| self.sample_type(&of)).transpose()?.map(|of| (of, message.period));
-        let events = columns::assign(&types, described_events(), period, &self.string(message.default_sample_type)?);
+        let names = described.iter().map(|metadata| &metadata.branch_columns).find(|names| !names.is_empty());
+        let names = names.into_iter().flatten().take(branches::COLUMNS.len());
+        let branch_columns: Vec<_> = names.filter_map(|name| types.iter().position(|of| of.0 == *name)).collect();
+        let default_type = self.string(message.default_sample_type)?;
+        let events = columns::assign(&types, described_events(), period, &default_type, &branch_columns);
 
         let nanos = |nanos| Duration::from_nanos(u64::try_from(nanos).unwrap_or(0));
         let mut profile = Profile {
             start: (message.time_nanos > 0).then(|| SystemTime::UNIX_EPOCH + nanos(message.time_nanos)),
             duration: nanos(message.duration_nanos),
             labels: described.first().map(|metadata| metadata.labels.clone()).unwrap_or_default(),
-            events: Vec::new(),
+            ..Profile::default()
         };
         profile.labels.retain(|key, value| described.iter().all(|metadata| metadata.labels.get(key) == Some(value)));
         for EventColumns { event, .. } in &events {
@@ -96,7 +105,7 @@ impl Decoder<'_> {
             let samples = profile.event_mut(event);
             same.flat_map(|other| &other.lost).for_each(|(reason, count)| samples.add_lost(reason, *count));
         }
-        Ok((profile, events))
+        Ok((profile, events, branch_columns))
     }
 
     fn functions(&mut self) -> Result<HashMap<u64, Arc<Function>>, ReadError> {

@@ -2,11 +2,11 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::branches;
 use super::columns::{COUNT, Namer};
 use super::metadata::{EventMetadata, FORMAT, Metadata, WeightColumnNames};
 use super::weights::{self, WeightColumns, with_bucket_labels};
@@ -22,9 +22,7 @@ pub fn encode(profile: &Profile) -> wire::Profile {
     encoder.header(profile);
 
     // Sorted, so that ids do not depend on the order of a hash map.
-    let keys = profile.events.iter().flat_map(|event| event.stacks.keys());
-    let mut locations =
-        Vec::from_iter(keys.flat_map(|key| key.stack.iter().map(Arc::as_ref)).collect::<FxHashSet<_>>());
+    let mut locations = Vec::from_iter(profile.locations().collect::<FxHashSet<_>>());
     locations.sort_unstable();
     encoder.mappings(&locations, profile.labels.get(SERVICE_LABEL));
     locations.iter().for_each(|location| encoder.location(location));
@@ -79,8 +77,15 @@ impl<'a> Encoder<'a> {
             let (name, unit, lost) = (event.name.clone(), event.unit.clone(), samples.lost.clone());
             events.push(EventMetadata { name, unit, period: event.period, columns, lost });
         }
+        let mut branch_columns = Vec::new();
+        for (name, unit) in branches::COLUMNS.into_iter().filter(|_| !profile.branches.is_empty()) {
+            let name = namer.unique(name.into());
+            let column = wire::ValueType { name: self.string(&name), unit: self.string(unit) };
+            self.message.sample_type.push(column);
+            branch_columns.push(name);
+        }
         let labels = profile.labels.clone();
-        let metadata = Metadata { format: FORMAT, time_nanos: self.message.time_nanos, labels, events };
+        let metadata = Metadata { format: FORMAT, time_nanos: self.message.time_nanos, labels, events, branch_columns };
         self.message.comment = vec![self.string(&metadata.to_comment())];
     }
 
@@ -175,6 +180,11 @@ impl<'a> Encoder<'a> {
                 let row = rows.entry((stack, key.labels.clone())).or_insert_with(blank);
                 (row[first], row[first + 1]) = (totals.samples, totals.period);
             }
+        }
+        for (key, values) in branches::to_samples(&profile.branches) {
+            let stack = key.stack.iter().map(|frame| location_ids[&**frame]).collect();
+            let row = rows.entry((stack, key.labels)).or_insert_with(blank);
+            row.iter_mut().rev().zip(values.into_iter().rev()).for_each(|(cell, value)| *cell += value);
         }
         for ((location_id, labels), value) in rows {
             let label = labels.iter().map(|(key, value)| self.label(key, value)).collect();

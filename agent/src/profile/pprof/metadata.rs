@@ -17,6 +17,9 @@ pub struct Metadata {
     pub time_nanos: i64,
     pub labels: BTreeMap<String, String>,
     pub events: Vec<EventMetadata>,
+    /// The sample types of blocks and edges, in the order of `branches::COLUMNS`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub branch_columns: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! The stored format, gzipped pprof, as `docs/format.md` describes it. Other tools' pprof is read too.
 
+mod branches;
 mod columns;
 mod decode;
 mod encode;

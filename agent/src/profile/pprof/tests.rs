@@ -75,6 +75,19 @@ fn an_event_with_weights_has_their_columns_even_without_samples() {
 }
 
 #[test]
+fn blocks_and_edges_survive_a_round_trip_and_are_zero_for_every_event() {
+    let mut profile = format_1();
+    // A loop's block and its edge have the same two ends.
+    let paths = [("f@1 f@9 f@1", &[3, 5][..]), ("f>g@4 f@9 [truncated]", &[0]), ("@64 @64 @64", &[1])];
+    let mut recorded = crate::profile::examples::branches(&paths);
+    let nameless = recorded.blocks.extract_if(|block, _| block.start.offset() == 64).next().unwrap();
+    recorded.blocks.insert(crate::profile::Block { shape: None, ..nameless.0 }, nameless.1);
+    profile.branches = [("cpu".into(), recorded.clone()), ("page-faults".into(), recorded)].into();
+    profile.event_mut(&Arc::new(Event { name: "block-cycles".into(), ..Event::cpu(1) }));
+    assert_eq!(read(written(&profile).as_slice()).unwrap(), profile);
+}
+
+#[test]
 fn a_stored_format_1_file_still_opens() {
     assert_eq!(read(&include_bytes!("../../../../tests/fixtures/format-1.pb.gz")[..]).unwrap(), format_1());
 }

@@ -1,0 +1,74 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+
+use super::input::Reading;
+use super::rows;
+use super::source_files::SourceFiles;
+use crate::analysis::{self, Annotation, Subject};
+use crate::binary::{DebugFiles, Disassembler, Listing, Root};
+use crate::io_error::explain;
+use crate::printable::printable;
+
+/// Show one function's instructions and source, with what each cost
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  hotspur annotate app.pb.gz parse_request
+  hotspur annotate app.pb.gz memcpy --binary libc.so.6 --symfs rootfs --json
+  hotspur annotate perf.data app+0x8d0-0x905")]
+pub struct Annotate {
+    /// A profile; - is standard input
+    file: PathBuf,
+    /// A name as `report` shows it or as the linker knows it, or offsets: BINARY+0xFROM-0xTO
+    function: String,
+    /// The binary that holds the function, by its name, path or build id
+    #[arg(long)]
+    binary: Option<String>,
+    /// A checkout of the source, if it is not where it was built
+    #[arg(long, value_name = "DIR")]
+    source: Option<PathBuf>,
+    #[command(flatten)]
+    reading: Reading,
+    /// Print JSON instead of a table
+    #[arg(long)]
+    json: bool,
+}
+
+impl Annotate {
+    pub fn run(self) -> Result<()> {
+        let checkout = self.source.as_deref().map(folder).transpose()?;
+        let roots: Vec<_> = self.reading.symfs()?.into_iter().chain([folder(Path::new("/"))?]).collect();
+        let profile = self.reading.load(std::slice::from_ref(&self.file))?;
+        let subject = Subject::choose(&profile, &self.function, self.binary.as_deref())?;
+        let with_subject = profile
+            .events
+            .iter()
+            .find(|samples| samples.stacks.keys().any(|key| key.stack.iter().any(|frame| subject.holds(frame))));
+        let samples = with_subject.or(profile.events.first()).context("the profile has no events; record it again")?;
+        if profile.events.len() > 1 {
+            tracing::info!("showing the event {:?}; --event chooses another", samples.event.name);
+        }
+        let branches = profile.all_branches();
+
+        let path = printable(&subject.binary.path);
+        let listing = match Disassembler::open(&subject.binary, &roots, &DebugFiles::new(None)?) {
+            Ok(disassembler) => {
+                if subject.binary.build_id.is_empty() {
+                    tracing::warn!("the profile has no build id for {path}, so the file there may be another build");
+                }
+                disassembler.list(analysis::places(&subject, samples, &branches))
+            }
+            Err(error) => {
+                tracing::warn!("showing offsets without the code of {path}: {}", printable(&error.to_string()));
+                Listing::new()
+            }
+        };
+        let mut sources = SourceFiles::new(checkout, &roots);
+        let annotation = Annotation::new(&subject, samples, &branches, &listing, |file, line| sources.line(file, line));
+        rows::print(&annotation, self.json)
+    }
+}
+
+fn folder(path: &Path) -> Result<Root> {
+    Root::at(path).map_err(|error| anyhow!("cannot open the folder {}: {}", path.display(), explain(&error)))
+}

@@ -1,0 +1,35 @@
+use anyhow::{Result, ensure};
+
+use super::input::Input;
+use super::rows::Rows;
+use crate::analysis;
+use crate::profile::{Branches, Profile};
+
+/// List the hottest basic blocks and the most mispredicted branches
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  hotspur blocks app.pb.gz
+  hotspur blocks perf.data --limit 10 --json")]
+pub struct Blocks {
+    #[command(flatten)]
+    input: Input,
+    #[command(flatten)]
+    rows: Rows,
+}
+
+impl Blocks {
+    pub fn run(self) -> Result<()> {
+        let branches = branches_of(&self.input.load()?, "the profile")?;
+        self.rows.print(&analysis::Blocks::new(&branches, self.rows.limit()))
+    }
+}
+
+/// Fails if there are none. `name` is what to call the profile then.
+pub fn branches_of(profile: &Profile, name: &str) -> Result<Branches> {
+    let branches = profile.all_branches();
+    ensure!(
+        !branches.edges.is_empty(),
+        "{name} has no branch records; record with `-e cycles -b` on a machine that has them, as `hotspur doctor` tells"
+    );
+    Ok(branches)
+}

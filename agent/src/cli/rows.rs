@@ -1,0 +1,43 @@
+//! How the commands that list things print them.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::output::Output;
+
+const ROWS_ON_A_TERMINAL: usize = 30;
+
+#[derive(clap::Args)]
+pub struct Rows {
+    /// The most rows to show, 0 for all [default: 30 in a table on a terminal, otherwise all]
+    #[arg(short = 'n', long, value_name = "ROWS")]
+    limit: Option<usize>,
+    /// Print JSON instead of a table
+    #[arg(long)]
+    json: bool,
+}
+
+impl Rows {
+    pub fn limit(&self) -> Option<usize> {
+        let fitting = (!self.json && io::stdout().is_terminal()).then_some(ROWS_ON_A_TERMINAL);
+        self.limit.or(fitting).filter(|&rows| rows > 0)
+    }
+
+    pub fn print(&self, result: &(impl Serialize + Display)) -> Result<()> {
+        print(result, self.json)
+    }
+}
+
+pub fn print(result: &(impl Serialize + Display), as_json: bool) -> Result<()> {
+    Output::Stdout.write(|out| {
+        if as_json {
+            serde_json::to_writer(&mut *out, result)?;
+            writeln!(out)
+        } else {
+            write!(out, "{result}")
+        }
+    })
+}

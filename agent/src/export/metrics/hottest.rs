@@ -1,0 +1,156 @@
+//! Counters by service and function, with a bounded number of series for the hottest functions.
+
+use std::ops::{AddAssign, Deref};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use crate::export::OTHER;
+use crate::pipeline::Timestamp;
+use crate::profile::Location;
+
+const HEAT_HALF_LIFE: Duration = Duration::from_secs(30);
+/// How much hotter a function must be to take another's series, so that near equals do not take turns.
+const DISPLACEMENT_MARGIN: f64 = 1.5;
+/// Functions without a series whose heat is remembered.
+pub const MAX_CANDIDATES: usize = 2000;
+/// In bytes. Functions whose names agree this far share a series.
+const MAX_NAME: usize = 512;
+
+#[derive(Clone, Copy, Debug)]
+pub struct SeriesLimits {
+    /// Over all services.
+    pub functions: usize,
+    pub services: usize,
+    pub expire_after: Duration,
+}
+
+/// What a function's series hold.
+pub trait Counts: Copy + Default + AddAssign {
+    fn heat(&self) -> f64;
+}
+
+pub struct Hottest<C> {
+    limits: SeriesLimits,
+    pub services: FxHashMap<Arc<str>, Service<C>>,
+    now: Timestamp,
+}
+
+#[derive(Default)]
+pub struct Service<C> {
+    /// Of all its functions.
+    pub total: C,
+    /// What went to no function's series.
+    pub other: C,
+    /// In the current batch, for no function.
+    nameless: Function<C>,
+    functions: FxHashMap<Box<str>, Function<C>>,
+    last_seen: Timestamp,
+}
+
+#[derive(Default)]
+struct Function<C> {
+    /// Since it got its series; `None` for a candidate.
+    series: Option<C>,
+    /// In the current batch.
+    pending: C,
+    mark: u64,
+    heat: f64,
+    last_seen: Timestamp,
+    forgotten: bool,
+}
+
+impl<C: Counts> Hottest<C> {
+    pub fn new(limits: SeriesLimits) -> Self {
+        Self { limits, services: FxHashMap::default(), now: Timestamp::ZERO }
+    }
+
+    pub fn services(&self) -> impl Iterator<Item = (&str, &Service<C>)> {
+        self.services.iter().map(|(name, service)| (&**name, service))
+    }
+
+    /// Takes in a batch, whose counts `add` supplies.
+    pub fn observe(&mut self, until: Timestamp, add: impl FnOnce(&mut Self)) {
+        let elapsed = until.saturating_sub(self.now);
+        self.now += elapsed;
+        add(self);
+        self.expire();
+        self.rank(0.5_f64.powf(elapsed.div_duration_f64(HEAT_HALF_LIFE)));
+        self.services.values_mut().for_each(Service::settle);
+    }
+
+    pub fn service(&mut self, name: &Arc<str>) -> &mut Service<C> {
+        let has_room = self.services.len() < self.limits.services || self.services.contains_key(name);
+        let service = self.services.entry(if has_room { name.clone() } else { OTHER.into() }).or_default();
+        service.last_seen = self.now;
+        service
+    }
+
+    fn expire(&mut self) {
+        let is_fresh = |last_seen| self.now - last_seen < self.limits.expire_after;
+        self.services.retain(|_, service| {
+            service.functions.retain(|_, function| is_fresh(function.last_seen));
+            is_fresh(service.last_seen)
+        });
+    }
+
+    /// Gives the series to the hottest functions, and marks the coldest candidates to be forgotten.
+    fn rank(&mut self, decay: f64) {
+        let mut functions: Vec<_> =
+            self.services.values_mut().flat_map(|service| service.functions.values_mut()).collect();
+        functions.iter_mut().for_each(|function| function.heat = function.heat * decay + function.pending.heat());
+        let (hottest, others) = split_hottest(&mut functions, self.limits.functions);
+        hottest.iter_mut().for_each(|function| _ = function.series.get_or_insert_default());
+        others.iter_mut().for_each(|function| function.series = None);
+        split_hottest(others, MAX_CANDIDATES).1.iter_mut().for_each(|function| function.forgotten = true);
+    }
+}
+
+fn split_hottest<C, F: Deref<Target = Function<C>>>(functions: &mut [F], count: usize) -> (&mut [F], &mut [F]) {
+    let standing = |function: &F| function.heat * if function.series.is_some() { DISPLACEMENT_MARGIN } else { 1.0 };
+    if count < functions.len() {
+        functions.select_nth_unstable_by(count, |a, b| standing(b).total_cmp(&standing(a)));
+    }
+    functions.split_at_mut(count.min(functions.len()))
+}
+
+pub fn unresolved_name(frame: &Location) -> String {
+    format!("[unresolved {}]", frame.binary_name().trim_matches(['[', ']']))
+}
+
+impl<C: Counts> Service<C> {
+    pub fn series(&self) -> impl Iterator<Item = (&str, C)> {
+        self.functions.iter().filter_map(|(name, function)| Some((&**name, function.series?)))
+    }
+
+    #[cfg(test)]
+    pub fn remembered(&self) -> usize {
+        self.functions.len()
+    }
+
+    /// A function's counts in this batch, and a number in which the caller can note what it last counted there.
+    pub fn pending(&mut self, name: &str) -> (&mut C, &mut u64) {
+        let name = &name[..name.floor_char_boundary(MAX_NAME)];
+        if name != OTHER && !self.functions.contains_key(name) {
+            self.functions.insert(name.into(), Function::default());
+        }
+        let function = self.functions.get_mut(name).unwrap_or(&mut self.nameless);
+        function.last_seen = self.last_seen;
+        (&mut function.pending, &mut function.mark)
+    }
+
+    /// Moves each of the batch's counts to exactly one series.
+    fn settle(&mut self) {
+        let mut settle = |function: &mut Function<C>| {
+            let pending = std::mem::take(&mut function.pending);
+            *function.series.as_mut().unwrap_or(&mut self.other) += pending;
+            self.total += pending;
+            !function.forgotten
+        };
+        settle(&mut self.nameless);
+        self.functions.retain(|_, function| settle(function));
+        // Or else each service would keep the room of its busiest moment.
+        self.functions.shrink_to(2 * self.functions.len());
+    }
+}
