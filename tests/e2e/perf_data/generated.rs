@@ -125,3 +125,20 @@ fn generated_code_is_named_by_a_perf_map_under_symfs() {
     data.sample(&PerfSample { ip: BASE + 4, period: 1, ..PerfSample::default() });
     assert_eq!(folded(&data, &["--symfs", symfs.path().to_str().unwrap()]), "[truncated];compiled 1\n");
 }
+
+#[test]
+fn this_kernel_keeps_its_names_when_it_was_loaded_elsewhere() {
+    let symbols = fs::read_to_string("/proc/kallsyms").unwrap();
+    let address = |name: &str| {
+        let line = symbols.lines().find(|line| line.ends_with(&format!(" T {name}"))).unwrap();
+        u64::from_str_radix(&line[..16], 16).unwrap() + 0x20_0000
+    };
+    let build_id = run(Command::new("perf").args(["buildid-list", "--kernel"]));
+    let bytes = build_id.trim().as_bytes().chunks(2).map(|pair| u8::from_str_radix(str::from_utf8(pair).unwrap(), 16));
+    let mut data = PerfData::default();
+    data.map("[kernel.kallsyms]_text", address("_stext"), 0x100_0000, address("_stext"));
+    data.build_id("[kernel.kallsyms]", &bytes.collect::<Result<Vec<_>, _>>().unwrap());
+    let ip = address("vfs_read") + 8;
+    data.sample(&PerfSample { ip, period: 1, chain: vec![KERNEL_MARKER, ip], ..PerfSample::default() });
+    assert_eq!(folded(&data, &[]), "vfs_read 1\n");
+}
