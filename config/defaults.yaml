@@ -27,6 +27,9 @@ storage:
   directory: /var/lib/hotspur
   max_size: 256MiB            # the oldest profiles go first
 
+sinks: []                     # see sinks.yaml
+drain_timeout: 10s            # how long sinks may go on sending after SIGTERM
+
 metrics:
   max_functions: 200
   max_services: 100

@@ -8,6 +8,7 @@ mod cli;
 mod config;
 mod export;
 mod host;
+mod http_client;
 mod io_error;
 mod perfdata;
 mod pipeline;

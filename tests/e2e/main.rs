@@ -20,6 +20,7 @@ mod record;
 mod recursion;
 mod report;
 mod run;
+mod sinks;
 mod targets;
 mod unwind_paths;
 mod whole_stacks;

@@ -3,13 +3,14 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::{demo, ebpf, folders, packages};
+use crate::{demo, ebpf, folders, packages, peers};
 
 pub fn run(shell: &Shell) -> Result<()> {
     packages::install(shell, packages::LINTERS)?;
     cmd!(shell, "cargo fmt --all --check").run()?;
     cmd!(shell, "cargo clippy --locked --workspace --all-targets -- -D warnings").run()?;
     ebpf::lint(shell)?;
+    peers::lint(shell)?;
 
     let (workload, output) = (demo::WORKLOAD, shell.create_dir(folders::target().join("demo"))?);
     cmd!(shell, "rustfmt --check --edition 2024 {workload}").run()?;

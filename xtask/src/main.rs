@@ -7,6 +7,7 @@ mod folders;
 mod kubernetes;
 mod lint;
 mod packages;
+mod peers;
 mod privilege;
 mod python;
 mod test;

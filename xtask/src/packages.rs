@@ -49,7 +49,7 @@ pub const GUESTS: &[Need] = &[
     ("xz", "xz-utils"),
 ];
 
-pub const LINTERS: &[Need] = &[("git", "git"), ("shellcheck", "shellcheck")];
+pub const LINTERS: &[Need] = &[("git", "git"), ("gofmt", "golang-go"), ("shellcheck", "shellcheck")];
 
 /// Debian starts a package's service on installation unless this program forbids it.
 const INSTALL_WITHOUT_SERVICES: &str = r#"

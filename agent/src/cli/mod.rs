@@ -21,6 +21,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use tracing::Level;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 use crate::printable::printable;
 
@@ -73,6 +75,9 @@ pub fn main() -> ExitCode {
     ExitCode::FAILURE
 }
 
+/// These log URLs and headers, which may hold secrets. Their errors reach the log through their callers.
+const NETWORK_CRATES: [&str; 4] = ["h2", "hyper", "reqwest", "rustls"];
+
 fn start_logging(level: Level) {
     let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     tracing_subscriber::fmt()
@@ -82,6 +87,8 @@ fn start_logging(level: Level) {
         .with_target(level > Level::INFO)
         // Reporting a closed standard error would panic.
         .log_internal_errors(false)
+        .finish()
+        .with(Targets::new().with_default(level).with_targets(NETWORK_CRATES.map(|name| (name, LevelFilter::OFF))))
         .init();
 }
 

@@ -12,14 +12,14 @@ use super::output::Output;
 use super::sampling::{Interruptions, Sampling, block_on};
 use crate::capture::LOSS_REASONS;
 use crate::config::Config;
-use crate::export::{Exporter, Metrics, SeriesLimits, Storage, Windows};
+use crate::export::{Exporter, Metrics, SeriesLimits, Sinks, Storage, Windows};
 use crate::io_error::cause;
 use crate::server;
 
 /// How long responses under way may hold up the exit.
 const RESPONSE_GRACE: Duration = Duration::from_secs(2);
 
-/// Run the agent: store a profile every interval, and serve metrics and profiles
+/// Run the agent: store a profile every interval, send it to sinks, and serve metrics and profiles
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   hotspur run
@@ -28,7 +28,7 @@ pub struct Run {
     /// A YAML file; without one, every process that the agent can see is sampled at 19 Hz
     #[arg(short, long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Only check the configuration, and print it with every default filled in
+    /// Only check the configuration, and print it with every default filled in and secrets left out
     #[arg(long)]
     check: bool,
 }
@@ -55,6 +55,8 @@ async fn run_agent(config: Config) -> Result<()> {
     })?);
     let directory = Path::new(&config.storage.directory.0);
     let storage = Storage::open(directory, config.storage.max_size.0, metrics.storage.clone())?;
+    let mut sinks = Sinks::new(storage.catalog(), metrics.sinks.clone());
+    sinks.configure(&config.sinks.0).await?;
     let (windows, requests) = Windows::new();
 
     // Serving starts first, so that a liveness probe is answered while the kernel programs load.
@@ -87,6 +89,7 @@ async fn run_agent(config: Config) -> Result<()> {
         tracing::info!("stopping");
     };
     sampling.until(interrupted).await?;
+    sinks.drain(config.drain_timeout.0, interruptions.next()).await;
     drop(stop_serving);
     _ = tokio::time::timeout(RESPONSE_GRACE, server).await;
     Ok(())

@@ -3,6 +3,7 @@
 mod environment;
 mod events;
 mod sections;
+mod sinks;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -17,8 +18,10 @@ use events::Events;
 pub use sections::{Debuginfod, Frequency, Period, Pid, StackCopy, UnwindTables};
 use sections::{Metrics, Storage, TargetLists};
 use serde::{Deserialize, Serialize};
+use sinks::Sinks;
+pub use sinks::{Sink, SinkKind};
 use value::{Address, Choice, LabelMap};
-pub use value::{Size, Span, Text, Url};
+pub use value::{REDACTED, Secret, Size, Span, Text, Url};
 
 use crate::io_error::explain;
 use crate::settings::{Recursion, Settings, Targets, UnwindMode, UnwindSettings};
@@ -46,6 +49,8 @@ pub struct Config {
     debuginfod: Debuginfod,
     pub labels: LabelMap,
     pub storage: Storage,
+    pub sinks: Sinks,
+    pub drain_timeout: Span<0, 3_600_000>,
     pub metrics: Metrics,
 }
 
@@ -64,6 +69,8 @@ impl Default for Config {
             debuginfod: Debuginfod::default(),
             labels: LabelMap::default(),
             storage: Storage::default(),
+            sinks: Sinks::default(),
+            drain_timeout: Span(Duration::from_secs(10)),
             metrics: Metrics::default(),
         }
     }
@@ -83,7 +90,9 @@ impl Config {
         }
         let text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8 text; save it as UTF-8")?;
         let marked = environment::mark(text.trim_start_matches('\u{feff}'));
-        yaml_serde::from_str(&marked).map_err(|error| describe(&error, text))
+        let config: Self = yaml_serde::from_str(&marked).map_err(|error| describe(&error, text))?;
+        config.sinks.check_ages(config.interval.0)?;
+        Ok(config)
     }
 
     pub fn settings(&self) -> Settings {
@@ -108,6 +117,9 @@ impl Config {
 
 fn describe(error: &yaml_serde::Error, text: &str) -> String {
     let mut message = environment::unmark(&error.to_string());
+    if message.starts_with("sinks") || message.starts_with("debuginfod") {
+        message = without_quoted_value(&message);
+    }
     let Some(line) = error.location().map(|at| at.line()) else { return message };
     // The parser leaves out a position at the very start of the file.
     if !message.contains(" at line ") {
@@ -119,4 +131,19 @@ fn describe(error: &yaml_serde::Error, text: &str) -> String {
         message += &format!("; YAML needs plain spaces, and line {odd} has a tab or a no-break space");
     }
     message
+}
+
+/// The parser repeats a misplaced value or key, which may be a secret.
+fn without_quoted_value(message: &str) -> String {
+    let Some((said, expected)) = message.rsplit_once(", expected ") else { return message.into() };
+    if let Some((place, _)) = said.split_once("invalid type: ") {
+        return format!("{place}expected {expected}");
+    }
+    match said.split_once("unknown field `") {
+        // Without a space after its colon, `{key:value}` is one key.
+        Some((place, key)) if key.contains([':', ' ']) => {
+            format!("{place}unknown field; write `key: value`, expected {expected}")
+        }
+        _ => message.into(),
+    }
 }

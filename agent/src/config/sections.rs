@@ -41,7 +41,7 @@ impl Debuginfod {
 
     pub fn settings(&self) -> Option<DebuginfodSettings> {
         (!self.urls.is_empty()).then(|| DebuginfodSettings {
-            urls: self.urls.iter().map(|url| url.0.clone()).collect(),
+            urls: self.urls.iter().map(|url| url.0.to_string()).collect(),
             cache_directory: self.cache_directory.0.clone().into(),
             cache_size: self.cache_size.0,
         })

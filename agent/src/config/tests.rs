@@ -71,6 +71,19 @@ fn a_mistake_is_named_with_its_line() {
         ("labels: {a: ${UNSET}}", "UNSET is not set"),
         ("listen: ${UNSET", "not closed"),
         ("debuginfod: {urls: [example.org]}", "http://"),
+        ("sinks: [{kind: jaeger, url: http://a}]", "expected pyroscope or otlp or parca or http"),
+        ("sinks: [{kind: otlp}]", "missing field `url`"),
+        ("sinks: [{kind: otlp, url: a:4318}]", "http://"),
+        ("sinks: [{kind: otlp, url: http://a}, {kind: otlp, url: http://b}]", "a `name` of its own"),
+        ("sinks: [{kind: otlp, url: http://a, name: ../x}]", "letters, digits"),
+        ("sinks: [{kind: otlp, url: http://u:p@a, bearer_token: t}]", "several credentials"),
+        ("sinks: [{kind: otlp, url: http://a, basic_auth: {username: u}}]", "`password` or `password_file`"),
+        ("sinks: [{kind: otlp, url: http://a, tls: {ca_file: f}}]", "https://"),
+        ("sinks: [{kind: otlp, url: https://a, tls: {key_file: f}}]", "both `cert_file` and `key_file`"),
+        ("sinks: [{kind: otlp, url: http://a, headers: {Content-Type: x}}]", "hotspur sets `content-type`"),
+        ("sinks: [{kind: otlp, url: http://a, headers: {A: \"x\\ny\"}}]", "one line"),
+        ("sinks: [{kind: otlp, url: http://a, min_backoff: 2m}]", "above `max_backoff`"),
+        ("sinks: [{kind: parca, url: http://a, proxy: http://b}]", "only with an https:// URL"),
         ("\tinterval: 1s", "has a tab"),
         ("interval:\u{a0}1s", "no-break space"),
     ] {
@@ -85,4 +98,36 @@ fn a_mistake_is_named_with_its_line() {
 fn the_printed_configuration_reads_back() {
     let config = parsed("interval: 90s\nstorage: {max_size: 1MB}\nevents: [{name: cpu, period: 5000}]\nunwind: user");
     assert_eq!(parsed(&yaml_serde::to_string(&config).unwrap()), config);
+}
+
+#[test]
+fn an_interval_that_a_sink_would_always_drop_is_refused() {
+    let message = Config::parse(b"interval: 1h\nsinks: [{kind: pyroscope, url: http://a}]").unwrap_err();
+    assert!(message.contains("set `interval` below its `max_age`"), "{message}");
+}
+
+#[test]
+fn secrets_are_neither_printed_nor_repeated_in_errors() {
+    let config = parsed(
+        "debuginfod: {urls: [https://me:hush@a]}\nsinks:\n\
+         - {kind: http, url: 'https://hush:hush@a/hush?hush#hush', proxy: http://me:hush@b, headers: {Key: hush}}\n\
+         - {kind: otlp, url: http://a, bearer_token: hush}\n\
+         - {kind: parca, url: http://a, basic_auth: {username: hush, password: hush}}",
+    );
+    let printed = yaml_serde::to_string(&config).unwrap();
+    assert!(!printed.contains("hush") && printed.contains("url: https://a/[redacted]"), "{printed}");
+
+    for mistake in [
+        "sinks: http://me:hush@a",
+        "sinks: [http://me:hush@a]",
+        "debuginfod: {urls: http://me:hush@a}",
+        "sinks: [{kind: http, url: me:hush@a}]",
+        "sinks: [{kind: http, url: http://a, headers: 'Key: hush'}]",
+        "sinks: [{kind: http, url: http://a, headers: {'Key: hush': x}}]",
+        "sinks: [{kind: http, url: http://a, basic_auth: me:hush}]",
+        "sinks: [{kind: http, url: http://a, bearer_token:hush}]",
+    ] {
+        let message = Config::parse(mistake.as_bytes()).unwrap_err();
+        assert!(!message.contains("hush") && message.contains("line 1"), "{message}");
+    }
 }

@@ -46,6 +46,7 @@ macro_rules! deserialize_as_scalar {
 deserialize_as_scalar! {
     [] Text,
     [] TextOrEmpty,
+    [] Secret,
     [] Url,
     [] Address,
     [] Switch,
@@ -82,16 +83,46 @@ impl FromStr for TextOrEmpty {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Url(pub String);
+/// What is printed in place of a secret.
+pub const REDACTED: &str = "[redacted]";
+
+/// Text that is never printed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Secret(pub String);
+
+impl FromStr for Secret {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.trim().parse().map(|Text(text)| Self(text))
+    }
+}
+
+impl Serialize for Secret {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(REDACTED)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Url(pub reqwest::Url);
 
 impl FromStr for Url {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let valid = text.parse::<axum::http::Uri>().is_ok_and(|url| matches!(url.scheme_str(), Some("http" | "https")));
+        let url = text.parse::<reqwest::Url>().ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         // The text is not repeated, as it may hold a password.
-        valid.then(|| Self(text.into())).ok_or("expected a URL that starts with http:// or https://".into())
+        url.map(Self).ok_or("expected a URL that starts with http:// or https://".into())
+    }
+}
+
+/// Only the origin, since any other part may hold a secret.
+impl Serialize for Url {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let origin = self.0.origin().ascii_serialization();
+        let is_all = self.0.as_str().trim_end_matches('/') == origin;
+        serializer.serialize_str(&if is_all { origin } else { format!("{origin}/{REDACTED}") })
     }
 }
 
@@ -163,9 +194,15 @@ impl<T: ValueEnum> FromStr for Choice<T> {
     }
 }
 
+impl<T: ValueEnum> fmt::Display for Choice<T> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&Self::word(&self.0))
+    }
+}
+
 impl<T: ValueEnum> Serialize for Choice<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&Self::word(&self.0))
+        serializer.collect_str(self)
     }
 }
 
@@ -247,7 +284,7 @@ impl<'de> Visitor<'de> for LabelMap {
     type Value = Self;
 
     fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str("labels such as {env: prod}")
+        out.write_str("names and values such as {env: prod}")
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {

@@ -11,6 +11,9 @@ use crate::profile::{Budget, EventProfile, Profile, SERVICE_LABEL, Sample};
 
 /// Each is a file, in every interval.
 const MAX_SERVICES: usize = 256;
+/// Each is also a series in the sinks' backends, which stays active there long after its interval.
+const MAX_RECENT_SERVICES: usize = 1000;
+const RECENT: Duration = Duration::from_secs(600);
 
 pub struct Intervals {
     length: Duration,
@@ -19,13 +22,24 @@ pub struct Intervals {
     start: Timestamp,
     budget: Budget,
     services: BTreeMap<Arc<str>, Profile>,
+    /// The start of the last interval in which each had a profile.
+    recent_services: BTreeMap<Arc<str>, Timestamp>,
     /// Has no stacks: nobody knows which service a lost sample was of.
     losses: Profile,
 }
 
 impl Intervals {
     pub fn new(start: Timestamp, length: Duration, blank: Profile, overflow: OverflowCounters) -> Self {
-        Self { length, blank, overflow, start, budget: BUDGET, services: BTreeMap::new(), losses: Profile::default() }
+        Self {
+            length,
+            blank,
+            overflow,
+            start,
+            budget: BUDGET,
+            services: BTreeMap::new(),
+            recent_services: BTreeMap::new(),
+            losses: Profile::default(),
+        }
     }
 
     /// Returns the profiles of each interval that the batch ends, unless it had none.
@@ -49,7 +63,7 @@ impl Intervals {
     }
 
     fn add(&mut self, sample: &Sample) {
-        let service = if self.services.len() < MAX_SERVICES || self.services.contains_key(&sample.service) {
+        let service = if self.services.contains_key(&sample.service) || self.admit(&sample.service) {
             sample.service.clone()
         } else {
             self.overflow.services.inc_by(sample.totals.samples.unsigned_abs());
@@ -61,12 +75,22 @@ impl Intervals {
         }
     }
 
+    fn admit(&mut self, service: &Arc<str>) -> bool {
+        let has_room = self.services.len() < MAX_SERVICES
+            && (self.recent_services.len() < MAX_RECENT_SERVICES || self.recent_services.contains_key(service));
+        if has_room {
+            self.recent_services.insert(service.clone(), self.start);
+        }
+        has_room
+    }
+
     /// Ends the open interval at `end`, and starts the next.
     pub fn close(&mut self, end: Timestamp) -> Vec<Profile> {
         std::mem::take(&mut self.losses).events.iter().for_each(|losses| self.share_out(losses));
         let mut period = Profile::default();
         set_period(&mut period, std::mem::replace(&mut self.start, end), end);
         self.budget = BUDGET;
+        self.recent_services.retain(|_, last| end <= *last + self.length + RECENT);
 
         let complete = |(service, mut profile): (Arc<str>, Profile)| {
             profile.labels.insert(SERVICE_LABEL.into(), service.to_string());
@@ -139,6 +163,20 @@ mod tests {
         assert_eq!(closed[0].len(), MAX_SERVICES + 1);
         assert_eq!(summary(&closed[0])[0], (OTHER, 10, 50, 0));
         assert_eq!(intervals.overflow.services.get(), 50);
+    }
+
+    #[test]
+    fn ever_new_names_share_a_profile_until_the_old_ones_expire() {
+        let names: Vec<_> = (0..10_000).map(|index| format!("job{index}")).collect();
+        let samples: Vec<_> = names.iter().zip(0..).map(|(name, index)| (index / 20, name.as_str(), "f", 1)).collect();
+        let mut intervals = of_ten_seconds();
+        let closed = intervals.observe(&example_batch(&samples, 500));
+        let named = closed.iter().flatten().filter(|profile| profile.labels[SERVICE_LABEL] != OTHER);
+        assert_eq!((named.count(), intervals.overflow.services.get()), (MAX_RECENT_SERVICES, 9000));
+
+        let later = [(501, "job0", "f", 1), (501, "new", "f", 2), (700, "new", "f", 4)];
+        let closed = intervals.observe(&example_batch(&later, 710)).concat();
+        assert_eq!(summary(&closed), [(OTHER, 10, 2, 0), ("job0", 10, 1, 0), ("new", 10, 4, 0)]);
     }
 
     #[test]

@@ -1,7 +1,10 @@
-//! Where a running agent's samples go: metrics, stored profiles and profiles on request.
+//! Where a running agent's samples go: metrics, stored profiles, sinks and profiles on request.
 
+mod catalog;
+mod folder;
 mod intervals;
 mod metrics;
+mod sinks;
 mod storage;
 mod windows;
 mod writer;
@@ -12,6 +15,7 @@ use std::time::{Duration, SystemTime};
 
 use intervals::Intervals;
 pub use metrics::{Metrics, SeriesLimits};
+pub use sinks::Sinks;
 pub use storage::Storage;
 pub use windows::{Requests, Windows};
 use writer::Writer;

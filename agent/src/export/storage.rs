@@ -1,23 +1,22 @@
-//! The size-capped folder of profiles, as `docs/format.md` describes it.
+//! The size-capped store of profiles: a folder, and bounded memory while that cannot be written.
 
 use std::collections::VecDeque;
-use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind, Read, Write};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
+use super::catalog::{Catalog, Place, StoredProfile};
+use super::folder::{self, VERSION_FILE};
 use super::metrics::StorageCounters;
 use crate::atomic_file;
 use crate::io_error::{cause, explain};
-use crate::profile::{Profile, SERVICE_LABEL, pprof};
+use crate::profile::{Profile, pprof};
 
-const VERSION_FILE: &str = "hotspur.version";
-const VERSION: &str = "1";
 /// A file takes whole blocks of a disk. Counting those also bounds the number of files.
 const BLOCK_SIZE: u64 = 4096;
-/// How each profile's name starts, with 0 for any digit: the time, then a number within the interval.
-const NAME_PATTERN: &str = "00000000T000000.000Z-000-";
-const MAX_SERVICE_IN_NAME: usize = 64;
+const MAX_IN_MEMORY: u64 = 16 << 20;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use the storage folder {}: {problem}; set `storage.directory` to another", directory.display())]
@@ -26,47 +25,96 @@ pub struct StorageError {
     problem: String,
 }
 
-pub struct Storage {
-    directory: PathBuf,
-    max_size: u64,
-    /// Names and sizes, oldest first.
-    files: VecDeque<(String, u64)>,
+/// Profiles, oldest first, and their size.
+#[derive(Default)]
+struct Queue {
+    profiles: VecDeque<Arc<StoredProfile>>,
     size: u64,
+}
+
+impl Queue {
+    fn push(&mut self, profile: Arc<StoredProfile>) {
+        self.size += profile.size;
+        self.profiles.push_back(profile);
+    }
+
+    fn pop(&mut self) -> Option<Arc<StoredProfile>> {
+        self.profiles.pop_front().inspect(|profile| self.size -= profile.size)
+    }
+}
+
+pub struct Storage {
+    catalog: Arc<Catalog>,
+    max_size: u64,
+    on_disk: Queue,
+    /// All newer than those on the disk.
+    in_memory: Queue,
     counters: StorageCounters,
-    _locked_version_file: File,
+    /// `None` until the disk has room for it.
+    locked_version_file: Option<File>,
+    is_degraded: bool,
 }
 
 impl Storage {
     pub fn open(directory: &Path, max_size: u64, counters: StorageCounters) -> Result<Self, StorageError> {
-        let open = || {
-            fs::create_dir_all(directory)?;
-            let lock = claim(directory)?;
-            atomic_file::check(&directory.join(VERSION_FILE))?;
-            Ok((lock, own_files(directory)?))
+        let mut storage = Self {
+            catalog: Arc::new(Catalog::new(directory)),
+            max_size,
+            on_disk: Queue::default(),
+            in_memory: Queue::default(),
+            counters,
+            locked_version_file: None,
+            is_degraded: false,
         };
-        let (lock, files) =
-            open().map_err(|error| StorageError { directory: directory.into(), problem: cause(&error) })?;
-        let size = files.iter().map(|(_, size)| size).sum();
-        let mut storage =
-            Self { directory: directory.into(), max_size, files, size, counters, _locked_version_file: lock };
+        match storage.adopt_folder() {
+            Ok(()) => {}
+            Err(error) if folder::is_full_or_read_only(&error) => storage.degrade(&error),
+            Err(error) => return Err(StorageError { directory: directory.into(), problem: cause(&error) }),
+        }
         storage.make_room(0);
+        storage.publish();
         Ok(storage)
+    }
+
+    fn adopt_folder(&mut self) -> io::Result<()> {
+        let directory = self.catalog.directory();
+        self.locked_version_file = Some(folder::claim(directory)?);
+        for (name, start, length) in folder::own_files(directory)? {
+            self.on_disk.push(self.catalog.add(&name, start, length.next_multiple_of(BLOCK_SIZE), Place::Disk));
+        }
+        atomic_file::check(&directory.join(VERSION_FILE))
+    }
+
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.catalog.clone()
     }
 
     pub(super) fn counters(&self) -> &StorageCounters {
         &self.counters
     }
 
-    /// Stores the profiles of one interval. Those that fail are counted, with one warning.
+    /// Stores the profiles of one interval, after any that still wait for the disk.
     pub(super) fn store(&mut self, profiles: &[Profile]) {
-        let results = profiles.iter().enumerate().map(|(number, profile)| self.store_one(number, profile));
+        let results = profiles.iter().enumerate().map(|(number, profile)| self.accept(number, profile));
         let failures: Vec<_> = results.filter_map(Result::err).collect();
         if let Some(first) = failures.first() {
-            tracing::warn!("could not store {} profiles in {}: {first}", failures.len(), self.directory.display());
+            tracing::warn!("could not store {} profiles: {first}", failures.len());
         }
+        match self.flush() {
+            Ok(()) if self.is_degraded && !profiles.is_empty() => {
+                self.is_degraded = false;
+                tracing::info!("storing profiles in {} again", self.catalog.directory().display());
+            }
+            Ok(()) => {}
+            Err(error) => {
+                self.degrade(&error);
+                self.bound_memory(folder::is_full(&error));
+            }
+        }
+        self.publish();
     }
 
-    fn store_one(&mut self, number: usize, profile: &Profile) -> Result<(), String> {
+    fn accept(&mut self, number: usize, profile: &Profile) -> Result<(), String> {
         let mut bytes = Vec::new();
         pprof::write(profile, &mut bytes).map_err(|error| cause(&error))?;
         let size = (bytes.len() as u64).next_multiple_of(BLOCK_SIZE);
@@ -74,80 +122,86 @@ impl Storage {
             self.counters.too_large.inc();
             return Err(format!("one takes {size} bytes; raise `storage.max_size`"));
         }
-
-        self.make_room(size);
-        let name = file_name(number, profile);
-        if let Err(error) = atomic_file::write(&self.directory.join(&name), |file| file.write_all(&bytes)) {
-            self.counters.write_failed.inc();
-            return Err(explain(&error));
-        }
-        self.files.push_back((name, size));
-        self.size += size;
-        self.counters.stored.inc();
-        self.counters.bytes.set(self.size as i64);
+        let start = profile.start.unwrap_or_else(SystemTime::now).max(SystemTime::UNIX_EPOCH);
+        let name = folder::file_name(start, number, profile);
+        self.in_memory.push(self.catalog.add(&name, start, size, Place::Memory(bytes.into())));
         Ok(())
     }
 
-    fn make_room(&mut self, needed: u64) {
-        while self.size + needed > self.max_size
-            && let Some((name, size)) = self.files.pop_front()
+    fn flush(&mut self) -> io::Result<()> {
+        while !self.in_memory.profiles.is_empty() {
+            self.write_oldest()?;
+        }
+        Ok(())
+    }
+
+    fn write_oldest(&mut self) -> io::Result<()> {
+        let Some(profile) = self.in_memory.profiles.front().cloned() else { return Ok(()) };
+        // The folder may have been deleted, and the lock with it.
+        if self.locked_version_file.is_none() || !self.catalog.directory().exists() {
+            self.locked_version_file = None;
+            self.locked_version_file = Some(folder::claim(self.catalog.directory())?);
+        }
+        self.make_room(profile.size);
+        if let Place::Memory(bytes) = profile.place() {
+            atomic_file::write(&self.catalog.directory().join(&*profile.name), |file| file.write_all(&bytes))?;
+        }
+        profile.move_to_disk();
+        self.in_memory.pop();
+        self.on_disk.push(profile);
+        self.counters.stored.inc();
+        Ok(())
+    }
+
+    fn degrade(&mut self, error: &io::Error) {
+        self.counters.write_errors.inc();
+        if !std::mem::replace(&mut self.is_degraded, true) {
+            tracing::warn!(
+                "cannot write to {}: {}. Until then, the newest profiles are kept in memory, which a restart loses",
+                self.catalog.directory().display(),
+                explain(error)
+            );
+        }
+    }
+
+    /// The oldest go first here too, so on a full disk a profile is offered the room of the oldest files.
+    fn bound_memory(&mut self, disk_is_full: bool) {
+        while self.in_memory.size > self.max_size.min(MAX_IN_MEMORY)
+            && let Some(needed) = self.in_memory.profiles.front().map(|oldest| oldest.size)
         {
-            self.size -= size;
-            match fs::remove_file(self.directory.join(&name)) {
+            if disk_is_full && self.on_disk.size >= needed {
+                self.shrink_folder_to(self.on_disk.size - needed);
+                if self.write_oldest().is_ok() {
+                    continue;
+                }
+            }
+            self.in_memory.pop().inspect(|oldest| self.catalog.remove(oldest));
+            self.counters.write_failed.inc();
+        }
+    }
+
+    fn make_room(&mut self, needed: u64) {
+        self.shrink_folder_to(self.max_size.saturating_sub(needed));
+    }
+
+    fn shrink_folder_to(&mut self, size: u64) {
+        while self.on_disk.size > size
+            && let Some(oldest) = self.on_disk.pop()
+        {
+            self.catalog.remove(&oldest);
+            match fs::remove_file(self.catalog.directory().join(&*oldest.name)) {
                 Ok(()) => self.counters.evicted.inc(),
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
-                Err(error) => tracing::warn!("cannot delete the old profile {name}: {}", cause(&error)),
+                Err(error) => tracing::warn!("cannot delete the old profile {}: {}", oldest.name, cause(&error)),
             }
         }
-        self.counters.bytes.set(self.size as i64);
     }
-}
 
-/// Locks the folder for as long as the returned file is open, and checks or sets its version.
-fn claim(directory: &Path) -> io::Result<File> {
-    let mut file = File::options().read(true).append(true).create(true).open(directory.join(VERSION_FILE))?;
-    file.try_lock().map_err(|error| match error {
-        TryLockError::WouldBlock => io::Error::other("another agent is using it"),
-        TryLockError::Error(error) => error,
-    })?;
-    let mut version = String::new();
-    (&file).take(16).read_to_string(&mut version)?;
-    match version.trim() {
-        "" => writeln!(file, "{VERSION}")?,
-        VERSION => {}
-        other => return Err(io::Error::other(format!("it has version {other}, which needs a newer hotspur"))),
+    fn publish(&self) {
+        self.counters.bytes.set(self.on_disk.size as i64);
+        self.counters.memory_bytes.set(self.in_memory.size as i64);
+        self.catalog.announce();
     }
-    Ok(file)
-}
-
-/// Lists the profiles of earlier runs, and deletes what a crash left unfinished.
-fn own_files(directory: &Path) -> io::Result<VecDeque<(String, u64)>> {
-    let mut files = Vec::new();
-    for entry in fs::read_dir(directory)? {
-        let entry = entry?;
-        let (Ok(name), Ok(metadata)) = (entry.file_name().into_string(), entry.metadata()) else { continue };
-        if metadata.is_file() && name.starts_with(atomic_file::UNFINISHED_PREFIX) {
-            fs::remove_file(entry.path())?;
-        } else if metadata.is_file() && is_own(&name) {
-            files.push((name, metadata.len().next_multiple_of(BLOCK_SIZE)));
-        }
-    }
-    files.sort();
-    Ok(files.into())
-}
-
-fn file_name(number: usize, profile: &Profile) -> String {
-    let start = profile.start.unwrap_or_else(SystemTime::now).max(SystemTime::UNIX_EPOCH);
-    let time = humantime::format_rfc3339_millis(start).to_string().replace(['-', ':'], "");
-    let service = profile.labels.get(SERVICE_LABEL).map_or("", String::as_str).chars().take(MAX_SERVICE_IN_NAME);
-    let service: String =
-        service.map(|c| if c.is_ascii_alphanumeric() || "-.".contains(c) { c } else { '_' }).collect();
-    format!("{time}-{number:03}-{service}{}", pprof::EXTENSION)
-}
-
-fn is_own(name: &str) -> bool {
-    let shape = name.chars().map(|c| if c.is_ascii_digit() { '0' } else { c });
-    shape.take(NAME_PATTERN.len()).eq(NAME_PATTERN.chars()) && name.ends_with(pprof::EXTENSION)
 }
 
 #[cfg(test)]
@@ -158,6 +212,7 @@ mod tests {
 
     use super::*;
     use crate::export::Metrics;
+    use crate::profile::SERVICE_LABEL;
     use crate::profile::examples::profile;
 
     fn open(folder: &TempDir, blocks: u64) -> Result<Storage, StorageError> {
@@ -198,7 +253,7 @@ mod tests {
         let services = ["../../etc/x", "a b", "a\nb", "", &"ü".repeat(500)];
         open(&folder, 9).unwrap().store(&services.map(|service| at(1, service)));
         for (name, service) in listing(&folder)[..services.len()].iter().zip(services) {
-            assert!(is_own(name), "{name}");
+            assert_eq!(folder::start_in_name(name), at(1, service).start, "{name}");
             let stored = pprof::read(fs::read(folder.path().join(name)).unwrap().as_slice()).unwrap();
             assert_eq!(stored.labels[SERVICE_LABEL], service);
         }
@@ -221,9 +276,24 @@ mod tests {
         let stacks: Vec<_> = (0..2000).map(|index| format!("f{index}")).collect();
         storage.store(&[at(1, "app"), profile(&Vec::from_iter(stacks.iter().map(|stack| (stack.as_str(), 1))))]);
         assert_eq!((storage.counters.too_large.get(), storage.counters.evicted.get()), (1, 0));
+    }
 
+    #[test]
+    fn the_newest_wait_in_memory_until_the_folder_can_be_written() {
+        let folder = TempDir::new().unwrap();
+        let mut storage = open(&folder, 2).unwrap();
         fs::remove_dir_all(&folder).unwrap();
-        storage.store(&[at(2, "app")]);
-        assert_eq!(storage.counters.write_failed.get(), 1);
+        fs::write(&folder, "in the way").unwrap();
+        (1..=5).for_each(|second| storage.store(&[at(second, "app")]));
+        assert_eq!((storage.counters.write_failed.get(), storage.counters.memory_bytes.get()), (3, 2 * 4096));
+        let read = |stored: &Arc<StoredProfile>| storage.catalog.read(stored).unwrap();
+        assert_eq!(Vec::from_iter(storage.catalog.since(0).0.iter().map(read)), [at(4, "app"), at(5, "app")]);
+
+        fs::remove_file(&folder).unwrap();
+        storage.store(&[]);
+        let kept = ["19700101T000004.000Z-000-app.pb.gz", "19700101T000005.000Z-000-app.pb.gz"];
+        assert_eq!(listing(&folder), [kept[0], kept[1], VERSION_FILE]);
+        assert_eq!(storage.counters.memory_bytes.get(), 0);
+        assert!(open(&folder, 2).is_err(), "the new folder is locked too");
     }
 }

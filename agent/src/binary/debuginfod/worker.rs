@@ -3,7 +3,7 @@
 use std::sync::mpsc::{Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
-use reqwest::blocking::Client;
+use reqwest::blocking::{Client, ClientBuilder};
 use reqwest::{StatusCode, Url};
 use rustc_hash::FxHashMap;
 
@@ -11,8 +11,8 @@ use super::RETRY_AFTER;
 use super::cache::Cache;
 use crate::binary::debug_files::shared_link;
 use crate::binary::image::{Image, hex};
+use crate::http_client;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A server may have to unpack an archive before it answers, and the file may be large.
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_MISSES: usize = 4096;
@@ -34,10 +34,7 @@ pub struct Worker {
 }
 
 pub fn run(servers: Vec<Url>, cache: Cache, requests: Receiver<Request>) {
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it builds without cmake")]
-    let _already_installed = rustls::crypto::ring::default_provider().install_default();
-    let builder = || Client::builder().user_agent(concat!("hotspur/", env!("CARGO_PKG_VERSION")));
-    let builder = || builder().connect_timeout(CONNECT_TIMEOUT);
+    let builder = || ClientBuilder::from(http_client::builder());
     // An image with no certificates can still reach a server over plain HTTP.
     let client = match builder().build().or_else(|_| builder().tls_certs_only([]).build()) {
         Ok(client) => client,

@@ -4,6 +4,7 @@ mod branches;
 mod collector;
 mod cpu_time;
 mod hottest;
+mod sinks;
 mod weights;
 
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use collector::CpuTimeCollector;
 pub use hottest::SeriesLimits;
 use prometheus::core::Collector;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result, TextEncoder};
+pub use sinks::{SinkMetrics, SinkSeries};
 use weights::WeightCollector;
 
 use crate::pipeline::Batch;
@@ -36,6 +38,7 @@ pub struct Metrics {
     table_evictions: IntCounter,
     pub(super) overflow: OverflowCounters,
     pub storage: StorageCounters,
+    pub sinks: SinkMetrics,
 }
 
 /// Samples whose stack or service found no room in an interval.
@@ -48,6 +51,8 @@ pub struct OverflowCounters {
 #[derive(Clone)]
 pub struct StorageCounters {
     pub bytes: IntGauge,
+    pub memory_bytes: IntGauge,
+    pub write_errors: IntCounter,
     pub stored: IntCounter,
     pub evicted: IntCounter,
     pub too_large: IntCounter,
@@ -94,12 +99,15 @@ impl Metrics {
             },
             storage: StorageCounters {
                 bytes: gauge("hotspur_storage_bytes", "Disk space of the stored profiles.")?,
+                memory_bytes: gauge("hotspur_storage_memory_bytes", "Size of the profiles that wait for the disk.")?,
+                write_errors: counter("hotspur_storage_write_errors_total", "Failed attempts to write to the disk.")?,
                 stored: counter("hotspur_profiles_stored_total", "Profiles written to storage.")?,
                 evicted: counter("hotspur_profiles_evicted_total", "Old profiles deleted at the storage cap.")?,
                 too_large: dropped.with_label_values(&["too_large"]),
                 write_failed: dropped.with_label_values(&["write_failed"]),
                 queue_full: dropped.with_label_values(&["queue_full"]),
             },
+            sinks: SinkMetrics::new(&registry)?,
             registry,
         })
     }

@@ -4,6 +4,7 @@ mod branches;
 mod columns;
 mod decode;
 mod encode;
+mod foreign;
 mod limits;
 mod metadata;
 #[cfg(test)]
@@ -16,6 +17,7 @@ use std::io::{self, BufRead, Read, Write};
 use flate2::Compression;
 use flate2::bufread::MultiGzDecoder;
 use flate2::write::GzEncoder;
+pub use foreign::{Quantity, SampleType, encode_as};
 use prost::Message;
 
 use super::Profile;
@@ -44,8 +46,12 @@ pub enum ReadError {
 /// Equal profiles give equal bytes.
 pub fn write(profile: &Profile, output: impl Write) -> io::Result<()> {
     let mut gzip = GzEncoder::new(output, Compression::default());
-    gzip.write_all(&encode::encode(profile).encode_to_vec())?;
+    gzip.write_all(&uncompressed(profile))?;
     gzip.finish().map(drop)
+}
+
+pub fn uncompressed(profile: &Profile) -> Vec<u8> {
+    encode::encode(profile).encode_to_vec()
 }
 
 /// Reads pprof, gzipped or plain.

@@ -1,0 +1,114 @@
+//! The profiles that storage holds, for readers on other threads.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufReader, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+use tokio::sync::watch;
+
+use crate::profile::Profile;
+use crate::profile::pprof::{self, ReadError};
+
+#[derive(Clone)]
+pub enum Place {
+    Disk,
+    /// While the disk cannot be written.
+    Memory(Arc<[u8]>),
+    Gone,
+}
+
+pub struct StoredProfile {
+    /// Counts up from 0 without gaps, so a reader can tell how many came and went unseen.
+    pub number: u64,
+    /// Of its file.
+    pub name: Arc<str>,
+    pub start: SystemTime,
+    /// What it counts towards the cap.
+    pub size: u64,
+    place: Mutex<Place>,
+}
+
+impl StoredProfile {
+    pub fn place(&self) -> Place {
+        lock(&self.place).clone()
+    }
+
+    pub fn is_gone(&self) -> bool {
+        matches!(self.place(), Place::Gone)
+    }
+
+    pub(super) fn move_to_disk(&self) {
+        *lock(&self.place) = Place::Disk;
+    }
+}
+
+#[derive(Default)]
+struct Contents {
+    profiles: BTreeMap<u64, Arc<StoredProfile>>,
+    next_number: u64,
+}
+
+pub struct Catalog {
+    directory: PathBuf,
+    /// Never held during I/O.
+    contents: Mutex<Contents>,
+    changes: watch::Sender<()>,
+}
+
+impl Catalog {
+    pub(super) fn new(directory: &Path) -> Self {
+        Self { directory: directory.into(), contents: Mutex::default(), changes: watch::Sender::new(()) }
+    }
+
+    pub fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    pub(super) fn add(&self, name: &str, start: SystemTime, size: u64, place: Place) -> Arc<StoredProfile> {
+        let mut contents = lock(&self.contents);
+        let number = contents.next_number;
+        let profile = Arc::new(StoredProfile { number, name: name.into(), start, size, place: place.into() });
+        contents.profiles.insert(number, profile.clone());
+        contents.next_number += 1;
+        profile
+    }
+
+    pub(super) fn remove(&self, profile: &StoredProfile) {
+        *lock(&profile.place) = Place::Gone;
+        lock(&self.contents).profiles.remove(&profile.number);
+    }
+
+    /// Wakes the subscribers, once for all the changes of an interval.
+    pub(super) fn announce(&self) {
+        self.changes.send_replace(());
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    /// The profiles from this number on, oldest first, and the number that the next will get.
+    pub fn since(&self, number: u64) -> (Vec<Arc<StoredProfile>>, u64) {
+        let contents = lock(&self.contents);
+        (contents.profiles.range(number..).map(|(_, profile)| profile.clone()).collect(), contents.next_number)
+    }
+
+    pub fn count(&self) -> usize {
+        lock(&self.contents).profiles.len()
+    }
+
+    pub fn read(&self, profile: &StoredProfile) -> Result<Profile, ReadError> {
+        match profile.place() {
+            Place::Disk => pprof::read(BufReader::new(File::open(self.directory.join(&*profile.name))?)),
+            Place::Memory(bytes) => pprof::read(&*bytes),
+            Place::Gone => Err(io::Error::from(ErrorKind::NotFound).into()),
+        }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,82 @@
+//! The storage folder's lock, version and file names, as `docs/format.md` describes them.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::Path;
+use std::time::SystemTime;
+
+use crate::atomic_file;
+use crate::profile::{Profile, SERVICE_LABEL, pprof};
+
+pub const VERSION_FILE: &str = "hotspur.version";
+const VERSION: &str = "1";
+/// How each profile's name starts, with 0 for any digit: the time, then a number within the interval.
+const NAME_PATTERN: &str = "00000000T000000.000Z-000-";
+const MAX_SERVICE_IN_NAME: usize = 64;
+
+pub fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+}
+
+/// Whether the fault is the disk's state, which may pass, and not the configuration.
+pub fn is_full_or_read_only(error: &io::Error) -> bool {
+    is_full(error) || error.kind() == ErrorKind::ReadOnlyFilesystem
+}
+
+/// Makes the folder, locks it for as long as the returned file is open, and checks or sets its version.
+pub fn claim(directory: &Path) -> io::Result<File> {
+    fs::create_dir_all(directory)?;
+    let path = directory.join(VERSION_FILE);
+    let mut file = match File::options().read(true).append(true).create(true).open(&path) {
+        Err(error) if is_full_or_read_only(&error) => File::open(&path).map_err(|_| error)?,
+        opened => opened?,
+    };
+    file.try_lock().map_err(|error| match error {
+        TryLockError::WouldBlock => io::Error::other("another agent is using it"),
+        TryLockError::Error(error) => error,
+    })?;
+    let mut version = String::new();
+    (&file).take(16).read_to_string(&mut version)?;
+    match version.trim() {
+        // If this fails the file stays empty, which means the same.
+        "" => _ = file.write_all(format!("{VERSION}\n").as_bytes()),
+        VERSION => {}
+        other => return Err(io::Error::other(format!("it has version {other}, which needs a newer hotspur"))),
+    }
+    Ok(file)
+}
+
+/// The name, start and length of each profile of earlier runs, oldest first. Deletes what a crash left unfinished.
+pub fn own_files(directory: &Path) -> io::Result<Vec<(String, SystemTime, u64)>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(directory)? {
+        let entry = entry?;
+        let (Ok(name), Ok(metadata)) = (entry.file_name().into_string(), entry.metadata()) else { continue };
+        if metadata.is_file() && name.starts_with(atomic_file::UNFINISHED_PREFIX) {
+            // On a read-only disk it stays, and does no harm.
+            _ = fs::remove_file(entry.path());
+        } else if let Some(start) = start_in_name(&name).filter(|_| metadata.is_file()) {
+            files.push((name, start, metadata.len()));
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+pub fn file_name(start: SystemTime, number: usize, profile: &Profile) -> String {
+    let time = humantime::format_rfc3339_millis(start).to_string().replace(['-', ':'], "");
+    let service = profile.labels.get(SERVICE_LABEL).map_or("", String::as_str).chars().take(MAX_SERVICE_IN_NAME);
+    let service: String =
+        service.map(|c| if c.is_ascii_alphanumeric() || "-.".contains(c) { c } else { '_' }).collect();
+    format!("{time}-{number:03}-{service}{}", pprof::EXTENSION)
+}
+
+/// `None` for a file that is not the agent's.
+pub fn start_in_name(name: &str) -> Option<SystemTime> {
+    let shape = name.chars().map(|c| if c.is_ascii_digit() { '0' } else { c });
+    if !shape.take(NAME_PATTERN.len()).eq(NAME_PATTERN.chars()) || !name.ends_with(pprof::EXTENSION) {
+        return None;
+    }
+    let time = format!("{}-{}-{}:{}:{}", &name[..4], &name[4..6], &name[6..11], &name[11..13], &name[13..20]);
+    humantime::parse_rfc3339(&time).ok()
+}

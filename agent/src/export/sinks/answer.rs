@@ -1,0 +1,140 @@
+//! What a collector's answer means for the request.
+
+use std::time::{Duration, SystemTime};
+
+use percent_encoding::percent_decode;
+use reqwest::StatusCode;
+use reqwest::header::{HeaderMap, RETRY_AFTER};
+
+/// A wrong header must not silence a sink for long.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
+const CHECK_CREDENTIALS: &str = "check the sink's credentials and `tenant`";
+const CHECK_URL: &str = "check the sink's `kind` and `url`";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    /// The request was never seen, so it says nothing about the profile.
+    Unreachable,
+    Timeout,
+    /// A server's error, or a connection that broke.
+    Error,
+    Throttled,
+    /// Of the sink's set-up, not of the request.
+    Refused,
+    TooLarge,
+    /// Final for this request.
+    Rejected,
+}
+
+impl Fault {
+    pub const NAMES: [&str; 7] = ["unreachable", "timeout", "error", "throttled", "refused", "too_large", "rejected"];
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    pub fault: Fault,
+    pub problem: String,
+    pub retry_after: Option<Duration>,
+}
+
+impl Failure {
+    pub fn new(fault: Fault, problem: impl Into<String>) -> Self {
+        Self { fault, problem: problem.into(), retry_after: None }
+    }
+}
+
+pub struct Answer {
+    pub status: StatusCode,
+    /// With the trailers.
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+impl Answer {
+    pub fn judge_http(&self) -> Result<(), Failure> {
+        let body = || str::from_utf8(&self.body).unwrap_or_default().into();
+        // The body of a refusal is left out, as it tends to repeat the credentials or the URL.
+        let (fault, detail): (_, String) = match self.status.as_u16() {
+            200..300 => return Ok(()),
+            401 | 403 => (Fault::Refused, CHECK_CREDENTIALS.into()),
+            407 => (Fault::Refused, "check the credentials in `proxy`".into()),
+            300..400 | 404 | 405 | 415 => (Fault::Refused, CHECK_URL.into()),
+            408 => (Fault::Timeout, body()),
+            413 => (Fault::TooLarge, body()),
+            429 => (Fault::Throttled, body()),
+            400..500 => (Fault::Rejected, body()),
+            _ => (Fault::Error, body()),
+        };
+        Err(self.failure(fault, &format!("HTTP {}", self.status), &detail))
+    }
+
+    pub fn judge_grpc(&self) -> Result<(), Failure> {
+        let Some(code) = self.header("grpc-status") else {
+            self.judge_http()?;
+            return Err(self.failure(Fault::Refused, "the answer is not gRPC", CHECK_URL));
+        };
+        let message = percent_decode(self.header("grpc-message").unwrap_or_default().as_bytes()).decode_utf8_lossy();
+        let (fault, detail) = match code {
+            "0" => return Ok(()),
+            // PERMISSION_DENIED and UNAUTHENTICATED
+            "7" | "16" => (Fault::Refused, CHECK_CREDENTIALS),
+            // NOT_FOUND and UNIMPLEMENTED
+            "5" | "12" => (Fault::Refused, CHECK_URL),
+            // INVALID_ARGUMENT, ALREADY_EXISTS and FAILED_PRECONDITION
+            "3" | "6" | "9" => (Fault::Rejected, &*message),
+            // DEADLINE_EXCEEDED
+            "4" => (Fault::Timeout, &*message),
+            // RESOURCE_EXHAUSTED stands for both size and rate.
+            "8" if message.contains("larger than") => (Fault::TooLarge, &*message),
+            "8" => (Fault::Throttled, &*message),
+            _ => (Fault::Error, &*message),
+        };
+        Err(self.failure(fault, &format!("gRPC status {code}"), detail))
+    }
+
+    fn failure(&self, fault: Fault, status: &str, detail: &str) -> Failure {
+        let problem = if detail.trim().is_empty() { status.into() } else { format!("{status}: {}", detail.trim()) };
+        Failure { fault, problem, retry_after: self.retry_after() }
+    }
+
+    fn retry_after(&self) -> Option<Duration> {
+        let text = self.header(RETRY_AFTER.as_str())?;
+        let until_date = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+        Some(text.parse().ok().map(Duration::from_secs).or_else(until_date)?.min(MAX_RETRY_AFTER))
+    }
+
+    fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn answer(status: u16, headers: &[(&str, &str)]) -> Answer {
+        let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+        Answer { status: status.try_into().unwrap(), headers, body: Vec::new() }
+    }
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date_and_bounded() {
+        let wait = |text: &str| answer(503, &[("retry-after", text)]).judge_http().unwrap_err().retry_after;
+        assert_eq!(wait("7"), Some(Duration::from_secs(7)));
+        assert_eq!(wait("18446744073709551615"), Some(MAX_RETRY_AFTER));
+        assert_eq!(wait("Fri, 01 Jan 2500 00:00:00 GMT"), Some(MAX_RETRY_AFTER));
+        assert_eq!([wait("Thu, 01 Jan 2015 00:00:00 GMT"), wait("-1"), wait("soon")], [None; 3]);
+    }
+
+    #[test]
+    fn only_a_grpc_status_of_zero_is_a_success() {
+        let fault = |status, headers: &[_]| answer(status, headers).judge_grpc().err().map(|failure| failure.fault);
+        assert_eq!(fault(200, &[("grpc-status", "0")]), None);
+        assert_eq!(fault(200, &[]), Some(Fault::Refused));
+        assert_eq!(fault(503, &[]), Some(Fault::Error));
+        assert_eq!(fault(200, &[("grpc-status", "3")]), Some(Fault::Rejected));
+        assert_eq!(fault(200, &[("grpc-status", "8")]), Some(Fault::Throttled));
+        assert_eq!(fault(200, &[("grpc-status", "14")]), Some(Fault::Error));
+        assert_eq!(fault(200, &[("grpc-status", "16")]), Some(Fault::Refused));
+    }
+}

@@ -1,0 +1,64 @@
+//! The profiles that a sink has yet to send, and which goes next.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::pacing::Record;
+use super::parts::Position;
+use crate::export::catalog::StoredProfile;
+
+pub struct Pending {
+    pub stored: Arc<StoredProfile>,
+    pub position: Position,
+    /// Of a request, which the collector's answers may lower.
+    pub max_size: usize,
+    pub record: Record,
+    /// Parts that were given up. With the first, the profile was counted as dropped.
+    pub parts_lost: u32,
+}
+
+#[derive(Default)]
+pub struct Backlog {
+    /// Oldest first.
+    untried: VecDeque<Pending>,
+    /// By when they are due.
+    retries: VecDeque<(Instant, Pending)>,
+    took_newest: bool,
+}
+
+impl Backlog {
+    pub fn len(&self) -> usize {
+        self.untried.len() + self.retries.len()
+    }
+
+    pub fn add(&mut self, pending: Pending) {
+        self.untried.push_back(pending);
+    }
+
+    pub fn retry(&mut self, due: Instant, pending: Pending) {
+        self.retries.insert(self.retries.partition_point(|(other, _)| *other <= due), (due, pending));
+    }
+
+    pub fn next_due(&self, now: Instant) -> Option<Instant> {
+        if self.untried.is_empty() { self.retries.front().map(|(due, _)| *due) } else { Some(now) }
+    }
+
+    /// What has failed goes last. Of the rest, the newest and the oldest take turns: one is what people are waiting
+    /// to see, and the other is the next to be lost.
+    pub fn take(&mut self) -> Option<Pending> {
+        self.took_newest = !self.took_newest;
+        let untried = if self.took_newest { self.untried.pop_back() } else { self.untried.pop_front() };
+        untried.or_else(|| self.retries.pop_front().map(|(_, pending)| pending))
+    }
+
+    pub fn make_all_due(&mut self, now: Instant) {
+        self.retries.iter_mut().for_each(|(due, _)| *due = now);
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(&Pending) -> bool) {
+        self.untried.retain(&mut keep);
+        self.retries.retain(|(_, pending)| keep(pending));
+    }
+}

@@ -1,0 +1,129 @@
+//! A sink's acknowledgements on disk: a line for each settled part, of which the last for a profile counts.
+//!
+//! Lines are not synced. One that is lost costs a duplicate, never a profile.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::parts::Position;
+use crate::atomic_file;
+use crate::export::catalog::Catalog;
+
+const DONE: &str = "done";
+/// Outdated lines that are never worth a rewrite.
+const SLACK: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Progress {
+    /// All before this is settled: accepted or given up.
+    Before(Position),
+    Done,
+}
+
+pub struct Ledger {
+    path: PathBuf,
+    progress: FxHashMap<Arc<str>, Progress>,
+    lines: usize,
+    /// The file lacks lines, or may end in half of one.
+    is_behind: bool,
+    /// Whether the sink has run on this folder before.
+    pub existed: bool,
+}
+
+impl Ledger {
+    /// What cannot be read counts as not sent.
+    pub fn open(catalog: &Catalog, sink: &str) -> Self {
+        let path = catalog.directory().join(format!("{sink}.acks"));
+        let file = File::open(&path).ok();
+        let mut ledger =
+            Self { path, progress: FxHashMap::default(), lines: 0, is_behind: true, existed: file.is_some() };
+        let Some(mut file) = file.map(BufReader::new) else { return ledger };
+        let mut line = Vec::new();
+        while file.read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
+            ledger.progress.extend(parse(&line));
+            line.clear();
+        }
+        ledger
+    }
+
+    pub fn progress(&self, name: &str) -> Progress {
+        self.progress.get(name).copied().unwrap_or(Progress::Before(Position::default()))
+    }
+
+    /// If the disk fails, this is remembered for `tidy`.
+    pub fn record(&mut self, name: &Arc<str>, progress: Progress) {
+        self.progress.insert(name.clone(), progress);
+        self.lines += 1;
+        let append = || File::options().append(true).open(&self.path)?.write_all(line(name, progress).as_bytes());
+        self.is_behind = self.is_behind || append().is_err();
+    }
+
+    /// Writes the file anew if it is behind or mostly outdated, without the profiles that are gone.
+    pub fn tidy(&mut self, catalog: &Catalog) -> io::Result<()> {
+        if !self.is_behind && self.lines <= 2 * catalog.count() + SLACK {
+            return Ok(());
+        }
+        let (stored, _) = catalog.since(0);
+        let known =
+            stored.iter().filter_map(|profile| Some((profile.name.clone(), *self.progress.get(&profile.name)?)));
+        self.progress = known.collect();
+        self.lines = self.progress.len();
+        let written = atomic_file::write(&self.path, |file| {
+            self.progress.iter().try_for_each(|(name, progress)| file.write_all(line(name, *progress).as_bytes()))
+        });
+        self.is_behind = written.is_err();
+        written
+    }
+}
+
+fn line(name: &str, progress: Progress) -> String {
+    match progress {
+        Progress::Before(Position { event, stack, part }) => format!("{name} {event} {stack} {part}\n"),
+        Progress::Done => format!("{name} {DONE}\n"),
+    }
+}
+
+fn parse(line: &[u8]) -> Option<(Arc<str>, Progress)> {
+    let words: Vec<_> = str::from_utf8(line).ok()?.strip_suffix('\n')?.split(' ').collect();
+    let progress = match words[1..] {
+        [DONE] => Progress::Done,
+        [event, stack, part] => Progress::Before(Position {
+            event: event.parse().ok()?,
+            stack: stack.parse().ok()?,
+            part: part.parse().ok()?,
+        }),
+        _ => return None,
+    };
+    Some((words[0].into(), progress))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::time::SystemTime;
+
+    use super::*;
+    use crate::export::catalog::Place;
+
+    #[test]
+    fn the_last_whole_line_counts_and_the_file_stays_small() {
+        let folder = tempfile::tempdir().unwrap();
+        let (catalog, path) = (Catalog::new(folder.path()), folder.path().join("s.acks"));
+        let [a, b] = ["a", "b"].map(|name| catalog.add(name, SystemTime::now(), 1, Place::Disk).name.clone());
+        fs::write(&path, b"a 0 5 1\ngone done\n\xff\n\na 1 9 2\nb done").unwrap();
+        let mut ledger = Ledger::open(&catalog, "s");
+        assert_eq!(ledger.progress(&a), Progress::Before(Position { event: 1, stack: 9, part: 2 }));
+        assert_eq!(ledger.progress(&b), Progress::Before(Position::default()));
+
+        ledger.tidy(&catalog).unwrap();
+        ledger.record(&b, Progress::Done);
+        assert_eq!(fs::read_to_string(&path).unwrap(), "a 1 9 2\nb done\n");
+        (0..1000).for_each(|number| ledger.record(&number.to_string().into(), Progress::Done));
+        ledger.tidy(&catalog).unwrap();
+        assert_eq!(fs::read_to_string(&path).unwrap().lines().count(), 2);
+    }
+}

@@ -1,0 +1,106 @@
+//! What each kind of sink sends, and how it reads the answer.
+
+mod labels;
+mod naming;
+mod otlp;
+mod otlp_wire;
+mod raw;
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use ring::digest::{SHA256, digest};
+
+use super::answer::{Answer, Failure};
+use crate::config::SinkKind;
+use crate::profile::{EventProfile, Profile, pprof};
+
+/// What goes into one request.
+pub struct Part {
+    /// Has exactly one event.
+    pub profile: Profile,
+    /// Within the event, from 0.
+    pub number: usize,
+}
+
+impl Part {
+    fn samples(&self) -> &EventProfile {
+        &self.profile.events[0]
+    }
+}
+
+pub struct Request {
+    pub headers: Vec<(&'static str, String)>,
+    pub body: Vec<u8>,
+}
+
+/// What follows the configured URL.
+pub fn route(kind: SinkKind) -> Option<&'static str> {
+    match kind {
+        SinkKind::Pyroscope => Some("/push.v1.PusherService/Push"),
+        SinkKind::Otlp => Some("/v1development/profiles"),
+        SinkKind::Parca => Some("/parca.profilestore.v1alpha1.ProfileStoreService/WriteRaw"),
+        SinkKind::Http => None,
+    }
+}
+
+/// Uncompressed, which is how backends measure it.
+pub fn encode(kind: SinkKind, part: &Part) -> Vec<u8> {
+    match kind {
+        SinkKind::Pyroscope => raw::pyroscope(part),
+        SinkKind::Otlp => otlp::encode(part),
+        SinkKind::Parca => raw::parca(part),
+        SinkKind::Http => pprof::uncompressed(&part.profile),
+    }
+}
+
+pub fn request(kind: SinkKind, message: Vec<u8>) -> Request {
+    let new = |headers: &[(_, &str)], body| Request {
+        headers: headers.iter().map(|&(name, value)| (name, value.into())).collect(),
+        body,
+    };
+    let gzipped = ("content-encoding", "gzip");
+    match kind {
+        SinkKind::Pyroscope => {
+            new(&[("content-type", "application/proto"), ("connect-protocol-version", "1"), gzipped], gzip(&message))
+        }
+        SinkKind::Otlp => new(&[("content-type", "application/x-protobuf"), gzipped], gzip(&message)),
+        SinkKind::Parca => {
+            let message = raw::compress_for_parca(message);
+            let frame = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat();
+            new(&[("content-type", "application/grpc"), ("te", "trailers")], frame)
+        }
+        SinkKind::Http => {
+            let key = format!("\"{:032x}\"", u128::from_be_bytes(identity(&message)));
+            new(&[("content-type", "application/octet-stream"), ("idempotency-key", &key)], gzip(&message))
+        }
+    }
+}
+
+pub fn judge(kind: SinkKind, answer: Answer) -> Result<(), Failure> {
+    match kind {
+        SinkKind::Pyroscope | SinkKind::Http => answer.judge_http(),
+        SinkKind::Otlp => otlp::judge(answer),
+        SinkKind::Parca => answer.judge_grpc(),
+    }
+}
+
+pub fn label_warning(kind: SinkKind, labels: &BTreeMap<String, String>) -> Option<String> {
+    let max = labels::PYROSCOPE_MAX_OWN;
+    (kind == SinkKind::Pyroscope && labels.len() > max)
+        .then(|| format!("only {max} of {} labels are sent, as Pyroscope takes no more; remove some", labels.len()))
+}
+
+/// The same for a repeat, so that a receiver can tell one.
+fn identity(message: &[u8]) -> [u8; 16] {
+    let hash = digest(&SHA256, message);
+    std::array::from_fn(|index| hash.as_ref()[index])
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+    // Writing to memory does not fail.
+    gzip.write_all(bytes).and_then(|()| gzip.finish()).unwrap_or_default()
+}

@@ -1,0 +1,183 @@
+//! The messages of OTLP profiles in opentelemetry-proto 1.10 and 1.11, as far as hotspur uses them. Earlier versions
+//! number the fields differently. Each `i32` is an index into a table of the dictionary, and a list that always has one
+//! entry here is declared as that entry.
+
+use prost::Message;
+
+#[derive(Message)]
+pub struct Request {
+    #[prost(message, required, tag = "1")]
+    pub resource_profiles: ResourceProfiles,
+    #[prost(message, required, tag = "2")]
+    pub dictionary: Dictionary,
+}
+
+#[derive(Message)]
+pub struct Response {
+    #[prost(message, optional, tag = "1")]
+    pub partial_success: Option<PartialSuccess>,
+}
+
+#[derive(Message)]
+pub struct PartialSuccess {
+    #[prost(int64, tag = "1")]
+    pub rejected_profiles: i64,
+    #[prost(string, tag = "2")]
+    pub error_message: String,
+}
+
+#[derive(Message)]
+pub struct Status {
+    #[prost(string, tag = "2")]
+    pub message: String,
+}
+
+#[derive(Message)]
+pub struct ResourceProfiles {
+    #[prost(message, required, tag = "1")]
+    pub resource: Resource,
+    #[prost(message, required, tag = "2")]
+    pub scope_profiles: ScopeProfiles,
+}
+
+#[derive(Message)]
+pub struct Resource {
+    #[prost(message, repeated, tag = "1")]
+    pub attributes: Vec<KeyValue>,
+}
+
+#[derive(Message)]
+pub struct KeyValue {
+    #[prost(string, tag = "1")]
+    pub key: String,
+    #[prost(message, required, tag = "2")]
+    pub value: AnyValue,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct AnyValue {
+    #[prost(string, required, tag = "1")]
+    pub string_value: String,
+}
+
+#[derive(Message)]
+pub struct ScopeProfiles {
+    #[prost(message, required, tag = "1")]
+    pub scope: Scope,
+    #[prost(message, required, tag = "2")]
+    pub profile: Profile,
+}
+
+#[derive(Message)]
+pub struct Scope {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, tag = "2")]
+    pub version: String,
+}
+
+#[derive(Message)]
+pub struct Profile {
+    #[prost(message, optional, tag = "1")]
+    pub sample_type: Option<ValueType>,
+    #[prost(message, repeated, tag = "2")]
+    pub samples: Vec<Sample>,
+    #[prost(fixed64, tag = "3")]
+    pub time_unix_nano: u64,
+    #[prost(uint64, tag = "4")]
+    pub duration_nano: u64,
+    #[prost(message, optional, tag = "5")]
+    pub period_type: Option<ValueType>,
+    #[prost(int64, tag = "6")]
+    pub period: i64,
+    #[prost(bytes = "vec", tag = "7")]
+    pub profile_id: Vec<u8>,
+}
+
+#[derive(Message)]
+pub struct ValueType {
+    #[prost(int32, tag = "1")]
+    pub name: i32,
+    #[prost(int32, tag = "2")]
+    pub unit: i32,
+}
+
+#[derive(Message)]
+pub struct Sample {
+    #[prost(int32, tag = "1")]
+    pub stack: i32,
+    #[prost(int64, repeated, tag = "4")]
+    pub values: Vec<i64>,
+}
+
+#[derive(Message)]
+pub struct Dictionary {
+    #[prost(message, repeated, tag = "1")]
+    pub mappings: Vec<Mapping>,
+    #[prost(message, repeated, tag = "2")]
+    pub locations: Vec<Location>,
+    #[prost(message, repeated, tag = "3")]
+    pub functions: Vec<Function>,
+    #[prost(message, repeated, tag = "4")]
+    pub links: Vec<()>,
+    #[prost(string, repeated, tag = "5")]
+    pub strings: Vec<String>,
+    #[prost(message, repeated, tag = "6")]
+    pub attributes: Vec<Attribute>,
+    #[prost(message, repeated, tag = "7")]
+    pub stacks: Vec<Stack>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct Mapping {
+    #[prost(uint64, tag = "2")]
+    pub memory_limit: u64,
+    #[prost(int32, tag = "4")]
+    pub filename: i32,
+    #[prost(int32, repeated, tag = "5")]
+    pub attributes: Vec<i32>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct Location {
+    #[prost(int32, tag = "1")]
+    pub mapping: i32,
+    #[prost(uint64, tag = "2")]
+    pub address: u64,
+    #[prost(message, repeated, tag = "3")]
+    pub lines: Vec<Line>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct Line {
+    #[prost(int32, tag = "1")]
+    pub function: i32,
+    #[prost(int64, tag = "2")]
+    pub line: i64,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct Function {
+    #[prost(int32, tag = "1")]
+    pub name: i32,
+    #[prost(int32, tag = "2")]
+    pub system_name: i32,
+    #[prost(int32, tag = "3")]
+    pub filename: i32,
+    #[prost(int64, tag = "4")]
+    pub start_line: i64,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct Attribute {
+    #[prost(int32, tag = "1")]
+    pub key: i32,
+    #[prost(message, optional, tag = "2")]
+    pub value: Option<AnyValue>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct Stack {
+    #[prost(int32, repeated, tag = "1")]
+    pub locations: Vec<i32>,
+}

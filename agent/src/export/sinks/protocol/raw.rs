@@ -1,0 +1,89 @@
+//! Pyroscope's Push and Parca's WriteRaw, which both wrap pprof in a labelled series.
+//!
+//! A request has one series, since Pyroscope keeps the good series of a request that it refuses.
+
+use std::collections::BTreeMap;
+
+use prost::Message;
+
+use super::labels::{self, NAME_LABEL, PART_LABEL, PYROSCOPE_MAX_OWN};
+use super::naming::Naming;
+use super::{Part, gzip};
+use crate::config::SinkKind;
+use crate::profile::pprof;
+
+#[derive(Message)]
+struct Label {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(string, tag = "2")]
+    value: String,
+}
+
+#[derive(Message)]
+struct RawSample {
+    #[prost(bytes = "vec", tag = "1")]
+    raw_profile: Vec<u8>,
+}
+
+#[derive(Message)]
+struct PushRequest {
+    #[prost(message, required, tag = "1")]
+    series: PushSeries,
+}
+
+#[derive(Message)]
+struct PushSeries {
+    #[prost(message, repeated, tag = "1")]
+    labels: Vec<Label>,
+    #[prost(message, required, tag = "2")]
+    sample: RawSample,
+}
+
+#[derive(Message)]
+struct WriteRawRequest {
+    #[prost(message, required, tag = "2")]
+    series: WriteRawSeries,
+}
+
+#[derive(Message)]
+struct WriteRawSeries {
+    #[prost(message, required, tag = "1")]
+    label_set: LabelSet,
+    #[prost(message, required, tag = "2")]
+    sample: RawSample,
+}
+
+#[derive(Message)]
+struct LabelSet {
+    #[prost(message, repeated, tag = "1")]
+    labels: Vec<Label>,
+}
+
+fn series(kind: SinkKind, part: &Part, mut labels: BTreeMap<String, String>) -> (Vec<Label>, RawSample) {
+    let naming = Naming::of(kind, part.samples());
+    let raw_profile = pprof::encode_as(&part.profile, &naming.columns, naming.period.as_ref());
+    labels.insert(NAME_LABEL.into(), naming.series);
+    (labels.into_iter().map(|(name, value)| Label { name, value }).collect(), RawSample { raw_profile })
+}
+
+pub fn pyroscope(part: &Part) -> Vec<u8> {
+    let mut labels = labels::for_series(&part.profile.labels, PYROSCOPE_MAX_OWN);
+    if part.number > 0 {
+        labels.insert(PART_LABEL.into(), part.number.to_string());
+    }
+    let (labels, sample) = series(SinkKind::Pyroscope, part, labels);
+    PushRequest { series: PushSeries { labels, sample } }.encode_to_vec()
+}
+
+pub fn parca(part: &Part) -> Vec<u8> {
+    let (labels, sample) = series(SinkKind::Parca, part, labels::for_series(&part.profile.labels, usize::MAX));
+    WriteRawRequest { series: WriteRawSeries { label_set: LabelSet { labels }, sample } }.encode_to_vec()
+}
+
+/// Compresses the profile inside, since a gRPC server need not know any compression of messages.
+pub fn compress_for_parca(message: Vec<u8>) -> Vec<u8> {
+    let Ok(mut request) = WriteRawRequest::decode(message.as_slice()) else { return message };
+    request.series.sample.raw_profile = gzip(&request.series.sample.raw_profile);
+    request.encode_to_vec()
+}
