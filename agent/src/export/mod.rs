@@ -44,7 +44,7 @@ impl Exporter {
         let only_service = self.labels.get(SERVICE_LABEL).map(|name| Arc::<str>::from(name.as_str()));
         let blank = Profile { labels: self.labels, ..Profile::of_events(events) };
         let mut intervals = Intervals::new(started, self.interval, blank.clone(), self.metrics.overflow.clone());
-        let writer = Writer::start(self.storage);
+        let writer = Writer::start(self.storage, self.interval);
 
         let mut until = started;
         for mut batch in batches {

@@ -2,13 +2,16 @@
 
 use std::sync::mpsc::{self, SyncSender};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use prometheus::IntCounter;
 
 use super::Storage;
 use crate::profile::Profile;
 
-const MAX_WAITING_INTERVALS: usize = 4;
+/// The queue holds this many intervals, or this much time if that is more: short intervals end in bursts.
+const QUEUE_INTERVALS: usize = 4;
+const QUEUE_TIME: Duration = Duration::from_secs(30);
 
 pub struct Writer {
     intervals: SyncSender<Vec<Profile>>,
@@ -17,9 +20,10 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn start(mut storage: Storage) -> Self {
+    pub fn start(mut storage: Storage, interval: Duration) -> Self {
+        let capacity = QUEUE_INTERVALS.max(QUEUE_TIME.div_duration_f64(interval) as usize);
         let dropped = storage.counters().queue_full.clone();
-        let (intervals, waiting) = mpsc::sync_channel::<Vec<Profile>>(MAX_WAITING_INTERVALS);
+        let (intervals, waiting) = mpsc::sync_channel::<Vec<Profile>>(capacity);
         let thread = thread::spawn(move || waiting.iter().for_each(|profiles| storage.store(&profiles)));
         Self { intervals, thread, dropped }
     }

@@ -3,8 +3,9 @@
 use std::fs::File;
 use std::io::Read;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
-use reqwest::header::{AUTHORIZATION, HeaderValue, PROXY_AUTHORIZATION};
+use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Certificate, ClientBuilder, Identity, Request, RequestBuilder};
 
 use crate::config::{REDACTED, Secret, Sink, Text};
@@ -90,7 +91,12 @@ pub struct Secrets(Vec<String>);
 
 impl Secrets {
     pub fn of(sink: &Sink, login: &Login, request: &Request) -> Self {
-        let sent = [AUTHORIZATION, PROXY_AUTHORIZATION].map(|name| request.headers().get(name)?.to_str().ok());
+        // The client adds this header only as it sends.
+        let proxy_login = sink.proxy.as_ref().map(|proxy| {
+            let login = format!("{}:{}", proxy.0.username(), proxy.0.password().unwrap_or_default());
+            BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&login)))
+        });
+        let sent = [request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()), proxy_login.as_deref()];
         let headers = sent.into_iter().flatten().chain(sink.headers.0.values().map(String::as_str));
         let mut secrets: Vec<_> = headers.flat_map(str::split_whitespace).collect();
         if let Login::Basic { username, password } = login {
