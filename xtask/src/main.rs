@@ -2,6 +2,7 @@
 
 mod cargo;
 mod demo;
+mod dist;
 mod ebpf;
 mod folders;
 mod kubernetes;
@@ -25,6 +26,8 @@ use xshell::Shell;
 enum Task {
     /// Build hotspur, and run the agent on a small workload until Ctrl-C
     Demo(demo::Options),
+    /// Build a static binary, as a tarball and an OCI image in target/dist
+    Dist(dist::Options),
     /// Run the unit, end-to-end and guest tests
     Test {
         /// Run only the tests whose names contain this
@@ -57,6 +60,7 @@ fn run() -> Result<()> {
     cargo::forget_own_package();
     match Task::parse() {
         Task::Demo(options) => demo::run(&shell, &options),
+        Task::Dist(options) => dist::run(&shell, &options),
         Task::Test { filter } => test::run(&shell, filter.as_deref().unwrap_or_default()),
         Task::Vm(options) => vm::run(&shell, &options),
         Task::Lint => lint::run(&shell),

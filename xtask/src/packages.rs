@@ -36,6 +36,7 @@ pub const TESTS: &[Need] = &[
     ("prometheus", "prometheus"),
     ("promtool", "prometheus"),
     ("setpriv", "util-linux"),
+    ("systemd-analyze", "systemd"),
     ("unshare", "util-linux"),
 ];
 
@@ -48,6 +49,9 @@ pub const GUESTS: &[Need] = &[
     ("unshare", "util-linux"),
     ("xz", "xz-utils"),
 ];
+
+pub const DIST: &[Need] =
+    &[("/usr/share/ca-certificates/mozilla", "ca-certificates"), ("podman", "podman"), ("runc", "runc")];
 
 pub const LINTERS: &[Need] = &[("git", "git"), ("gofmt", "golang-go"), ("shellcheck", "shellcheck")];
 

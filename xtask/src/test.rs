@@ -7,7 +7,7 @@ use xshell::{Shell, cmd};
 
 use crate::cargo::{EndToEnd, TESTED};
 use crate::privilege::{as_root, ordinary_user};
-use crate::{folders, kubernetes, packages, peers, python, vm};
+use crate::{dist, folders, kubernetes, packages, peers, python, vm};
 
 pub fn run(shell: &Shell, filter: &str) -> Result<()> {
     packages::install(shell, &[packages::TESTS, packages::GUESTS].concat())?;
@@ -16,6 +16,7 @@ pub fn run(shell: &Shell, filter: &str) -> Result<()> {
     peers::provide(shell)?;
     cmd!(shell, "cargo test {TESTED...} --lib -- {filter}").run()?;
     let built = EndToEnd::build(shell)?;
+    dist::run(shell, &dist::Options::default())?;
     run_live(shell, &built, filter)?;
     vm::run_matching(shell, &built, filter)?;
     Ok(cmd!(shell, "cargo test --locked --package xtask -- {filter}").run()?)
