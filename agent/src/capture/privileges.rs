@@ -56,41 +56,42 @@ pub fn kernel_setting(name: &str) -> Option<i64> {
     std::fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
 }
 
-/// A capability without which some names are lost, and nothing else.
+/// A capability's name, and those that do its job.
+type Capability = (&'static str, CapabilitySet);
+
+const PTRACE: Capability = ("CAP_SYS_PTRACE", CapabilitySet::SYS_PTRACE);
+const READ_ANY: Capability = ("CAP_DAC_READ_SEARCH", CapabilitySet::DAC_READ_SEARCH.union(CapabilitySet::DAC_OVERRIDE));
+const MAP_FILES: Capability =
+    ("CAP_CHECKPOINT_RESTORE", CapabilitySet::CHECKPOINT_RESTORE.union(CapabilitySet::SYS_ADMIN));
+
+/// A feature whose lack loses some names, and nothing else.
 pub struct Optional {
     pub topic: &'static str,
     pub gives: &'static str,
-    name: &'static str,
-    any_of: CapabilitySet,
+    needs: &'static [Capability],
 }
 
 pub const OPTIONAL: [Optional; 3] = [
-    Optional {
-        topic: "other users",
-        gives: "other users' processes",
-        name: "CAP_SYS_PTRACE",
-        any_of: CapabilitySet::SYS_PTRACE,
-    },
-    Optional {
-        topic: "private files",
-        gives: "binaries in other users' private folders",
-        name: "CAP_DAC_READ_SEARCH",
-        any_of: CapabilitySet::DAC_READ_SEARCH.union(CapabilitySet::DAC_OVERRIDE),
-    },
+    Optional { topic: "other users", gives: "other users' processes", needs: &[PTRACE] },
+    Optional { topic: "private files", gives: "binaries in other users' private folders", needs: &[PTRACE, READ_ANY] },
+    // /proc/PID/map_files is itself a private folder.
     Optional {
         topic: "deleted files",
         gives: "libraries that were deleted or replaced while in use",
-        name: "CAP_CHECKPOINT_RESTORE",
-        any_of: CapabilitySet::CHECKPOINT_RESTORE.union(CapabilitySet::SYS_ADMIN),
+        needs: &[PTRACE, READ_ANY, MAP_FILES],
     },
 ];
 
 impl Optional {
+    fn missing(&self) -> Vec<&'static str> {
+        self.needs.iter().filter(|(_, any_of)| !has(*any_of)).map(|(name, _)| *name).collect()
+    }
+
     pub fn is_held(&self) -> bool {
-        has(self.any_of)
+        self.missing().is_empty()
     }
 
     pub fn advice(&self) -> String {
-        format!("{} get no names or whole stacks; grant {}", self.gives, self.name)
+        format!("{} may get no names or whole stacks; grant {}", self.gives, self.missing().join(" and "))
     }
 }
