@@ -1,6 +1,7 @@
 # Every setting, at its default. docs/configuration.md explains each.
 
-listen: 127.0.0.1:7275        # no authentication: keep it on loopback or a trusted network
+listen: 127.0.0.1:7275        # on any other address, also set:
+# token_file: /etc/hotspur.token
 interval: 15s                 # one profile per interval and service
 
 targets:                      # none: every process that the agent can see

@@ -16,6 +16,7 @@ mod printable;
 mod process;
 mod profile;
 mod records;
+mod secret_file;
 mod server;
 mod settings;
 mod unwind;

@@ -13,6 +13,7 @@ mod guest_programs;
 mod harness;
 mod install;
 mod lifetimes;
+mod listener;
 mod names;
 mod perf_data;
 mod prometheus;

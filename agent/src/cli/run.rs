@@ -48,6 +48,10 @@ async fn run_agent(config: Config) -> Result<()> {
     let mut interruptions = Interruptions::catch()?;
     let listener = listen(config.listen.0).await?;
     let address = listener.local_addr()?;
+    let token = config.token_file.as_ref().map(server::Token::open).transpose()?;
+    if token.is_none() && !address.ip().to_canonical().is_loopback() {
+        tracing::warn!("anyone who can reach {address} can read profiles and metrics; set `token_file` to prevent it");
+    }
     let metrics = Arc::new(Metrics::new(SeriesLimits {
         functions: config.metrics.max_functions.0 as usize,
         services: config.metrics.max_services.0 as usize,
@@ -62,7 +66,11 @@ async fn run_agent(config: Config) -> Result<()> {
     // Serving starts first, so that a liveness probe is answered while the kernel programs load.
     let agent = server::Agent::new(metrics.clone(), requests);
     let (stop_serving, stopped) = oneshot::channel::<()>();
-    let server = tokio::spawn(server::serve(listener, server::routes(agent.clone()), async { _ = stopped.await }));
+    let mut routes = server::routes(agent.clone());
+    if let Some(token) = token {
+        routes = token.protect(routes);
+    }
+    let server = tokio::spawn(server::serve(listener, routes, async { _ = stopped.await }));
 
     let exporter = Exporter { interval: config.interval.0, labels: config.labels.0.clone(), metrics, storage, windows };
     let sampling_agent = agent.clone();

@@ -39,6 +39,8 @@ pub struct ConfigError {
 #[serde(default, deny_unknown_fields, expecting = "keys such as `listen` and `targets`")]
 pub struct Config {
     pub listen: Address,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token_file: Option<Text>,
     pub interval: Span<100, 3_600_000>,
     targets: TargetLists,
     events: Events,
@@ -59,6 +61,7 @@ impl Default for Config {
         let unwind = UnwindSettings::default();
         Self {
             listen: Address((Ipv4Addr::LOCALHOST, 7275).into()),
+            token_file: None,
             interval: Span(Duration::from_secs(15)),
             targets: TargetLists::default(),
             events: Events::default(),

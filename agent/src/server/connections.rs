@@ -13,6 +13,8 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 const MAX_CONNECTIONS: usize = 64;
+/// For the request line and the headers; no route reads a body.
+const MAX_REQUEST_SIZE: usize = 32 << 10;
 const REQUEST_DEADLINE: Duration = Duration::from_secs(10);
 /// The longest profile, and a minute to read it.
 const RESPONSE_DEADLINE: Duration = Duration::from_secs(super::MAX_SECONDS + 60);
@@ -20,7 +22,10 @@ const RESPONSE_DEADLINE: Duration = Duration::from_secs(super::MAX_SECONDS + 60)
 /// Serves until `stop` is ready, then finishes the open connections.
 pub async fn serve(mut listener: TcpListener, routes: Router, stop: impl Future<Output = ()>) {
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(REQUEST_DEADLINE).keep_alive(false);
+    http.timer(TokioTimer::new())
+        .header_read_timeout(REQUEST_DEADLINE)
+        .max_buf_size(MAX_REQUEST_SIZE)
+        .keep_alive(false);
     let mut connections = JoinSet::new();
     let mut stop = std::pin::pin!(stop);
     loop {

@@ -1,6 +1,7 @@
 //! The agent's HTTP routes.
 
 mod connections;
+mod token;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,6 +15,7 @@ use axum::response::{Html, IntoResponse};
 use axum::routing::get;
 pub use connections::serve;
 use serde::Deserialize;
+pub use token::Token;
 use tokio::sync::Semaphore;
 
 use crate::export::{Metrics, Requests};
