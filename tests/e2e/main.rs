@@ -6,6 +6,7 @@
 
 mod accuracy;
 mod bad_input;
+mod branches;
 mod deploy;
 mod doctor;
 mod events;

@@ -37,5 +37,6 @@ int main(int count, char **arguments) {
         long high = ptrace(PTRACE_PEEKTEXT, child, registers.rip + 8, 0);
         printf("step %llx %lx %lx\n", registers.rip, low, high);
     }
+    fflush(stdout);
     return stop == SIGCONT && resume(PTRACE_CONT, child) == 0 ? 0 : 1;
 }

@@ -1,11 +1,11 @@
 //! Development tasks: `cargo xtask --help`.
 
 mod cargo;
+mod conda;
 mod demo;
 mod dist;
 mod ebpf;
 mod folders;
-mod kubernetes;
 mod lint;
 mod packages;
 mod peers;

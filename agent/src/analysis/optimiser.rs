@@ -85,7 +85,11 @@ impl OptimiserProfile {
             };
             add(profile.branches.entry(ends).or_default(), [totals.count, totals.mispredicts]);
         }
-        for (block, totals) in &branches.blocks {
+        // BOLT does not disassemble stubs, and would report their blocks as signs of another build.
+        let is_stub = |site: &Site| site.function().is_some_and(|name| name.ends_with("@plt"));
+        for (block, totals) in
+            branches.blocks.iter().filter(|(block, _)| format != Optimiser::Bolt || !is_stub(&block.start))
+        {
             let Some(ends) = address(&block.start)?.zip(address(&block.end)?) else { continue };
             let [all, outside] = arrivals.get(&block.start).copied().unwrap_or_default().map(i128::from);
             let entered = (i128::from(totals.count) * outside).checked_div(all).unwrap_or(0);

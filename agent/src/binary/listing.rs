@@ -25,7 +25,8 @@ pub enum ListingError {
 }
 
 pub struct Listed {
-    pub len: u64,
+    /// The length of a call, by which a return address leads back to it. `None` for any other instruction.
+    pub call_len: Option<u64>,
     pub link_address: u64,
     pub text: String,
     /// As in a location.
@@ -80,13 +81,13 @@ impl Disassembler {
     }
 
     fn describe(&self, instruction: x86::Disassembled) -> Listed {
-        let x86::Disassembled { link_address, len, mut text, target } = instruction;
+        let x86::Disassembled { link_address, len, is_call, mut text, target } = instruction;
         let lines = self.symbols.lines(link_address);
         let is_elsewhere = |target: &u64| self.symbols.extent(*target).is_some_and(|it| it.start == *target);
         if let Some(callee) = target.filter(is_elsewhere).and_then(|target| self.symbols.lines(target).pop()) {
             text += &format!(" <{}>", callee.function.name);
         }
-        Listed { len, link_address, text, lines }
+        Listed { call_len: is_call.then_some(len), link_address, text, lines }
     }
 }
 

@@ -75,6 +75,7 @@ fn always_branches(instruction: &Instruction) -> bool {
 pub struct Disassembled {
     pub link_address: u64,
     pub len: u64,
+    pub is_call: bool,
     /// In AT&T syntax.
     pub text: String,
     /// The link-time address to which a direct branch goes.
@@ -93,7 +94,8 @@ pub fn disassemble(image: &Image, start: u64) -> impl Iterator<Item = Disassembl
         let mut text = String::new();
         formatter.format(&instruction, &mut text);
         let target = Some(instruction.near_branch_target()).filter(|target| *target != 0);
-        Disassembled { link_address: instruction.ip(), len: instruction.len() as u64, text, target }
+        let is_call = instruction.mnemonic() == Mnemonic::Call;
+        Disassembled { is_call, link_address: instruction.ip(), len: instruction.len() as u64, text, target }
     })
 }
 

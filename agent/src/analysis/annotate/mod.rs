@@ -165,7 +165,8 @@ fn count_samples<'a>(
         // Only the innermost frame counts, so that the instructions of a recursive function add up to its total.
         let Some((depth, frame, is_return)) = frames(&key.stack, subject).next() else { continue };
         let before = counts.range(..frame.offset()).next_back().filter(|_| is_return);
-        let call = before.filter(|(start, it)| it.listed.is_some_and(|it| frame.offset() - **start == it.len));
+        let call =
+            before.filter(|(start, it)| it.listed.is_some_and(|it| Some(frame.offset() - **start) == it.call_len));
         let offset = call.map_or(frame.offset(), |(start, _)| *start);
         let counts = at(counts, offset, frame);
         counts.total += totals;
@@ -246,7 +247,15 @@ mod tests {
     fn annotate(profile: &Profile, branches: &Branches, listing: &[(u64, u64, &str)]) -> String {
         let subject = Subject::choose(profile, "f", None).unwrap();
         let listed = |&(offset, len, text): &(u64, u64, &str)| {
-            (offset, Listed { len, link_address: offset, text: text.into(), lines: frame("f").lines().into() })
+            (
+                offset,
+                Listed {
+                    call_len: text.starts_with("call").then_some(len),
+                    link_address: offset,
+                    text: text.into(),
+                    lines: frame("f").lines().into(),
+                },
+            )
         };
         let listing = listing.iter().map(listed).collect();
         Annotation::new(&subject, &profile.events[0], branches, &listing, |_, _| None).to_string()

@@ -5,7 +5,7 @@ use crate::profile::{BlockTotals, EventProfile};
 /// The chance that a diff of two runs of the same work marks anything at all.
 const FALSE_ALARMS: f64 = 0.01;
 /// With fewer timed runs, a block's mean is too far from normal to test.
-const MIN_RUNS: i64 = 30;
+const MIN_RUNS: i64 = 10;
 /// Cycle counts are rounded, so even a block that always shows the same number varies this much.
 const ROUNDING_VARIANCE: f64 = 1.0 / 12.0;
 
@@ -44,7 +44,10 @@ pub fn of_averages(old: &BlockTotals, new: &BlockTotals) -> Option<f64> {
         Some(variance.max(ROUNDING_VARIANCE) / totals.timed as f64)
     };
     let change = new.average_cycles()? - old.average_cycles()?;
-    Some(of_squared_z(change * change / (squared_error(old)? + squared_error(new)?)))
+    let squared_t = change * change / (squared_error(old)? + squared_error(new)?);
+    // Wallace's lower bound on the z of a t, with the fewest degrees of freedom that it can have.
+    let freedom = (old.timed.min(new.timed) - 1) as f64;
+    Some(of_squared_z((freedom - 0.5) * (squared_t / freedom).ln_1p()))
 }
 
 fn of_squared_z(squared: f64) -> f64 {

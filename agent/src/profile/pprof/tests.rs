@@ -88,6 +88,22 @@ fn blocks_and_edges_survive_a_round_trip_and_are_zero_for_every_event() {
 }
 
 #[test]
+fn the_names_of_branch_columns_and_labels_are_as_documented() {
+    let branches = [("cycles".into(), crate::profile::examples::branches(&[("f@1 f@9 f@20", &[3, 5])]))].into();
+    let message = encode::encode(&Profile { branches, ..Profile::default() });
+    let described = message.sample.iter().map(|sample| {
+        let values = message.sample_type.iter().map(|of| of.name).zip(sample.value.iter().copied());
+        let labels = sample.label.iter().map(|label| (label.key, label.number));
+        let parts = values.filter(|(_, value)| *value != 0).chain(labels);
+        parts.map(|(name, number)| format!("{}={number} ", text(&message, name))).collect::<String>()
+    });
+    let block = "block_runs=2 block_timed_runs=2 block_cycles=8 block_squared_cycles=34 \
+                 branches_of=0 link_from=4097 link_to=4105 shape=0 ";
+    let edge = "edge_taken=2 edge_cycles=8 branches_of=0 link_from=4105 link_to=4116 ";
+    assert_eq!(described.collect::<Vec<_>>(), [block, edge]);
+}
+
+#[test]
 fn a_stored_format_1_file_still_opens() {
     assert_eq!(read(&include_bytes!("../../../../tests/fixtures/format-1.pb.gz")[..]).unwrap(), format_1());
 }
