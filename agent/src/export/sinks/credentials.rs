@@ -1,30 +1,15 @@
 //! A sink's secrets. Their files are read for every request, so they may be replaced at any time.
 
-use std::fs::File;
-use std::io::Read;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
 use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Certificate, ClientBuilder, Identity, Request, RequestBuilder};
 
 use crate::config::{REDACTED, Secret, Sink, Text};
-use crate::io_error::explain;
+use crate::secret_file::read;
 
-const MAX_FILE_SIZE: usize = 4 << 20;
 /// Hiding shorter values, such as a header's `1`, would only garble messages.
 const MIN_SECRET: usize = 4;
-
-fn read(path: &Text) -> Result<String, String> {
-    let mut text = String::new();
-    let read = File::open(&path.0).and_then(|file| file.take(MAX_FILE_SIZE as u64 + 1).read_to_string(&mut text));
-    read.map_err(|error| format!("cannot read {}: {}", path.0, explain(&error)))?;
-    match text.trim_start_matches('\u{feff}').trim() {
-        _ if text.len() > MAX_FILE_SIZE => Err(format!("{} is too large; check that it is the right file", path.0)),
-        "" => Err(format!("{} is empty; check that it is the right file", path.0)),
-        text => Ok(text.into()),
-    }
-}
 
 fn given_or_read(given: &Option<Secret>, file: &Option<Text>) -> Result<Option<String>, String> {
     Ok(file.as_ref().map(read).transpose()?.or_else(|| given.as_ref().map(|secret| secret.0.clone())))
