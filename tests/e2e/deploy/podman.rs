@@ -40,7 +40,14 @@ impl Podman {
     /// `podman run`, with no capabilities.
     pub fn container(&self) -> Command {
         let mut command = self.command();
-        command.args(["run", "--rm", "--pull=never", "--cap-drop=all", "--security-opt=no-new-privileges"]);
+        command.args([
+            "run",
+            "--rm",
+            "--pull=never",
+            "--http-proxy=false",
+            "--cap-drop=all",
+            "--security-opt=no-new-privileges",
+        ]);
         // Podman's own limits may be above this machine's.
         command.args(["--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024"]);
         command

@@ -1,6 +1,7 @@
 //! The shipped image beside an application, in real containers.
 
 use std::fs;
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::process::Command;
 
 use rustix::process::Signal;
@@ -8,8 +9,9 @@ use tempfile::TempDir;
 
 use super::podman::Podman;
 use super::{documented_capabilities, example_container, in_checkout};
-use crate::harness::{Agent, Process, Program, Stack, run, wait_for, wait_until};
+use crate::harness::{Agent, Process, Profile, Program, Stack, run, wait_for, wait_until};
 use crate::lifetimes::{LIBRARIES, PROGRAMS, twins};
+use crate::sinks::server::{OK, Server};
 
 const APPLICATION: &str = "localhost/application";
 const CONFIGURATION: &str = "events: [{name: cpu, frequency: 499}]\nstorage: {directory: /var/lib/hotspur}";
@@ -52,13 +54,17 @@ impl Pod {
         let capabilities = documented_capabilities().into_iter().filter(|capability| capability != dropped);
         command.args(capabilities.map(|capability| format!("--cap-add={capability}")));
         command.arg(format!("--security-opt=seccomp={seccomp}"));
-        command.args(["--pid=container:application", "--network=host", "--add-host=collector.test:127.0.0.1"]);
+        command.args(["--pid=container:application", "--network=host", "--add-host=collector.test:127.0.0.7"]);
         command.args(["--read-only", "--read-only-tmpfs=false", "--tmpfs=/var/lib/hotspur"]);
         // The harness writes the configuration there.
         command.arg(format!("--volume={0}:{0}:ro", std::env::temp_dir().display()));
         command.arg(example_container()["image"].as_str().unwrap());
         command
     }
+}
+
+fn unused_address() -> SocketAddr {
+    TcpListener::bind("127.0.0.7:0").unwrap().local_addr().unwrap()
 }
 
 /// Podman passes the signal on.
@@ -99,7 +105,11 @@ fn it_profiles_its_own_pod_and_no_other() {
     });
     let outsider_ticks = || procfs::process::Process::new(outsider_pid).unwrap().stat().unwrap().utime;
 
-    let mut agent = Agent::start_with(pod.sidecar_without(""), CONFIGURATION);
+    // Only the container's /etc/hosts knows this name.
+    let collector = Server::at(unused_address(), |_| OK);
+    let sink = format!("{{kind: http, url: http://collector.test:{}}}", collector.address.port());
+    let configuration = format!("{CONFIGURATION}\ninterval: 1s\nsinks: [{sink}]");
+    let mut agent = Agent::start_with(pod.sidecar_without(""), &configuration);
     let ticks_before = outsider_ticks();
     assert_eq!(named_turns(&agent), ["own", "alpha", "omega", "kernel"]);
 
@@ -110,11 +120,30 @@ fn it_profiles_its_own_pod_and_no_other() {
     assert!(seconds(&[("service", "tenant"), ("function", "own_inner")]) > 0.0);
 
     wait_until("the outsider to have been busy", || outsider_ticks() > ticks_before + 30);
-    let profile = agent.profile(1);
-    profile.assert_none(|stack| stack.label("thread") == "outsider" || stack.pid() == 0);
     assert!(!agent.metrics().text.contains("outsider"));
-    assert!(!agent.process.stderr().contains("WARN"));
     stop(&mut agent);
+    assert!(!agent.process.stderr().contains("WARN"));
+
+    let delivered =
+        Profile { stacks: collector.kept().into_iter().flat_map(|request| request.profile.stacks).collect() };
+    assert!(delivered.seconds(|stack| stack.is_whole() && stack.has_calls(&["main", "own_inner"])) > 0.0);
+    delivered.assert_none(|stack| stack.label("thread") == "outsider" || stack.pid() == 0);
+}
+
+#[test]
+fn the_image_has_certificate_authorities_and_trusts_no_others() {
+    let (pod, keys, address) = (Pod::start(), TempDir::new().unwrap(), unused_address());
+    let script = format!(
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=stranger -out cert -keyout key \
+            -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:collector.test
+        exec openssl s_server -www -accept {address} -cert cert -key key"
+    );
+    let _server = Process::spawn(Command::new("sh").current_dir(&keys).args(["-ec", &script]));
+    wait_until("the server", || TcpStream::connect(address).is_ok());
+    // With no authorities at all, the agent would refuse to start.
+    let sink = format!("{{kind: http, url: https://collector.test:{}}}", address.port());
+    let configuration = format!("{CONFIGURATION}\ninterval: 1s\nsinks: [{sink}]");
+    Agent::start_with(pod.sidecar_without(""), &configuration).process.wait_for_line("UnknownIssuer");
 }
 
 #[test]

@@ -7,7 +7,7 @@ mod disk;
 mod folder;
 mod monitoring;
 mod security;
-mod server;
+pub mod server;
 
 use std::collections::BTreeMap;
 use std::net::{SocketAddr, TcpListener};
