@@ -6,10 +6,10 @@ mod kernel;
 mod lifecycle;
 mod maps;
 mod sample;
+mod sample_data;
 mod task;
 mod waits;
 mod walk;
-mod weights;
 
 #[unsafe(link_section = "license")]
 #[unsafe(no_mangle)]

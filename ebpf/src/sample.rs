@@ -3,14 +3,14 @@
 use aya_log_ebpf::warn;
 use hotspur_abi::config::{EventKind, EventState, FEATURE_BRANCHES, FEATURE_CALL_STACK, MARK_TARGET, Selection};
 use hotspur_abi::sample::{
-    BRANCH_WORDS, MAX_BRANCHES, MAX_KERNEL_FRAMES, SampleHeader, USER_COPIED, USER_IN_BRANCHES, USER_KERNEL_THREAD,
-    USER_NONE,
+    BRANCH_WORDS, MAX_BRANCHES, MAX_KERNEL_FRAMES, SampleHeader, StackEnd, USER_COPIED, USER_IN_BRANCHES, USER_KERNEL_THREAD,
+    USER_NONE, USER_WALKED,
 };
 
 use crate::kernel::{self, Context};
 use crate::maps::{self, RECORD_WORDS, Record, config, offsets};
+use crate::sample_data::SampleData;
 use crate::task::Task;
-use crate::weights::SampleData;
 use crate::{waits, walk};
 
 /// A longer silence of the timer is taken for a paused machine, and charged to nobody.
@@ -61,7 +61,7 @@ fn sample<const WALK: bool>(context: Context) -> Option<u8> {
         return None;
     }
     let header = &mut record.header;
-    header.time = kernel::monotonic_time();
+    header.time = data.time();
     header.period = period;
     header.ip = registers.ip;
     header.pid = pid;
@@ -74,7 +74,12 @@ fn sample<const WALK: bool>(context: Context) -> Option<u8> {
     data.fill_in_weight(header);
     kernel::current_thread_name(&mut header.thread_name);
 
-    scratch.record.header.user_stack = if pid == 0 || task.is_kernel_thread() {
+    let is_cut = u32::from(header.kernel_frames) >= config().max_kernel_frames.max(1);
+    scratch.record.header.user_stack = if is_cut {
+        // User frames would seem to have called the last kernel frame that was kept.
+        scratch.record.header.stack_end = StackEnd::TooDeep as u8;
+        USER_WALKED
+    } else if pid == 0 || task.is_kernel_thread() {
         USER_KERNEL_THREAD
     } else if !task.has_memory() {
         USER_NONE

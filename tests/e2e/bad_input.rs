@@ -114,7 +114,7 @@ fn a_recording_that_cannot_work_fails_before_the_command_runs() {
     let record = |options: &str| folder.hotspur(&format!("record {options} -- touch ran"));
     assert_refused(&mut record("-o nowhere/out"), 1, &["nowhere/out", "check the path"]);
     assert_refused(&mut record("-o ."), 1, &["name a file"]);
-    assert_refused(&mut record("-o out -e bogus"), 1, &["bogus", "cpu"]);
+    assert_refused(&mut record("-o out -e bogus"), 2, &["bogus", "cpu"]);
     assert!(!folder.0.path().join("ran").exists());
 
     folder.write("out", "an earlier profile");

@@ -63,6 +63,19 @@ fn a_forked_child_keeps_its_names_when_its_parent_execs() {
 }
 
 #[test]
+fn a_process_whose_first_thread_has_ended_is_found_through_another() {
+    let target = Process::spawn(std::process::Command::new(&twins(PROGRAMS)[0]).args(["leave", "1000"]));
+    let status = format!("/proc/{}/status", target.pid());
+    crate::harness::wait_until("its first thread to end", || {
+        std::fs::read_to_string(&status).unwrap().contains("zombie")
+    });
+    Record::new()
+        .pid(target.pid(), "500ms")
+        .profile
+        .assert_share(0.99, |stack| stack.is_whole() && stack.has(&["alpha_inner"]));
+}
+
+#[test]
 fn a_target_s_pid_is_no_target_once_another_process_has_it() {
     let (namespace, [alpha, omega]) = (PidNamespace::new(), twins(PROGRAMS));
     let with_pid = |program| {

@@ -77,6 +77,17 @@ fn c_in_awkward_places_unwound_in_user_space() {
     check_situations("user");
 }
 
+/// The kernel rewrites the registers in these calls, so a few samples find them half done.
+#[test]
+fn system_calls_that_libc_leaves_undescribed() {
+    for (situation, call) in [("cloning", "kernel_clone"), ("signalling", "_sys_rt_sigreturn")] {
+        for profile in on_both_paths(Program::new("situations.c").command().args(["0.4", situation])) {
+            let inside = profile.filter(|stack| stack.functions().iter().any(|function| function.ends_with(call)));
+            inside.assert_share(0.8, |stack| reaches_root(stack) && stack.has(&["main", situation]));
+        }
+    }
+}
+
 #[test]
 fn cpp() {
     assert_whole(&Program::new("shapes.cpp").command(), |stack| {

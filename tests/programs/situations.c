@@ -102,6 +102,23 @@ FRAME void thread(void) {
     pthread_join(started, NULL);
 }
 
+FRAME void *do_nothing(void *nothing) { return nothing; }
+
+FRAME void cloning(void) {
+    pthread_t started;
+    REPEAT(50) {
+        pthread_create(&started, NULL, do_nothing, NULL);
+        pthread_join(started, NULL);
+    }
+}
+
+FRAME void ignore(int signal) { (void)signal; }
+
+FRAME void signalling(void) {
+    signal(SIGUSR1, ignore);
+    REPEAT(1000) raise(SIGUSR1);
+}
+
 #define SITUATION(function) {#function, function}
 
 static const struct {
@@ -110,7 +127,8 @@ static const struct {
 } situations[] = {
     SITUATION(chain),       SITUATION(callback), SITUATION(in_handler),     SITUATION(plt),
     SITUATION(vdso),        SITUATION(prologue), SITUATION(variable_frame), SITUATION(realigned),
-    SITUATION(system_call), SITUATION(thread),   SITUATION(last_call),
+    SITUATION(system_call), SITUATION(thread),   SITUATION(last_call),      SITUATION(cloning),
+    SITUATION(signalling),
 };
 
 int main(int argc, char **argv) {

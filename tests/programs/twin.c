@@ -2,9 +2,11 @@
 // While it burns, the thread is called NAME: that tells a test which of the two was really running.
 //
 // As a program it follows its arguments: "burn SECONDS", "fork SECONDS" (a child burns), "load LIBRARY SECONDS"
-// (another twin burns, and its address is printed), "wait" (for children) and "exec PROGRAM" (with the rest).
+// (another twin burns, and its address is printed), "wait" (for children), "thread SECONDS" (one burns,
+// and is joined), "leave SECONDS" (one burns, and the first thread ends) and "exec PROGRAM" (with the rest).
 // Any other word is printed, and waits for a line of input.
 #include <dlfcn.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -31,6 +33,8 @@ FRAME void burn(double seconds) {
     prctl(PR_SET_NAME, "between");
 }
 
+static void *burn_in_thread(void *seconds) { return burn(atof(seconds)), NULL; }
+
 int main(int argc, char **argv) {
     for (char **word = argv + 1; word < argv + argc; word++) {
         if (strcmp(*word, "burn") == 0) {
@@ -38,6 +42,11 @@ int main(int argc, char **argv) {
         } else if (strcmp(*word, "fork") == 0) {
             double seconds = atof(*++word);
             if (fork() == 0) return burn(seconds), 0;
+        } else if (strcmp(*word, "thread") == 0 || strcmp(*word, "leave") == 0) {
+            pthread_t thread;
+            pthread_create(&thread, NULL, burn_in_thread, word[1]);
+            if (**word++ == 'l') pthread_exit(NULL);
+            pthread_join(thread, NULL);
         } else if (strcmp(*word, "load") == 0) {
             void *library = dlopen(*++word, RTLD_NOW);
             void (*loaded)(double) = dlsym(library, "burn");

@@ -30,6 +30,7 @@ pub fn kernel_offsets() -> Result<KernelOffsets, CaptureError> {
         pid_namespace_inode: offset("pid_namespace", "ns")? + offset("ns_common", "inum")?,
         perf_event_id: offset("perf_event", "id")?,
         perf_event_interrupts: offset("perf_event", "hw")? + offset("hw_perf_event", "interrupts")?,
+        sample_time: offset("perf_sample_data", "time")?,
         sample_period: offset("perf_sample_data", "period")?,
         sample_weight: offset("perf_sample_data", "weight")?,
         sample_data_source: offset("perf_sample_data", "data_src")?,

@@ -1,6 +1,5 @@
 //! One CPU's perf events and rings.
 
-use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::LazyLock;
@@ -9,14 +8,15 @@ use hotspur_abi::config::{self as abi, EventState, Selection};
 use perf_event_open_sys::bindings as sys;
 use procfs::{CurrentSI, KernelStats};
 
-use super::decode::{self, CopyKey};
+use super::copies::Copies;
+use super::decode;
 use super::event::{self, PlannedEvent, Variant};
 use super::perf_event::{PerfEvent, record_layout};
 use super::perf_ring::PerfRing;
 use super::programs::{Marks, Programs};
 use super::scope::Scope;
 use super::{CaptureError, privileges};
-use crate::records::{Record, RecordKind, UserStack};
+use crate::records::{Record, RecordKind};
 
 /// A guest that is told of steal time has seen some by the time it has booted.
 static STEAL_IS_ACCOUNTED: LazyLock<bool> =
@@ -49,7 +49,7 @@ pub struct Cpu {
 
 struct Sampler {
     group: Group,
-    copies: VecDeque<(CopyKey, UserStack)>,
+    copies: Copies,
 }
 
 /// One event for each scope, all writing to the ring of the first.
@@ -87,7 +87,7 @@ impl Cpu {
                 };
                 states.push((event.id().map_err(failed)?, state));
             }
-            sampling.push(Some(Sampler { group, copies: VecDeque::new() }));
+            sampling.push(Some(Sampler { group, copies: Copies::default() }));
         }
         // Last, so that a failure above leaves nothing behind in the programs' map.
         states.iter().try_for_each(|(id, state)| programs.register_event(*id, *state))?;
@@ -121,10 +121,10 @@ impl Cpu {
         self.groups().filter_map(|group| Some(group.events.first()?.as_fd()))
     }
 
-    /// Adds the targets' side-band records to `records`, and keeps stack copies for [`Self::take_copy`].
+    /// Adds the targets' side-band records to `records`, and keeps stack copies for [`Self::copies`].
     pub fn drain(&mut self, marks: &Marks, records: &mut Vec<Record>) {
         for Sampler { group, copies } in self.sampling.iter_mut().flatten() {
-            group.ring.drain(|raw| copies.extend(decode::stack_copy(raw)));
+            group.ring.drain(|raw| decode::stack_copy(raw).into_iter().for_each(|copy| copies.add(copy)));
         }
         self.side_band.ring.drain(|raw| {
             if decode::is_of_interest(raw, (raw.id() == self.unfiltered_id).then_some(marks))
@@ -135,19 +135,12 @@ impl Cpu {
         });
     }
 
-    /// Samples must ask in time order.
-    pub fn take_copy(&mut self, event: usize, sample: CopyKey) -> Option<UserStack> {
-        let copies = &mut self.sampling.get_mut(event)?.as_mut()?.copies;
-        // Another scope's, or one that the kernel wrote without asking the program, can come first.
-        let position = copies.iter().take(64).position(|(copy, _)| copy.matches(sample))?;
-        copies.remove(position).map(|(_, stack)| stack)
+    pub fn copies(&mut self, event: usize) -> Option<&mut Copies> {
+        Some(&mut self.sampling.get_mut(event)?.as_mut()?.copies)
     }
 
-    /// Drops the copies that no sample up to this time asked for.
-    pub fn drop_copies_before(&mut self, time: u64) {
-        for sampler in self.sampling.iter_mut().flatten() {
-            sampler.copies.retain(|(copy, _)| !copy.is_long_before(time));
-        }
+    pub fn drop_copies_until(&mut self, time: u64) {
+        self.sampling.iter_mut().flatten().for_each(|sampler| sampler.copies.drop_until(time));
     }
 }
 

@@ -5,33 +5,13 @@ use hotspur_abi::config::{FEATURE_PRECISE, MARK_TARGET};
 use hotspur_abi::sample::{self, Frame, SampleHeader, StackEnd, WaitEnd};
 use linux_perf_event_reader::{EventRecord, RawEventRecord, RecordType};
 
+use super::copies::StampedCopy;
 use super::programs::Marks;
 use crate::records::{BranchRecord, RawSample, Record, StackCopy, ThreadName, UserStack};
 
 /// perf's call chains mark where the kernel's part begins with a number from here up.
 const FIRST_CONTEXT_MARKER: u64 = -4095_i64 as u64;
-
-/// What a sample and its stack copy have in common. They share no id, and are stamped moments apart.
-#[derive(Clone, Copy, Debug)]
-pub struct CopyKey {
-    time: u64,
-    ip: u64,
-    tid: u32,
-}
-
-impl CopyKey {
-    /// Generous, since a virtual CPU can be paused between the two.
-    const NANOS_APART: u64 = 200_000_000;
-
-    /// If a copy was lost, this can pair the sample with the thread's next copy at the same instruction.
-    pub fn matches(self, other: Self) -> bool {
-        (self.tid, self.ip) == (other.tid, other.ip) && self.time.abs_diff(other.time) < Self::NANOS_APART
-    }
-
-    pub fn is_long_before(self, time: u64) -> bool {
-        self.time.saturating_add(Self::NANOS_APART) <= time
-    }
-}
+const FIRST_KERNEL_ADDRESS: u64 = 1 << 63;
 
 /// Something from a ring, which may need another half before it is a record.
 pub enum Decoded {
@@ -40,7 +20,7 @@ pub enum Decoded {
     Sample {
         time: u64,
         sample: RawSample,
-        awaited_copy: Option<(u32, CopyKey)>,
+        copied_on: Option<u32>,
     },
     WaitEnd {
         time: u64,
@@ -49,6 +29,11 @@ pub enum Decoded {
 }
 
 impl Decoded {
+    pub fn lacked_a_table(&self) -> bool {
+        let Self::Sample { sample, copied_on, .. } = self else { return false };
+        copied_on.is_some() || matches!(sample.user_stack, UserStack::Walked { end: StackEnd::NotLoaded, .. })
+    }
+
     pub fn time(&self) -> u64 {
         match self {
             Self::Complete(Record { time, .. }) | Self::Sample { time, .. } | Self::WaitEnd { time, .. } => *time,
@@ -74,13 +59,16 @@ pub fn ring_record(bytes: &[u8]) -> Option<Decoded> {
     let kernel_stack = kernel.iter().map(|frame| u64::from_ne_bytes(*frame));
     let mut kernel_stack: Vec<u64> = kernel_stack.filter(|frame| *frame < FIRST_CONTEXT_MARKER).collect();
     let mut frames: Vec<Frame> = user.iter().map(|frame| bytemuck::cast(*frame)).collect();
-    let user_leaf = kernel.is_empty().then_some(header.ip);
+    let user_leaf = (header.ip < FIRST_KERNEL_ADDRESS).then_some(header.ip);
     if header.features & FEATURE_PRECISE != 0 {
-        // The stack is the interrupt's, a few instructions after the event.
-        match (kernel_stack.first_mut(), frames.first_mut()) {
-            (Some(leaf), _) => *leaf = header.ip,
-            (None, Some(leaf)) => *leaf = Frame::interrupted(header.ip),
-            (None, None) => {}
+        // The stack is the interrupt's, which came a few instructions later, perhaps across the kernel's border.
+        match (user_leaf, kernel_stack.first_mut()) {
+            (None, Some(leaf)) => *leaf = header.ip,
+            (None, None) => kernel_stack.push(header.ip),
+            (Some(_), _) => kernel_stack.clear(),
+        }
+        if let Some((leaf, ip)) = frames.first_mut().zip(user_leaf) {
+            *leaf = Frame::interrupted(ip);
         }
     }
     let user_stack = match header.user_stack {
@@ -106,21 +94,20 @@ pub fn ring_record(bytes: &[u8]) -> Option<Decoded> {
         occurrences: header.occurrences.max(1).into(),
         branches,
     };
-    let key = CopyKey { time: header.time, ip: header.ip, tid: header.tid };
-    let awaited_copy = (header.user_stack == sample::USER_COPIED).then_some((header.cpu, key));
-    Some(Decoded::Sample { time: header.time, sample, awaited_copy })
+    let copied_on = (header.user_stack == sample::USER_COPIED).then_some(header.cpu);
+    Some(Decoded::Sample { time: header.time, sample, copied_on })
 }
 
-pub fn stack_copy(raw: &RawEventRecord) -> Option<(CopyKey, UserStack)> {
+pub fn stack_copy(raw: &RawEventRecord) -> Option<StampedCopy> {
     let EventRecord::Sample(sample) = raw.parse().ok()? else { return None };
-    let key = CopyKey { time: sample.timestamp?, ip: sample.ip?, tid: sample.tid? as u32 };
+    let (time, thread) = (sample.timestamp?, sample.tid? as u32);
     let registers = sample.user_regs.and_then(|registers| Registers::from_perf(|number| registers.get(number)));
     let Some((registers, (room, used))) = registers.filter(|registers| registers.ip != 0).zip(sample.user_stack) else {
-        return Some((key, UserStack::None));
+        return Some(StampedCopy { time, thread, stack: UserStack::None });
     };
     let bytes = room.get(0..room.len().min(used as usize))?.as_slice().into_owned();
     let is_partial = bytes.len() == room.len();
-    Some((key, UserStack::Copied(Box::new(StackCopy { registers, bytes, is_partial }))))
+    Some(StampedCopy { time, thread, stack: UserStack::Copied(Box::new(StackCopy { registers, bytes, is_partial })) })
 }
 
 /// Looks only at the pids that start a side-band record. With `marks`, other processes' are dropped.
@@ -154,7 +141,7 @@ mod tests {
     /// The bytes that the BPF program sends.
     fn record(header: SampleHeader, kernel: &[u64], user: &[Frame]) -> Vec<u8> {
         let (kernel_frames, user_frames) = (kernel.len() as u16, user.len() as u16);
-        let header = SampleHeader { kernel_frames, user_frames, branches: 2, period: 1000, ip: 0x5008, ..header };
+        let header = SampleHeader { kernel_frames, user_frames, branches: 2, period: 1000, ..header };
         let branches = BRANCHES.map(|branch| [branch.from, branch.to, branch.flags]);
         [
             bytemuck::bytes_of(&header),
@@ -166,7 +153,12 @@ mod tests {
     }
 
     fn walked() -> SampleHeader {
-        SampleHeader { user_stack: sample::USER_WALKED, stack_end: StackEnd::TooDeep as u8, ..SampleHeader::zeroed() }
+        SampleHeader {
+            ip: 0x5008,
+            user_stack: sample::USER_WALKED,
+            stack_end: StackEnd::TooDeep as u8,
+            ..SampleHeader::zeroed()
+        }
     }
 
     fn decoded(bytes: &[u8]) -> RawSample {
@@ -193,6 +185,15 @@ mod tests {
         assert_eq!((sample.weight, sample.data_source, sample.period), (Some(249), Some(0x142), 1000));
         let UserStack::Walked { frames, .. } = sample.user_stack else { panic!("not walked") };
         assert_eq!(frames, [Frame::interrupted(0x5008), Frame::returning_to(0x4015)]);
+    }
+
+    #[test]
+    fn a_precise_sample_stays_on_its_own_side_of_the_kernels_border() {
+        let (header, user) = (SampleHeader { features: FEATURE_PRECISE, ..walked() }, [Frame::interrupted(0x5020)]);
+        assert!(decoded(&record(header, &[KERNEL_LEAF], &user)).kernel_stack.is_empty());
+        let sample = decoded(&record(SampleHeader { ip: KERNEL_LEAF, ..header }, &[], &user));
+        let UserStack::Walked { frames, .. } = sample.user_stack else { panic!("not walked") };
+        assert_eq!((sample.kernel_stack, frames), (vec![KERNEL_LEAF], user.to_vec()));
     }
 
     #[test]

@@ -118,6 +118,8 @@ impl Drainer {
         // No record is held twice, so the list stays short whatever the clocks do.
         let newest_held = self.held.last().map_or(0, Decoded::time);
         let until = if is_last { started } else { started.saturating_sub(SETTLE_NANOS).max(newest_held) };
+        let is_audit_due = self.waits.as_ref().is_some_and(|waits| is_last || waits.is_audit_due(started));
+        let still_blocked = is_audit_due.then(|| self.programs.awaited_threads());
         let is_busy = self.read_rings(if is_last { u64::MAX } else { started + SETTLE_NANOS });
         self.held.sort_by_key(Decoded::time);
         self.count_dropped();
@@ -126,12 +128,16 @@ impl Drainer {
         let settled = self.held.partition_point(|held| is_last || held.time() <= until);
         let young = self.held.split_off(settled);
         let settled = std::mem::replace(&mut self.held, young);
-        let mut records: Vec<Record> = settled.into_iter().filter_map(|decoded| self.complete(decoded)).collect();
+        let mut records: Vec<Record> =
+            settled.into_iter().filter_map(|decoded| self.complete(decoded, started)).collect();
         if let Some(waits) = &mut self.waits {
+            if let Some(still_blocked) = still_blocked {
+                waits.audit(started, &still_blocked);
+            }
             records.extend(is_last.then(|| waits.end_all(until)).into_iter().flatten());
             self.queue.count_lost(waits.event, LOST_WAIT_UNFINISHED, std::mem::take(&mut waits.unfinished));
         }
-        self.cpus.iter_mut().for_each(|cpu| cpu.drop_copies_before(until));
+        self.cpus.iter_mut().for_each(|cpu| cpu.drop_copies_until(until));
         self.queue.send(records.into_iter(), until, is_last);
         if is_busy { BUSY_PAUSE } else { QUIET_PAUSE }
     }
@@ -142,17 +148,22 @@ impl Drainer {
         while self.held.last().is_none_or(|last| last.time() <= read_up_to)
             && let Some(bytes) = self.programs.samples.next()
         {
-            self.held.extend(decode::ring_record(&bytes));
+            let decoded = decode::ring_record(&bytes);
+            if let Some(Decoded::Sample { time, sample, copied_on: Some(cpu) }) = &decoded
+                && let Some(copies) = self.cpus.get_mut(*cpu).and_then(|cpu| cpu.copies(sample.event))
+            {
+                copies.expect(*time);
+            }
+            self.held.extend(decoded);
         }
         let mut side_band = Vec::new();
         for cpu in self.cpus.iter_mut() {
             cpu.drain(&self.programs.marks, &mut side_band);
         }
-        let is_cold = |held: &Decoded| matches!(held, Decoded::Sample { awaited_copy: Some(_), .. });
         let is_busy = side_band
             .iter()
             .any(|record| matches!(&record.kind, RecordKind::Map { mapped, .. } if mapped.inode.number != 0))
-            || (self.walks_in_kernel && self.held.iter().any(is_cold));
+            || (self.walks_in_kernel && self.held.iter().any(Decoded::lacked_a_table));
         for record in side_band {
             let root = match record.kind {
                 RecordKind::Exec { pid } => self.roots.hold(pid).map(|root| RecordKind::Root { pid, root }),
@@ -165,13 +176,13 @@ impl Drainer {
     }
 
     /// Joins a sample with its stack copy, and a wait with its end.
-    fn complete(&mut self, decoded: Decoded) -> Option<Record> {
+    fn complete(&mut self, decoded: Decoded, read_until: u64) -> Option<Record> {
         match decoded {
             Decoded::Complete(record) => Some(record),
             Decoded::WaitEnd { time, thread } => self.waits.as_mut()?.end(time, thread),
-            Decoded::Sample { time, mut sample, awaited_copy } => {
-                if let Some((cpu, key)) = awaited_copy
-                    && let Some(copy) = self.cpus.get_mut(cpu).and_then(|cpu| cpu.take_copy(sample.event, key))
+            Decoded::Sample { time, mut sample, copied_on } => {
+                if let Some(copies) = copied_on.and_then(|cpu| self.cpus.get_mut(cpu)?.copies(sample.event))
+                    && let Some(copy) = copies.take(time, sample.tid, read_until)
                 {
                     sample.user_stack = copy;
                 }

@@ -1,6 +1,7 @@
 //! Perf events, BPF programs and their rings: from the live kernel to time-ordered records.
 
 mod btf;
+mod copies;
 mod cpu;
 mod cpus;
 mod decode;

@@ -9,6 +9,8 @@ use aya::maps::{HashMap, Map, MapData, PerCpuArray, RingBuf};
 use aya::programs::{PerfEvent, ProgramFd, RawTracePoint};
 use aya::{Ebpf, EbpfLoader};
 use hotspur_abi::config::{Config, EventState, MAX_BLOCKED_TASKS, PID_LIMIT};
+use hotspur_abi::sample::MAX_KERNEL_FRAMES;
+use rustc_hash::FxHashSet;
 use rustix::process::{Resource, Rlimit};
 
 use super::error::os_error;
@@ -42,6 +44,8 @@ pub struct Programs {
     pub kernel_tables: Option<KernelTables>,
     sampler: ProgramFd,
     events: HashMap<MapData, u64, Bytes<{ size_of::<EventState>() }>>,
+    /// The kernel's `Blocked`: a time, and the thread whose stack we hold.
+    blocked: HashMap<MapData, u64, [u64; 2]>,
     dropped: PerCpuArray<MapData, u64>,
     log: aya_log::EbpfLogger<&'static dyn log::Log>,
     /// Keeps the tracepoints attached.
@@ -69,6 +73,9 @@ impl Programs {
             stack_copy_bytes: settings.unwind.stack_copy,
             pid_namespace: settings.pid_namespace,
             targets_are_marked: settings.targets_are_marked.into(),
+            max_kernel_frames: privileges::kernel_setting("perf_event_max_stack")
+                .map_or(MAX_KERNEL_FRAMES, |frames| MAX_KERNEL_FRAMES.min(frames as usize))
+                as u32,
             offsets: btf::kernel_offsets()?,
         };
         Self::try_load(settings, &config, ring_bytes as u32, walk_in_kernel).map_err(|error| explain(&*error))
@@ -117,6 +124,7 @@ impl Programs {
             samples: take("SAMPLES")?.try_into()?,
             marks: Marks(map_array(take("MARKS")?, mark_bytes as usize)?),
             events: take("EVENTS")?.try_into()?,
+            blocked: take("BLOCKED")?.try_into()?,
             dropped: take("DROPPED")?.try_into()?,
             kernel_tables,
             sampler,
@@ -141,6 +149,13 @@ impl Programs {
     /// How many of an event's samples the ring has had no room for, since the start.
     pub fn dropped(&self, event: usize) -> Option<u64> {
         Some(self.dropped.get(&(event as u32), 0).ok()?.iter().sum())
+    }
+
+    /// The threads whose waits the kernel has still to report the end of.
+    pub fn awaited_threads(&self) -> FxHashSet<u32> {
+        // A walk starts over if its place is evicted meanwhile.
+        let entries = self.blocked.iter().take(2 * MAX_BLOCKED_TASKS as usize).flatten();
+        entries.map(|(_, [_, thread])| thread as u32).collect()
     }
 
     pub fn flush_log(&mut self) {

@@ -1,12 +1,13 @@
 //! Off-CPU time: pairs the stack at which a thread blocked with the moment that it ran again.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::records::{RawSample, Record, RecordKind};
 
 /// Past this much in stack copies of blocked threads, further ones are held without theirs.
 const MAX_HELD_BYTES: usize = 16 << 20;
 const MAX_WAITS: usize = hotspur_abi::config::MAX_BLOCKED_TASKS as usize;
+const AUDIT_EVERY_NANOS: u64 = 60_000_000_000;
 
 pub struct Waits {
     pub event: usize,
@@ -17,6 +18,7 @@ pub struct Waits {
     held_bytes: usize,
     /// Waits whose end was never seen.
     pub unfinished: u64,
+    last_audit: u64,
     random: fastrand::Rng,
 }
 
@@ -28,6 +30,7 @@ impl Waits {
             blocked: FxHashMap::default(),
             held_bytes: 0,
             unfinished: 0,
+            last_audit: 0,
             random: fastrand::Rng::new(),
         }
     }
@@ -57,6 +60,19 @@ impl Waits {
         sample.occurrences *= one_in;
         (sample.weight, sample.period) = (Some(wait), wait.saturating_mul(sample.occurrences));
         Some(Record { time, kind: RecordKind::Sample(sample) })
+    }
+
+    pub fn is_audit_due(&self, time: u64) -> bool {
+        time >= self.last_audit + AUDIT_EVERY_NANOS
+    }
+
+    /// Gives up on the waits that the kernel knows to be over, whose ends found no room in the ring.
+    pub fn audit(&mut self, time: u64, still_blocked: &FxHashSet<u32>) {
+        self.last_audit = time;
+        let over: Vec<u32> = self.blocked.keys().copied().filter(|thread| !still_blocked.contains(thread)).collect();
+        for thread in over {
+            self.unfinished += u64::from(self.take(thread).is_some());
+        }
     }
 
     /// Ends the waits that are under way when sampling stops.
@@ -107,7 +123,9 @@ mod tests {
         assert!(waits.end(1, 1).is_none());
         waits.begin(0, RawSample::example());
         waits.begin(10, RawSample::example());
+        waits.begin(10, RawSample { tid: 2, ..RawSample::example() });
+        waits.audit(20, &[1].into_iter().collect());
         let weights: Vec<_> = waits.end_all(5_000_010).into_iter().map(|record| sample_of(record).weight).collect();
-        assert_eq!((weights, waits.unfinished, waits.held_bytes), (vec![Some(5_000_000)], 1, 0));
+        assert_eq!((weights, waits.unfinished, waits.held_bytes), (vec![Some(5_000_000)], 2, 0));
     }
 }

@@ -31,7 +31,7 @@ impl Live {
         let mut resolver = Resolver::new(capture.events.clone(), settings.recursion, tables, kernel, debug_files);
         resolver.branch_filters = capture.branch_filters.clone();
         for pid in std::mem::take(&mut capture.first_pids) {
-            resolver.processes.read_from_proc(pid, pid);
+            resolver.processes.read_from_proc(pid, pid, started.as_nanos() as u64);
         }
         Ok(Self { capture, resolver, started })
     }

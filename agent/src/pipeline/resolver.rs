@@ -69,6 +69,7 @@ impl Resolver {
     /// `until` is the time up to which `records` is complete.
     pub fn resolve(&mut self, records: Vec<Record>, until: u64) -> Batch {
         self.batches += 1;
+        self.processes.look_ahead(&records);
         let mut batch = Batch { until: Duration::from_nanos(until), ..Batch::default() };
         for Record { time, kind } in records {
             match kind {
@@ -121,8 +122,8 @@ impl Resolver {
             (_, None) => raw.thread_name.to_text().into(),
         };
         let is_chain = matches!(raw.user_stack, UserStack::Chain(_));
-        let was_copied = matches!(raw.user_stack, UserStack::Copied(_) | UserStack::CopyLost { .. });
-        *(if was_copied { &mut counts.in_user_space } else { &mut counts.in_kernel }) += 1;
+        counts.in_kernel += u64::from(matches!(raw.user_stack, UserStack::Walked { .. }));
+        counts.in_user_space += u64::from(matches!(raw.user_stack, UserStack::Copied(_) | UserStack::CopyLost { .. }));
 
         let mut unwinder =
             Unwinder { process, binaries: &mut self.binaries, tables: &mut self.tables, batch: self.batches };

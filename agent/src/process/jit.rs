@@ -39,11 +39,13 @@ struct Owner {
 }
 
 impl Owner {
-    fn of(pid: u32, relatives: &Relatives) -> Option<Self> {
-        if let Some(status) = Status::read(relatives.thread) {
-            return Some(Self { inner_pid: status.numbers("NStgid").last()?, uid: status.numbers("Uid").last()? });
-        }
-        // It has ended. If its family shares our pid namespace, the pid is the one that we know.
+    fn of(pid: u32) -> Option<Self> {
+        let status = Status::read(pid)?;
+        Some(Self { inner_pid: status.numbers("NStgid").last()?, uid: status.numbers("Uid").last()? })
+    }
+
+    fn of_ended(pid: u32, relatives: &Relatives) -> Option<Self> {
+        // If its family shares our pid namespace, the pid is the one that we know.
         let family = relatives.ancestors().find_map(Status::read)?;
         (family.numbers("NStgid").count() == 1).then_some(Self { inner_pid: pid, uid: family.numbers("Uid").last()? })
     }
@@ -80,7 +82,7 @@ impl Jit {
 
     fn refresh_live(&mut self, pid: u32, relatives: &Relatives) -> bool {
         // A runtime may change its user after it starts.
-        self.owner = Status::read(relatives.thread).map_or(self.owner, |_| None).or_else(|| Owner::of(pid, relatives));
+        self.owner = Owner::of(pid).or(self.owner).or_else(|| Owner::of_ended(pid, relatives));
         let Some(owner) = self.owner else { return false };
         // In another pid namespace, the family's /tmp would hold another process's map under that number.
         let family = relatives.family_roots().filter(|_| owner.inner_pid == pid);

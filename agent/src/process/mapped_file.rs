@@ -60,16 +60,19 @@ impl MappedFile {
 
     /// `None` unless the file found is provably the one that was mapped, with the contents it had then.
     pub fn open(&self, relatives: &Relatives) -> Option<OpenedFile> {
-        let task = relatives.thread;
         let by_range =
-            |range: &Range<u64>| self.open_link(task, &format!("map_files/{:x}-{:x}", range.start, range.end));
+            |task, range: &Range<u64>| self.open_link(task, &format!("map_files/{:x}-{:x}", range.start, range.end));
+        let by_links = |task| by_range(task, &self.addresses).or_else(|| self.open_link(task, "exe"));
+        let thread = relatives.living_thread();
         let own_root = || Root::at("/").ok().map(Arc::new);
         let mut roots = relatives.own_roots().chain(relatives.family_roots());
-        by_range(&self.addresses)
-            .or_else(|| self.open_link(task, "exe"))
-            .or_else(|| roots.find_map(|root| self.open_under(root, task)))
-            .or_else(|| self.open_under(own_root()?, task))
-            .or_else(|| by_range(&self.current_addresses(task)?))
+        (thread.and_then(by_links))
+            .or_else(|| roots.find_map(|root| self.open_under(root, thread)))
+            .or_else(|| self.open_under(own_root()?, thread))
+            .or_else(|| {
+                let by_current_range = |task| by_range(task, &self.current_addresses(task)?);
+                relatives.living_family().take(2).find_map(|task| by_links(task).or_else(|| by_current_range(task)))
+            })
     }
 
     /// The kernel's links lead to a mapped file even when it has been deleted.
@@ -87,14 +90,14 @@ impl MappedFile {
         })
     }
 
-    fn open_under(&self, root: Arc<Root>, task: u32) -> Option<OpenedFile> {
+    fn open_under(&self, root: Arc<Root>, thread: Option<u32>) -> Option<OpenedFile> {
         let file = root.open(&self.path).ok()?;
         let metadata = file.metadata().ok()?;
         // Once nothing maps it, a file can be overwritten or its inode number reused. Only ctime shows that
         // for sure, but a mere chmod moves it too.
         let is_unchanged = !self.is_after_mapping(metadata.ctime(), metadata.ctime_nsec())
             || (!self.is_after_mapping(metadata.mtime(), metadata.mtime_nsec())
-                && self.current_addresses(task).is_some());
+                && thread.and_then(|thread| self.current_addresses(thread)).is_some());
         (self.has_same_inode(&file, &metadata) && is_unchanged).then_some(OpenedFile {
             file,
             metadata,

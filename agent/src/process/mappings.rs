@@ -69,6 +69,29 @@ impl Mappings {
             .filter(|mapping| address < mapping.addresses.end)
     }
 
+    /// `new` with the open binary and the generation of the known mapping that it repeats.
+    pub fn same_as(&self, new: &Mapping) -> Option<Mapping> {
+        let Range { start, end } = new.addresses;
+        let old = self.find(start).filter(|old| end <= old.addresses.end)?;
+        let is_same = match (&old.backing, &new.backing) {
+            (Backing::File(known), Backing::File(found)) => {
+                (&known.path, known.inode.number, old.offset_of(start))
+                    == (&found.path, found.inode.number, new.file_offset)
+            }
+            (Backing::Vdso, Backing::Vdso) => true,
+            _ => false,
+        };
+        is_same.then(|| old.part(start..end))
+    }
+
+    pub fn above(&self, address: u64) -> Self {
+        Self(self.0.clone().split_off(&address))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn is_full(&self) -> bool {
         self.0.len() >= MAX_MAPPINGS
     }

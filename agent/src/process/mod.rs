@@ -54,7 +54,7 @@ impl Process {
             executable: None,
             mappings: Rc::default(),
             since,
-            relatives: Relatives::of_thread(pid),
+            relatives: Relatives::of_process(pid),
             jit: Jit::default(),
             mappings_in_use: Vec::new(),
             is_starting: false,

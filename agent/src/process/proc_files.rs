@@ -8,7 +8,20 @@ use std::os::unix::ffi::OsStrExt;
 use crate::records::{Inode, MappedCode};
 
 pub fn all_pids() -> impl Iterator<Item = u32> {
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+    numbered_entries("/proc")
+}
+
+fn numbered_entries(folder: &str) -> impl Iterator<Item = u32> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// A thread of the process that has not ended and is open to us. Any thread, the first too, may end before the rest.
+pub fn living_thread(pid: u32, likely: u32) -> Option<u32> {
+    let is_alive = |thread: &u32| fs::read_link(format!("/proc/{pid}/task/{thread}/exe")).is_ok();
+    [pid, likely]
+        .into_iter()
+        .find(is_alive)
+        .or_else(|| numbered_entries(&format!("/proc/{pid}/task")).take(16).find(is_alive))
 }
 
 /// `/proc/PID/status`.

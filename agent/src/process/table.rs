@@ -10,9 +10,11 @@ use super::mapped_file::without_deleted_mark;
 use super::{Backing, Mapping, Mappings, Process, Status, proc_files};
 use crate::binary::Root;
 use crate::host::Host;
-use crate::records::MappedCode;
+use crate::records::{MappedCode, Record, RecordKind};
 
 const MAX_PROCESSES: usize = 65_536;
+/// Programs that are not position-independent are linked below this.
+const FIXED_ADDRESSES_END: u64 = 1 << 32;
 /// A process is still sampled while the kernel takes it apart.
 const KEEP_AFTER_EXIT_NANOS: u64 = 1_000_000_000;
 /// By then its binaries have been opened. Holding on would use up descriptors.
@@ -26,6 +28,8 @@ pub struct ProcessTable {
     processes: FxHashMap<u32, Process>,
     /// Goes up with every change, which orders changes against what the kernel was told.
     generation: u64,
+    /// When each process last execs in the batch under way.
+    last_execs: FxHashMap<u32, u64>,
 }
 
 impl ProcessTable {
@@ -43,7 +47,7 @@ impl ProcessTable {
         match self.host.clone() {
             Host::Recorded(host) => self.entry(pid, time).jit.recorded_on(host),
             Host::Live if self.processes.get(&pid).is_some_and(|process| !process.is_doubtful) => {}
-            Host::Live => self.read_from_proc(pid, thread),
+            Host::Live => self.read_from_proc(pid, thread, time),
         }
         let process = self.entry(pid, time);
         process.relatives.thread = thread;
@@ -51,20 +55,39 @@ impl ProcessTable {
         process
     }
 
-    pub fn read_from_proc(&mut self, pid: u32, thread: u32) {
-        let (since, time) = (self.next_generation(), crate::pipeline::now().as_nanos() as u64);
-        let mut mappings = Mappings::default();
-        proc_files::mapped_code(thread).for_each(|mapped| mappings.insert(Mapping::new(mapped, time, 0)));
-        let executable = std::fs::read_link(format!("/proc/{thread}/exe")).ok();
-        let parent = Status::read(thread).and_then(|status| status.number("PPid"));
+    /// Call it with each batch, before its records are applied.
+    pub fn look_ahead(&mut self, records: &[Record]) {
+        let exec =
+            |record: &Record| if let RecordKind::Exec { pid } = record.kind { Some((pid, record.time)) } else { None };
+        self.last_execs = records.iter().filter_map(exec).collect();
+    }
 
+    /// Asks `/proc` what the process had mapped at `time`.
+    pub fn read_from_proc(&mut self, pid: u32, thread: u32, time: u64) {
+        let (since, now) = (self.next_generation(), crate::pipeline::now().as_nanos() as u64);
+        let is_same_program = self.last_execs.get(&pid).is_none_or(|exec| *exec <= time);
         let process = self.entry(pid, time);
-        (process.mappings, process.since, process.is_doubtful) = (Rc::new(mappings), since, false);
-        if let Some(path) = executable {
+        process.is_doubtful = false;
+        let thread = proc_files::living_thread(pid, thread);
+        let mut found = Mappings::default();
+        for mapped in thread.filter(|_| is_same_program).into_iter().flat_map(proc_files::mapped_code) {
+            let mapping = Mapping::new(mapped, now, since);
+            found.insert(process.mappings.same_as(&mapping).unwrap_or(mapping));
+        }
+        // Otherwise the records are all there is. Had they missed an exec, samples would fall outside the
+        // randomly placed mappings; but not outside one at a fixed address.
+        process.mappings = Rc::new(if found.is_empty() { process.mappings.above(FIXED_ADDRESSES_END) } else { found });
+
+        let Some(thread) = thread else { return };
+        if let Ok(path) = std::fs::read_link(format!("/proc/{thread}/exe"))
+            && (is_same_program || process.executable.is_none())
+        {
             (process.executable, process.awaits_executable) = (file_name(without_deleted_mark(&path)), false);
         }
-        if let Some(parent) = parent.filter(|_| process.relatives.ancestors().next().is_none()) {
-            process.relatives = process.relatives.of_child(parent, thread);
+        if process.relatives.ancestors().next().is_none()
+            && let Some(parent) = Status::read(thread).and_then(|status| status.number("PPid"))
+        {
+            process.relatives = process.relatives.of_child(parent, pid);
         }
     }
 
@@ -224,14 +247,27 @@ mod tests {
     }
 
     #[test]
-    fn after_a_loss_mappings_come_from_proc_or_not_at_all() {
+    fn after_a_loss_mappings_come_from_proc_and_fixed_ones_are_not_trusted() {
         let mut table = ProcessTable::default();
         let own = std::process::id();
         start(&mut table, own, "/bin/sh");
         start(&mut table, PARENT, "/bin/sh");
         table.doubt_all();
         assert_eq!(seen(&mut table, PARENT).1, None);
-        assert!(table.sampled(own, own, 0).mappings.find(file_name as *const () as u64).is_some());
+        // The sampled thread has ended, and a second reading changes nothing.
+        let since = |table: &mut ProcessTable| {
+            table.sampled(own, CHILD, 0).mappings.find(file_name as *const () as u64).unwrap().since
+        };
+        let first = since(&mut table);
+        table.doubt_all();
+        assert_eq!(since(&mut table), first);
+    }
+
+    #[test]
+    fn proc_says_nothing_of_a_program_that_has_since_been_replaced() {
+        let (mut table, own) = (ProcessTable::default(), std::process::id());
+        table.look_ahead(&[Record { time: 5, kind: RecordKind::Exec { pid: own } }]);
+        assert!(table.sampled(own, own, 4).mappings.is_empty());
     }
 
     #[test]

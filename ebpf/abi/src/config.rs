@@ -17,6 +17,8 @@ pub struct Config {
     pub pid_namespace: u32,
     /// Whether every target has a mark, so that other processes are of no interest.
     pub targets_are_marked: u32,
+    /// The kernel cuts its own stacks at this many frames.
+    pub max_kernel_frames: u32,
     pub offsets: KernelOffsets,
 }
 
@@ -34,6 +36,7 @@ pub struct KernelOffsets {
     pub pid_namespace_inode: u32,
     pub perf_event_id: u32,
     pub perf_event_interrupts: u32,
+    pub sample_time: u32,
     pub sample_period: u32,
     pub sample_weight: u32,
     pub sample_data_source: u32,

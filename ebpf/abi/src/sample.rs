@@ -13,10 +13,10 @@ pub const BRANCH_WORDS: usize = 3;
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct SampleHeader {
-    /// CLOCK_MONOTONIC, in nanoseconds.
+    /// CLOCK_MONOTONIC, in nanoseconds. Never later than the time of its stack copy.
     pub time: u64,
     pub period: u64,
-    /// Where the event struck. With `cpu` and `tid`, it pairs the sample with its stack copy.
+    /// Where the event struck.
     pub ip: u64,
     /// Of the mappings that the user stack was walked with.
     pub generation: u64,

@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use rustix::process::Signal;
+
 use super::{ALPHA, Folder, burning};
 use crate::harness::{Agent, Process, Profile, wait_until};
 use crate::lifetimes::{LIBRARIES, PROGRAMS, twins};
@@ -66,4 +68,22 @@ fn a_library_cut_short_costs_only_its_own_names() {
     folder.shell("truncate -s 0 app");
     other.finish();
     burning(&agent.stop(), "alpha").assert_share(0.99, |stack| stack.has_calls(ALPHA));
+}
+
+#[test]
+fn a_first_sample_in_a_task_that_has_ended_costs_a_deleted_program_nothing() {
+    for brief in [&["thread", "0.02"][..], &["fork", "0.02", "wait"]] {
+        let folder = Folder::with(&twins(PROGRAMS)[0]);
+        let mut target =
+            Process::spawn(Command::new(folder.path("app")).arg("ready").args(brief).args(["rested", "burn", "1000"]));
+        target.wait_for_line("ready");
+        folder.shell("rm app");
+        let agent = watch(&target);
+        agent.process.signal(Signal::STOP);
+        target.send_line("go");
+        target.wait_for_line("rested");
+        agent.process.signal(Signal::CONT);
+        target.send_line("go");
+        burning(&agent.profile(1), "alpha").assert_share(0.99, |stack| stack.has_calls(ALPHA));
+    }
 }

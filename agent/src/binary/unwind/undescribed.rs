@@ -10,12 +10,14 @@ use crate::binary::{Image, Symbols};
 const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 /// `push rbp; mov rbp, rsp`
 const FRAME_SETUP: &[u8] = &[0x55, 0x48, 0x89, 0xe5];
+const TEST_RAX: &[u8] = &[0x48, 0x85, 0xc0];
 const RET: u8 = 0xc3;
 const PUSH_IMMEDIATE: u8 = 0x68;
 
 pub fn paint(image: &Image, symbols: &Symbols, canvas: &mut Canvas) {
     plt_stubs(image, canvas);
     entry_point(image, canvas);
+    system_calls(image, canvas);
     frame_pointer_functions(image, symbols, canvas);
 }
 
@@ -65,6 +67,39 @@ fn entry_point(image: &Image, canvas: &mut Canvas) {
         if image.bytes_at(entry).is_some_and(|code| code.starts_with(ENDBR64)) { ENDBR64.len() } else { 0 };
     if let Some(len) = len {
         canvas.fill_in(entry..entry.saturating_add((landing_pad + len) as u64), Rule::Root);
+    }
+}
+
+/// During a system call the instruction pointer is past it, and C libraries leave that place undescribed for two.
+fn system_calls(image: &Image, canvas: &mut Canvas) {
+    const SYSCALL: [u8; 2] = [0x0f, 0x05];
+    /// `mov eax, number`, at most this far before the canvas, with the few instructions after the call.
+    const REACH: u64 = 32;
+    let start = canvas.addresses.start.saturating_sub(REACH);
+    let start = if image.bytes_at(start).is_some_and(|code| code.len() as u64 > REACH) {
+        start
+    } else {
+        canvas.addresses.start
+    };
+    let code = image.bytes_at(start).unwrap_or_default();
+    for (index, _) in
+        code.windows(2).take((canvas.addresses.end - start) as usize).enumerate().filter(|(_, pair)| *pair == SYSCALL)
+    {
+        let (call, after) = (start + index as u64, &code[index + SYSCALL.len()..]);
+        match code[..index] {
+            // clone and clone3, up to the parent's `ret`.
+            [.., 0xb8, 0x38, 0, 0, 0] | [.., 0xb8, 0xb3, 0x01, 0, 0]
+                if after.starts_with(TEST_RAX) || after.starts_with(&TEST_RAX[1..]) =>
+            {
+                let len = after.iter().take(16).position(|byte| *byte == RET).unwrap_or(0);
+                canvas.fill_in(call..call.saturating_add(3 + len as u64), Rule::AfterClone);
+            }
+            // `mov rax, 15`: rt_sigreturn. musl describes none of it, and a return address is looked up one byte early.
+            [.., 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0] => {
+                canvas.fill_in(call.saturating_sub(8)..call.saturating_add(3), Rule::SignalReturn)
+            }
+            _ => {}
+        }
     }
 }
 

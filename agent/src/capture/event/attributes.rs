@@ -98,7 +98,7 @@ fn variant(
     }
     // These are written only when the program wants a stack copy. PERIOD is not among them, since with it
     // a software event would make a sample of every occurrence.
-    let mut sample_type = sys::PERF_SAMPLE_IP | sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME;
+    let mut sample_type = sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME;
     sample_type |= sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER;
     (attr.sample_regs_user, attr.sample_stack_user) = (Registers::PERF_MASK, stack_copy & !7);
 

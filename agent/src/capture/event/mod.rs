@@ -110,9 +110,8 @@ impl Planner<'_> {
         }
         let label = spec.name.label();
         let rate = allowed_rate(spec).map_err(Failure::Fatal)?;
-        let weight_unit = spec.weights.then(|| "cycles".into());
-        let counted = |period| Event { name: label.clone(), unit: "count".into(), period, weight_unit };
-        let (kind, nanos, event, rate) = match (&spec.name.source, rate) {
+        let counted = |period| Event { name: label.clone(), unit: "count".into(), period, weight_unit: None };
+        let (kind, nanos, mut event, rate) = match (&spec.name.source, rate) {
             (Source::Timer, rate) => {
                 let nanos = NANOS_PER_SECOND / rate.frequency().unwrap_or(1);
                 let nanos = rate.period().unwrap_or(nanos);
@@ -130,6 +129,9 @@ impl Planner<'_> {
         };
         let wanted = attributes::variants(spec, rate, self.stack_copy, self.devices).map_err(Failure::Lacks)?;
         let variants = self.settle_all(wanted, &label)?;
+        if kind == EventKind::Counter && variants.iter().any(|variant| variant.asks_for(sys::PERF_SAMPLE_DATA_SRC)) {
+            event.weight_unit = Some("cycles".into());
+        }
         Ok(PlannedEvent { event: Arc::new(event), kind, nanos, branches: spec.branches, samples_per_second, variants })
     }
 

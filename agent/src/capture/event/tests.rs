@@ -82,6 +82,8 @@ fn intel_loads_are_precise_weighted_and_never_batched() {
     assert_eq!(loads.attr.sample_type & (1 << 5 | 1 << 8 | 1 << 14 | 1 << 15 | 1 << 24), 1 << 5 | 1 << 15 | 1 << 24);
     assert_eq!((loads.attr.exclude_callchain_user(), loads.attr.exclude_callchain_kernel()), (0, 0));
     assert!(loads.leader.is_none());
+    let planned = plan_all(&intel(), vec![spec("mem-loads"), spec("cycles")], false, |_| None).unwrap().0;
+    assert_eq!([0, 1].map(|index| planned[index].event.weight_unit.as_deref()), [Some("cycles"), None]);
 
     let slow = &accepted(&intel(), "cpu/mem-loads,ldlat=30/upp")[0];
     assert_eq!(

@@ -78,7 +78,8 @@ impl Cursor {
         let (caller, sp) = match rule.kind() {
             kind::MISSING => return Err(StackEnd::NoUnwindInfo),
             kind::ROOT => return Err(StackEnd::Root),
-            kind::OFFSET | kind::STORED | kind::ABOVE_STORED | kind::PLT_STUB => {
+            kind::AFTER_CLONE if self.register(Register::AX, read)? == 0 => return Err(StackEnd::Root),
+            kind::OFFSET | kind::STORED | kind::ABOVE_STORED | kind::PLT_STUB | kind::AFTER_CLONE => {
                 let cfa = self.cfa(rule, read)?;
                 // Only a frame pointer may lead downwards: Go's leads from one stack to another.
                 if cfa == self.sp || (cfa < self.sp && rule.register() != Register::BP) {
@@ -117,7 +118,7 @@ impl Cursor {
         }
         let address = self.register(rule.register(), read)?.wrapping_add_signed(rule.offset());
         match rule.kind() {
-            kind::OFFSET => Ok(address),
+            kind::OFFSET | kind::AFTER_CLONE => Ok(address),
             kind::STORED => read(address),
             _ => Ok(read(address)?.wrapping_add(8)),
         }

@@ -40,6 +40,7 @@ impl Registers {
 pub struct Register(pub(super) u8);
 
 impl Register {
+    pub const AX: Self = Self(10);
     pub const BP: Self = Self(4);
     pub const BX: Self = Self(5);
     pub const SP: Self = Self(15);

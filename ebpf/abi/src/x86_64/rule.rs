@@ -16,6 +16,8 @@ pub enum Rule {
     PltStub { pushed_from: u8 },
     /// The kernel's return from a signal handler; the interrupted registers are on the stack.
     SignalReturn,
+    /// Just after the `clone` system call: a root in the new thread, and a bare return address in the old.
+    AfterClone,
     /// `vfork` keeps its return address in a register, since the child overwrites the stack.
     ReturnInRegister { register: Register, sp_offset: i32 },
 }
@@ -53,6 +55,7 @@ pub(super) mod kind {
     pub const PLT_STUB: u64 = 6;
     pub const SIGNAL_RETURN: u64 = 7;
     pub const RETURN_IN_REGISTER: u64 = 8;
+    pub const AFTER_CLONE: u64 = 9;
 }
 
 /// A packed [`Saved`]: bit 0 says "from bp", and the rest is the signed distance.
@@ -78,6 +81,7 @@ impl Rule {
             Self::Unsupported => return PackedRule(kind::UNSUPPORTED),
             Self::Root => return PackedRule(kind::ROOT),
             Self::SignalReturn => return PackedRule(kind::SIGNAL_RETURN),
+            Self::AfterClone => (kind::AFTER_CLONE, Register::SP, 8, keep, keep),
             Self::PltStub { pushed_from } => (kind::PLT_STUB, Register::SP, pushed_from.into(), keep, keep),
             Self::ReturnInRegister { register, sp_offset } => {
                 (kind::RETURN_IN_REGISTER, register, sp_offset, keep, keep)

@@ -3,9 +3,10 @@
 use hotspur_abi::config::{FEATURE_WEIGHT, FEATURE_WEIGHT_STRUCT, KernelOffsets};
 use hotspur_abi::sample::SampleHeader;
 
-use crate::kernel::read;
+use crate::kernel::{monotonic_time, read};
 use crate::maps::offsets;
 
+const PERF_SAMPLE_TIME: u64 = 1 << 2;
 const PERF_SAMPLE_WEIGHT: u64 = 1 << 14;
 const PERF_SAMPLE_DATA_SRC: u64 = 1 << 15;
 const PERF_SAMPLE_WEIGHT_STRUCT: u64 = 1 << 24;
@@ -19,6 +20,14 @@ impl SampleData {
     #[inline(always)]
     pub fn period(self) -> u64 {
         self.word(offsets().sample_period)
+    }
+
+    /// Newer kernels have stamped the sample, and with it its stack copy, before the program runs.
+    #[inline(always)]
+    pub fn time(self) -> u64 {
+        let flags = offsets().sample_flags;
+        let is_stamped = flags != KernelOffsets::ABSENT && self.word(flags) & PERF_SAMPLE_TIME != 0;
+        if is_stamped { self.word(offsets().sample_time) } else { monotonic_time() }
     }
 
     #[inline(always)]
