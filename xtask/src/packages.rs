@@ -16,6 +16,7 @@ pub const TESTS: &[Need] = &[
     ("/usr/bin/sqlite3", "sqlite3"),
     ("/usr/bin/xz", "xz-utils"),
     ("clang-19", "clang-19"),
+    ("create_llvm_prof", "autofdo"),
     ("debuginfod", "debuginfod"),
     ("dwz", "dwz"),
     ("g++", "g++"),

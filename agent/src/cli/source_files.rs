@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::binary::Root;
 
@@ -10,6 +10,8 @@ use crate::binary::Root;
 const MAX_BYTES: u64 = 64 << 20;
 /// In bytes. Generated code can be one long line.
 const MAX_LINE: usize = 400;
+/// The most parts of a path that are sought in a checkout.
+const MAX_TAIL: usize = 32;
 
 pub struct SourceFiles<'a> {
     /// A checkout, which may hold a file under any tail of its path.
@@ -41,7 +43,9 @@ impl<'a> SourceFiles<'a> {
     }
 
     fn read(&mut self, path: &Path) -> Option<Text> {
-        let tails = (0..path.iter().count()).map(|skipped| path.iter().skip(skipped).collect::<std::path::PathBuf>());
+        let depth = path.iter().count();
+        let tails =
+            (depth.saturating_sub(MAX_TAIL)..depth).map(|skipped| path.iter().skip(skipped).collect::<PathBuf>());
         let in_checkout =
             self.checkout.as_ref().and_then(|root| tails.into_iter().find_map(|tail| root.open(tail).ok()));
         let file = in_checkout.or_else(|| self.roots.iter().find_map(|root| root.open(path).ok()))?;

@@ -23,6 +23,23 @@ fn convert(program: &Program, format: &str) -> impl Fn(&str) -> String + use<> {
     move |line| run(Command::new("sh").args(["-c", &format!("{line} 2>&1")]).current_dir(stepped.folder.path()))
 }
 
+/// Takes an LLVM sample profile as text.
+#[track_caller]
+fn assert_loop_count(profile: &str) {
+    let body = profile.lines().skip_while(|line| !line.starts_with("count_up:")).skip(1);
+    let counts =
+        body.take_while(|line| line.starts_with(' ')).map(|line| line.split(' ').nth(2).unwrap().parse().unwrap());
+    assert_eq!(counts.max(), Some(ROUNDS * TURNS), "{profile}");
+}
+
+#[test]
+fn create_llvm_prof_takes_the_counts() {
+    // Debian's version knows neither DWARF 5 nor the way that lld lays out a file.
+    let shell = convert(&program("-no-pie").flags(&["-gdwarf-4"]), "autofdo");
+    shell("create_llvm_prof --profiler=text --profile=counts --binary=branchy --format=text --out=profile");
+    assert_loop_count(&shell("cat profile"));
+}
+
 #[test]
 fn llvm_profgen_and_clang_take_the_counts() {
     for program in LAYOUTS.map(program) {
@@ -30,10 +47,7 @@ fn llvm_profgen_and_clang_take_the_counts() {
         shell(
             "llvm-profgen-19 --unsymbolized-profile=counts --use-offset=false --binary=branchy --format=text -o profile",
         );
-        let profile = shell("cat profile");
-        let body = profile.split_once("count_up:").unwrap().1.lines().skip(1).take_while(|line| line.starts_with(' '));
-        let hottest = body.map(|line| line.split(' ').nth(2).unwrap().parse::<u64>().unwrap()).max();
-        assert_eq!(hottest, Some(ROUNDS * TURNS), "{profile}");
+        assert_loop_count(&shell("cat profile"));
 
         let flags = "-O2 -g -fdebug-info-for-profiling -fprofile-sample-use=profile -Werror";
         let remarks = shell(&format!("clang-19 {flags} -Rpass-analysis=sample-profile branchy.c -o better"));
