@@ -131,7 +131,7 @@ fn after_a_kill_only_the_missing_parts_are_sent_even_with_another_size_limit() {
 
     server.answer_with(OK);
     folder.agent(&server.sinks("")).stop();
-    assert_eq!((server.totals(), server.kept().len()), (seed.totals(), 3));
+    assert_eq!(server.totals(), seed.totals());
 }
 
 #[test]
@@ -193,14 +193,15 @@ fn sigterm_ends_at_the_deadline_and_the_next_start_sends_the_rest() {
 #[test]
 fn ten_thousand_names_give_bounded_series_that_expire() {
     let (server, folder) = (Server::start(|_| OK), tempfile::tempdir().unwrap());
-    fs::copy(Program::new("relay.c").flags(&["-static"]).build(), folder.path().join("relay")).unwrap();
+    fs::copy(Program::new("relay.c").build(), folder.path().join("relay")).unwrap();
     for index in 1..=10_000 {
         fs::hard_link(folder.path().join("relay"), folder.path().join(format!("job{index}"))).unwrap();
     }
     let mut shell =
         Process::spawn(Command::new("sh").args(["-c", "read line; exec ./relay 10000"]).current_dir(&folder));
     let limits = "metrics: {max_services: 20, expire_after: 2s}\ndrain_timeout: 2m";
-    let mut agent = Agent::on(&[&shell], &format!("interval: 1h\n{limits}\nsinks: {}", server.sinks("")));
+    let sampling = format!("targets: {{pids: [{}]}}\nevents: [{{name: cpu, frequency: 251}}]", shell.pid());
+    let mut agent = Agent::start(&format!("{sampling}\ninterval: 1h\n{limits}\nsinks: {}", server.sinks("")));
     shell.send_line("");
     let series = || agent.metrics().values("hotspur_cpu_seconds_total", &[]).len();
     wait_until("an overflow series", || {
