@@ -23,6 +23,10 @@ debuginfod:
   cache_size: 1GiB
 
 labels: {}                    # such as {env: prod}
+# kubernetes: {node: "${NODE_NAME}"}  # label profiles from this node's pods
+
+include: []                   # none: every process; such as [{cgroup: /system.slice}]
+exclude: []                   # such as [{executable: "backup*"}]
 
 storage:
   directory: /var/lib/hotspur

@@ -9,5 +9,5 @@ events:
     frequency: 99
 
 labels:
-  service_name: ${APP_NAME:-app}   # instead of each executable's name
+  service_name: ${APP_NAME:-app}   # instead of the name that is found for each process
   env: ${APP_ENV:-dev}

@@ -10,6 +10,7 @@ mod export;
 mod host;
 mod http_client;
 mod io_error;
+mod labels;
 mod perfdata;
 mod pipeline;
 mod printable;

@@ -14,6 +14,7 @@ mod guest;
 mod guest_programs;
 mod harness;
 mod install;
+mod labels;
 mod lifetimes;
 mod listener;
 mod names;

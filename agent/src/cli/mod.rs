@@ -9,6 +9,7 @@ mod input;
 mod optimise;
 mod output;
 mod record;
+mod reload;
 mod report;
 mod rows;
 mod run;

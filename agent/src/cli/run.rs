@@ -6,14 +6,17 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
 use super::output::Output;
+use super::reload::Reloader;
 use super::sampling::{Interruptions, Sampling, block_on};
 use crate::capture::LOSS_REASONS;
 use crate::config::Config;
 use crate::export::{Exporter, Metrics, SeriesLimits, Sinks, Storage, Windows};
 use crate::io_error::cause;
+use crate::labels::{Labeler, watch_pods};
 use crate::server;
 
 /// How long responses under way may hold up the exit.
@@ -40,12 +43,13 @@ impl Run {
             let effective = yaml_serde::to_string(&config)?;
             return Output::Stdout.write(|out| out.write_all(effective.as_bytes()));
         }
-        block_on(run_agent(config))
+        block_on(run_agent(config, self.config))
     }
 }
 
-async fn run_agent(config: Config) -> Result<()> {
+async fn run_agent(config: Config, path: Option<PathBuf>) -> Result<()> {
     let mut interruptions = Interruptions::catch()?;
+    let mut hangups = signal(SignalKind::hangup())?;
     let listener = listen(config.listen.0).await?;
     let address = listener.local_addr()?;
     let token = config.token_file.as_ref().map(server::Token::open).transpose()?;
@@ -72,9 +76,17 @@ async fn run_agent(config: Config) -> Result<()> {
     }
     let server = tokio::spawn(server::serve(listener, routes, async { _ = stopped.await }));
 
-    let exporter = Exporter { interval: config.interval.0, labels: config.labels.0.clone(), metrics, storage, windows };
+    let pods = match &config.kubernetes {
+        Some(kubernetes) => Some(watch_pods(kubernetes.clone(), metrics.add_kubernetes()?).await?),
+        None => None,
+    };
+    let reloader = Reloader::new(&config, path, metrics.reload_succeeded.clone());
+    let labeler = Labeler::new(reloader.rules.subscribe(), pods);
+    let exporter =
+        Exporter { interval: config.interval.0, labels: reloader.labels.subscribe(), metrics, storage, windows };
     let sampling_agent = agent.clone();
-    let sampling = Sampling::start(config.settings(), move |live| {
+    let sampling = Sampling::start(config.settings(), move |mut live| {
+        live.label_with(labeler);
         let events = live.events().to_vec();
         exporter.metrics.declare(&events, LOSS_REASONS);
         for event in live.availability() {
@@ -92,7 +104,12 @@ async fn run_agent(config: Config) -> Result<()> {
     );
 
     let interrupted = async {
-        interruptions.next().await;
+        loop {
+            tokio::select! {
+                () = interruptions.next() => break,
+                _ = hangups.recv() => reloader.reload(&mut sinks).await,
+            }
+        }
         agent.set_sampling(false);
         tracing::info!("stopping");
     };

@@ -2,6 +2,8 @@
 
 mod environment;
 mod events;
+mod reload;
+mod rules;
 mod sections;
 mod sinks;
 #[cfg(test)]
@@ -15,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use events::Events;
+pub use rules::{Kubernetes, Pattern, Rule};
 pub use sections::{Debuginfod, Frequency, Period, Pid, StackCopy, UnwindTables};
 use sections::{Metrics, Storage, TargetLists};
 use serde::{Deserialize, Serialize};
@@ -24,6 +27,7 @@ use value::{Address, Choice, LabelMap};
 pub use value::{REDACTED, Secret, Size, Span, Text, Url};
 
 use crate::io_error::explain;
+use crate::labels::Rules;
 use crate::settings::{Recursion, Settings, Targets, UnwindMode, UnwindSettings};
 
 const MAX_FILE_SIZE: usize = 1 << 20;
@@ -50,6 +54,10 @@ pub struct Config {
     unwind_tables: UnwindTables,
     debuginfod: Debuginfod,
     pub labels: LabelMap,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kubernetes: Option<Kubernetes>,
+    include: Vec<Rule>,
+    exclude: Vec<Rule>,
     pub storage: Storage,
     pub sinks: Sinks,
     pub drain_timeout: Span<0, 3_600_000>,
@@ -71,6 +79,9 @@ impl Default for Config {
             unwind_tables: Size(unwind.table_budget),
             debuginfod: Debuginfod::default(),
             labels: LabelMap::default(),
+            kubernetes: None,
+            include: Vec::new(),
+            exclude: Vec::new(),
             storage: Storage::default(),
             sinks: Sinks::default(),
             drain_timeout: Span(Duration::from_secs(10)),
@@ -94,8 +105,23 @@ impl Config {
         let text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8 text; save it as UTF-8")?;
         let marked = environment::mark(text.trim_start_matches('\u{feff}'));
         let config: Self = yaml_serde::from_str(&marked).map_err(|error| describe(&error, text))?;
-        config.sinks.check_ages(config.interval.0)?;
+        config.check_against(&config)?;
         Ok(config)
+    }
+
+    /// Checks the sinks and rules against the keys that hold for the agent's whole life.
+    fn check_against(&self, running: &Self) -> Result<(), String> {
+        for (key, rules) in [("include", &self.include), ("exclude", &self.exclude)] {
+            for (rule, number) in rules.iter().zip(1..) {
+                rule.check(running.kubernetes.is_some())
+                    .map_err(|fault| format!("rule {number} of `{key}` {fault}"))?;
+            }
+        }
+        self.sinks.check_ages(running.interval.0)
+    }
+
+    pub fn rules(&self) -> Rules {
+        Rules { include: self.include.clone(), exclude: self.exclude.clone() }
     }
 
     pub fn settings(&self) -> Settings {

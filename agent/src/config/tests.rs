@@ -84,6 +84,11 @@ fn a_mistake_is_named_with_its_line() {
         ("sinks: [{kind: otlp, url: http://a, headers: {A: \"x\\ny\"}}]", "one line"),
         ("sinks: [{kind: otlp, url: http://a, min_backoff: 2m}]", "above `max_backoff`"),
         ("sinks: [{kind: parca, url: http://a, proxy: http://b}]", "only with an https:// URL"),
+        ("kubernetes: {url: https://a}", "missing field `node`"),
+        ("include: [nginx]", "a rule such as"),
+        ("include: [{labels: {app: a}}]", "under `pod_labels`"),
+        ("exclude: [{cgroup: user.slice}]", "a path such as"),
+        ("exclude: [{executable: ''}]", "empty"),
         ("\tinterval: 1s", "has a tab"),
         ("interval:\u{a0}1s", "no-break space"),
     ] {
@@ -92,6 +97,27 @@ fn a_mistake_is_named_with_its_line() {
             assert!(message.contains(expected) && message.contains(line), "{mistake}: {message}");
         }
     }
+}
+
+#[test]
+fn a_rule_that_cannot_be_meant_is_refused() {
+    for (mistake, expected) in [
+        ("exclude: [{executable: a}, {}]", "rule 2 of `exclude` is empty"),
+        ("include: [{executable: /bin/sh}]", "only the file's name"),
+        ("include: [{labels: {namespace: a}}]", "`kubernetes.node`"),
+        ("exclude: [{pod_labels: {a: b}}]", "`kubernetes.node`"),
+    ] {
+        let message = Config::parse(mistake.as_bytes()).unwrap_err();
+        assert!(message.contains(expected), "{mistake}: {message}");
+    }
+}
+
+#[test]
+fn rules_read_back_and_need_no_restart() {
+    let rules = "include: [{labels: {pod: 'a*'}, pod_labels: {b: 1}}]\nexclude: [{executable: c, cgroup: /d}]";
+    let config = parsed(&format!("kubernetes: {{node: a}}\ninterval: 1m\nlabels: {{a: b}}\n{rules}"));
+    assert_eq!(parsed(&yaml_serde::to_string(&config).unwrap()), config);
+    assert_eq!(config.keys_needing_restart(&Config::default()), ["interval", "kubernetes"]);
 }
 
 #[test]

@@ -58,7 +58,7 @@ deserialize_as_scalar! {
 }
 
 /// Not empty.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Text(pub String);
 
 impl FromStr for Text {
@@ -158,7 +158,7 @@ impl FromStr for Switch {
 }
 
 /// A value with a syntax of its own.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Parsed<T>(pub T);
 
 impl<T: FromStr<Err = String>> FromStr for Parsed<T> {

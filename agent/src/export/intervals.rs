@@ -1,4 +1,4 @@
-//! Cuts the samples into one profile for each interval and service.
+//! Cuts the samples into one profile for each interval and set of labels.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::metrics::OverflowCounters;
 use super::{BUDGET, OTHER, set_period};
 use crate::pipeline::{Batch, Timestamp};
-use crate::profile::{Budget, EventProfile, Profile, SERVICE_LABEL, Sample};
+use crate::profile::{Budget, EventProfile, Origin, Profile, SERVICE_LABEL, Sample};
 
 /// Each is a file, in every interval.
 const MAX_SERVICES: usize = 256;
@@ -15,15 +15,19 @@ const MAX_SERVICES: usize = 256;
 const MAX_RECENT_SERVICES: usize = 1000;
 const RECENT: Duration = Duration::from_secs(600);
 
+/// A service in one place, such as a container.
+type Instance = (Arc<str>, Origin);
+
 pub struct Intervals {
     length: Duration,
-    blank: Profile,
+    /// Its labels are the configured ones, which a reload may change.
+    pub blank: Profile,
     overflow: OverflowCounters,
     start: Timestamp,
     budget: Budget,
-    services: BTreeMap<Arc<str>, Profile>,
+    services: BTreeMap<Instance, Profile>,
     /// The start of the last interval in which each had a profile.
-    recent_services: BTreeMap<Arc<str>, Timestamp>,
+    recent_services: BTreeMap<Instance, Timestamp>,
     /// Has no stacks: nobody knows which service a lost sample was of.
     losses: Profile,
 }
@@ -63,19 +67,18 @@ impl Intervals {
     }
 
     fn add(&mut self, sample: &Sample) {
-        let service = if self.services.contains_key(&sample.service) || self.admit(&sample.service) {
-            sample.service.clone()
-        } else {
+        let mut service = (sample.service.clone(), sample.origin.clone());
+        if !self.services.contains_key(&service) && !self.admit(&service) {
             self.overflow.services.inc_by(sample.totals.samples.unsigned_abs());
-            OTHER.into()
-        };
+            service = (OTHER.into(), Origin::default());
+        }
         let profile = self.services.entry(service).or_insert_with(|| self.blank.clone());
         if !self.budget.add(profile, sample) {
             self.overflow.stacks.inc_by(sample.totals.samples.unsigned_abs());
         }
     }
 
-    fn admit(&mut self, service: &Arc<str>) -> bool {
+    fn admit(&mut self, service: &Instance) -> bool {
         let has_room = self.services.len() < MAX_SERVICES
             && (self.recent_services.len() < MAX_RECENT_SERVICES || self.recent_services.contains_key(service));
         if has_room {
@@ -92,7 +95,9 @@ impl Intervals {
         self.budget = BUDGET;
         self.recent_services.retain(|_, last| end <= *last + self.length + RECENT);
 
-        let complete = |(service, mut profile): (Arc<str>, Profile)| {
+        let complete = |((service, origin), mut profile): (Instance, Profile)| {
+            profile.labels = Arc::unwrap_or_clone(origin);
+            profile.labels.extend(self.blank.labels.clone());
             profile.labels.insert(SERVICE_LABEL.into(), service.to_string());
             Profile { start: period.start, duration: period.duration, ..profile }
         };
@@ -103,7 +108,7 @@ impl Intervals {
     fn share_out(&mut self, losses: &EventProfile) {
         if self.services.is_empty() {
             let service = self.blank.labels.get(SERVICE_LABEL).map_or(OTHER, String::as_str);
-            self.services.insert(service.into(), self.blank.clone());
+            self.services.insert((service.into(), Origin::default()), self.blank.clone());
         }
         let mut services: Vec<_> = self.services.values_mut().map(|profile| profile.event_mut(&losses.event)).collect();
         let shares: Vec<_> = services.iter().map(|samples| samples.totals().samples.max(1) as u128).collect();
@@ -151,6 +156,19 @@ mod tests {
         assert_eq!(summary(&closed[0]), [("a", 10, 5, 0), ("b", 10, 2, 0)]);
         assert_eq!(summary(&closed[1]), [("a", 10, 8, 0)]);
         assert_eq!(summary(&intervals.close(Duration::from_secs(43))), [("b", 3, 16, 0)]);
+    }
+
+    #[test]
+    fn each_origin_has_a_profile_and_configured_labels_win() {
+        let mut batch = example_batch(&[(1, "a", "f", 1), (1, "a", "f", 2), (1, "a", "f", 4)], 10);
+        for ((_, sample), pod) in batch.samples.iter_mut().zip(["x", "y", "x"]) {
+            sample.origin = Arc::new([("pod".into(), pod.into()), ("workload".into(), "found".into())].into());
+        }
+        let mut intervals = of_ten_seconds();
+        intervals.blank.labels.insert("workload".into(), "given".into());
+        let closed = intervals.observe(&batch).concat();
+        assert_eq!(summary(&closed), [("a", 10, 5, 0), ("a", 10, 2, 0)]);
+        assert_eq!(Vec::from_iter(closed[1].labels.values()), ["y", "a", "given"]);
     }
 
     #[test]

@@ -17,6 +17,7 @@ use intervals::Intervals;
 pub use metrics::{Metrics, SeriesLimits};
 pub use sinks::Sinks;
 pub use storage::Storage;
+use tokio::sync::watch;
 pub use windows::{Requests, Windows};
 use writer::Writer;
 
@@ -32,7 +33,7 @@ const BUDGET: Budget = Budget { stacks: 100_000, frames: 2_000_000, branches: 10
 /// Runs on the sampling thread, and waits for nothing there but the copying of a scrape.
 pub struct Exporter {
     pub interval: Duration,
-    pub labels: BTreeMap<String, String>,
+    pub labels: watch::Receiver<BTreeMap<String, String>>,
     pub metrics: Arc<Metrics>,
     pub storage: Storage,
     pub windows: Windows,
@@ -41,18 +42,18 @@ pub struct Exporter {
 impl Exporter {
     /// Exports until the batches end, then stores the open interval.
     pub fn run(mut self, started: Timestamp, events: &[Arc<Event>], batches: impl Iterator<Item = Batch>) {
-        let only_service = self.labels.get(SERVICE_LABEL).map(|name| Arc::<str>::from(name.as_str()));
-        let blank = Profile { labels: self.labels, ..Profile::of_events(events) };
-        let mut intervals = Intervals::new(started, self.interval, blank.clone(), self.metrics.overflow.clone());
+        let blank = Profile::of_events(events);
+        let mut intervals = Intervals::new(started, self.interval, blank, self.metrics.overflow.clone());
         let writer = Writer::start(self.storage, self.interval);
 
         let mut until = started;
         for mut batch in batches {
-            if let Some(service) = &only_service {
+            intervals.blank.labels.clone_from(&self.labels.borrow());
+            if let Some(service) = intervals.blank.labels.get(SERVICE_LABEL).map(|name| Arc::<str>::from(&**name)) {
                 batch.samples.iter_mut().for_each(|(_, sample)| sample.service = service.clone());
             }
             self.metrics.observe(&batch);
-            self.windows.observe(&batch, &blank);
+            self.windows.observe(&batch, &intervals.blank);
             intervals.observe(&batch).into_iter().for_each(|profiles| writer.offer(profiles));
             until = batch.until;
         }

@@ -19,6 +19,8 @@ pub struct Batch {
     /// In time order, but for a rare straggler from before the previous batch's `until`.
     pub samples: Vec<(Timestamp, Sample)>,
     pub losses: Vec<Loss>,
+    /// Samples that the rules left out.
+    pub excluded: u64,
     /// For samples up to and including this batch's.
     pub late_names: Vec<LateNames>,
     /// Samples up to this time have been handed on.

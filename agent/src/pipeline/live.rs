@@ -6,6 +6,7 @@ use super::resolver::Resolver;
 use super::{Batch, Loss, Timestamp, now};
 use crate::binary::{DebugFiles, KernelSymbols};
 use crate::capture::{Availability, Capture, CaptureError, Stopper, UnwindChoice};
+use crate::labels::Labeler;
 use crate::process::Process;
 use crate::profile::Event;
 use crate::settings::Settings;
@@ -34,6 +35,11 @@ impl Live {
             resolver.processes.read_from_proc(pid, pid, started.as_nanos() as u64);
         }
         Ok(Self { capture, resolver, started })
+    }
+
+    /// Without this, every process is kept, under its executable's name.
+    pub fn label_with(&mut self, labeler: Labeler) {
+        self.resolver.labeler = Some(labeler);
     }
 
     pub fn started(&self) -> Timestamp {

@@ -11,8 +11,11 @@ use super::recorded_kernel::RecordedKernel;
 use super::{Batch, Binaries, UnwindCounts, branches};
 use crate::binary::{DebugFiles, KernelSymbols};
 use crate::host::Host;
-use crate::process::{Process, ProcessTable};
-use crate::profile::{BinaryId, Event, Location, MemoryLevel, Sample, StackKey, Totals, Weights, collapse_recursion};
+use crate::labels::{Identity, Labeler};
+use crate::process::{Cgroups, Process, ProcessTable};
+use crate::profile::{
+    BinaryId, Event, Location, MemoryLevel, Origin, Sample, StackKey, Totals, Weights, collapse_recursion,
+};
 use crate::records::{RawSample, Record, RecordKind, UserStack};
 use crate::settings::Recursion;
 use crate::unwind::{Outcome, TableStore, Unwinder, reason};
@@ -20,6 +23,7 @@ use crate::unwind::{Outcome, TableStore, Unwinder, reason};
 const SWEEP_EVERY_NANOS: u64 = 1_000_000_000;
 
 static KERNEL_SERVICE: LazyLock<Arc<str>> = LazyLock::new(|| "kernel".into());
+static NO_ORIGIN: LazyLock<Origin> = LazyLock::new(Origin::default);
 static UNMAPPED: LazyLock<Arc<BinaryId>> =
     LazyLock::new(|| Arc::new(BinaryId { path: "[unknown]".into(), build_id: String::new() }));
 
@@ -28,6 +32,7 @@ pub struct Resolver {
     pub processes: ProcessTable,
     /// Each event's `branch_sample_type`.
     pub branch_filters: Vec<u64>,
+    pub labeler: Option<Labeler>,
     recursion: Recursion,
     binaries: Binaries,
     tables: TableStore,
@@ -48,6 +53,7 @@ impl Resolver {
             events,
             processes: ProcessTable::default(),
             branch_filters: Vec::new(),
+            labeler: None,
             recursion,
             binaries: Binaries::new(debug_files),
             tables,
@@ -70,13 +76,17 @@ impl Resolver {
     pub fn resolve(&mut self, records: Vec<Record>, until: u64) -> Batch {
         self.batches += 1;
         self.processes.look_ahead(&records);
+        self.labeler.iter_mut().for_each(Labeler::refresh);
         let mut batch = Batch { until: Duration::from_nanos(until), ..Batch::default() };
         for Record { time, kind } in records {
             match kind {
-                RecordKind::Sample(raw) => {
-                    let sample = self.name(raw, time, &mut batch.unwinding);
-                    batch.samples.push((Duration::from_nanos(time), sample));
-                }
+                RecordKind::Sample(raw) => match self.identify(&raw, time) {
+                    Some(identity) => {
+                        let sample = self.name(raw, identity, time, &mut batch.unwinding);
+                        batch.samples.push((Duration::from_nanos(time), sample));
+                    }
+                    None => batch.excluded += 1,
+                },
                 RecordKind::Map { pid, mapped } => {
                     self.processes.map(pid, mapped, time);
                     self.tables.republish_if_known(pid);
@@ -114,13 +124,23 @@ impl Resolver {
         batch
     }
 
-    fn name(&mut self, raw: RawSample, time: u64, counts: &mut UnwindCounts) -> Sample {
+    /// `None` if the rules leave the sample out.
+    fn identify(&mut self, raw: &RawSample, time: u64) -> Option<Identity> {
         let process = self.processes.sampled(raw.pid, raw.tid, time);
-        let service = match (&raw.user_stack, &process.executable) {
+        let program = match (&raw.user_stack, &process.executable) {
             (UserStack::KernelThread, _) => KERNEL_SERVICE.clone(),
             (_, Some(executable)) => executable.clone(),
             (_, None) => raw.thread_name.to_text().into(),
         };
+        match (&mut self.labeler, &raw.user_stack) {
+            (None, _) => Some(Identity { service: program, origin: NO_ORIGIN.clone() }),
+            (Some(labeler), UserStack::KernelThread) => labeler.identify(program, Cgroups::default()),
+            (Some(labeler), _) => labeler.identify(program, self.processes.cgroups(raw.pid, time)),
+        }
+    }
+
+    fn name(&mut self, raw: RawSample, identity: Identity, time: u64, counts: &mut UnwindCounts) -> Sample {
+        let process = self.processes.sampled(raw.pid, raw.tid, time);
         let is_chain = matches!(raw.user_stack, UserStack::Chain(_));
         counts.in_kernel += u64::from(matches!(raw.user_stack, UserStack::Walked { .. }));
         counts.in_user_space += u64::from(matches!(raw.user_stack, UserStack::Copied(_) | UserStack::CopyLost { .. }));
@@ -159,7 +179,8 @@ impl Resolver {
         Sample {
             branches,
             event: self.events[raw.event].clone(),
-            service,
+            service: identity.service,
+            origin: identity.origin,
             key: StackKey { stack: stack.into(), labels: process.labels(raw.thread_name) },
             totals: Totals {
                 samples: 1,

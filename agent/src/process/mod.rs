@@ -1,5 +1,6 @@
 //! Who was running: processes, their lifetimes and their mappings.
 
+mod cgroups;
 mod jit;
 mod mapped_file;
 mod mappings;
@@ -10,6 +11,8 @@ mod table;
 use std::rc::Rc;
 use std::sync::Arc;
 
+pub use cgroups::Cgroups;
+use cgroups::Membership;
 pub use jit::Jit;
 pub use mapped_file::MappedFile;
 pub use mappings::{Backing, Mapping, Mappings};
@@ -38,6 +41,7 @@ pub struct Process {
     pub mappings_in_use: Vec<u64>,
     /// It has exec'd, and has not yet been seen in its new code.
     pub is_starting: bool,
+    membership: Membership,
     exited_at: Option<u64>,
     /// The next file that it maps is its executable.
     awaits_executable: bool,
@@ -58,6 +62,7 @@ impl Process {
             jit: Jit::default(),
             mappings_in_use: Vec::new(),
             is_starting: false,
+            membership: Membership::default(),
             exited_at: None,
             awaits_executable: false,
             is_doubtful: false,

@@ -110,7 +110,8 @@ impl ProcessTable {
         let new = Process::new(pid, self.next_generation(), time);
         let process = self.entry(pid, time);
         let (executable, relatives) = (process.executable.take(), std::mem::take(&mut process.relatives));
-        *process = Process { executable, relatives, awaits_executable: true, is_starting: true, ..new };
+        let membership = process.membership.after_exec();
+        *process = Process { executable, relatives, membership, awaits_executable: true, is_starting: true, ..new };
         process.relatives.thread = pid;
     }
 

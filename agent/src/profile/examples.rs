@@ -31,6 +31,7 @@ pub fn sample(service: &str, stack: &str, samples: i64) -> Sample {
     Sample {
         event: Arc::new(Event::cpu(PERIOD)),
         service: service.into(),
+        origin: Arc::default(),
         key: key(stack),
         totals,
         branches: Vec::new(),
@@ -41,7 +42,14 @@ pub fn sample(service: &str, stack: &str, samples: i64) -> Sample {
 pub fn wait(service: &str, stack: &str, nanos: u64, waits: u64) -> Sample {
     let weights = Weights::of_sample(Some(nanos), None, waits);
     let totals = Totals { samples: 1, period: weights.sum(), weights };
-    Sample { event: Arc::new(Event::off_cpu()), service: service.into(), key: key(stack), totals, branches: Vec::new() }
+    Sample {
+        event: Arc::new(Event::off_cpu()),
+        service: service.into(),
+        origin: Arc::default(),
+        key: key(stack),
+        totals,
+        branches: Vec::new(),
+    }
 }
 
 /// A CPU profile of stacks and their sample counts.

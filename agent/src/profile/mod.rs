@@ -26,7 +26,7 @@ pub use location::{BinaryId, Function, Line, Location};
 pub use memory_level::MemoryLevel;
 pub use recursion::collapse as collapse_recursion;
 use rustc_hash::FxHashMap;
-pub use sample::{Event, LabelValue, Labels, Sample, StackKey, Totals};
+pub use sample::{Event, LabelValue, Labels, Origin, Sample, StackKey, Totals};
 pub use weights::{Bucket, Weights};
 
 /// The profile label that names the service.

@@ -1,5 +1,6 @@
 //! Events, and what is counted for each stack.
 
+use std::collections::BTreeMap;
 use std::ops::AddAssign;
 use std::sync::Arc;
 
@@ -85,11 +86,15 @@ impl AddAssign<&Totals> for Totals {
     }
 }
 
+/// The labels that tell where a process runs, such as its container and pod.
+pub type Origin = Arc<BTreeMap<String, String>>;
+
 /// One named sample, as the pipeline hands it to profiles and metrics.
 #[derive(Clone, Debug)]
 pub struct Sample {
     pub event: Arc<Event>,
     pub service: Arc<str>,
+    pub origin: Origin,
     pub key: StackKey,
     pub totals: Totals,
     /// Oldest first.

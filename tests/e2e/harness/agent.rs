@@ -16,6 +16,18 @@ pub struct Agent {
     folder: TempDir,
 }
 
+fn write_configuration(folder: &TempDir, configuration: &str) -> PathBuf {
+    let mut text = format!("{configuration}\n");
+    for (key, value) in [("listen:", "127.0.0.1:0"), ("storage:", "{directory: \"${STORAGE}\"}")] {
+        if !configuration.contains(key) {
+            text += &format!("{key} {value}\n");
+        }
+    }
+    let file = folder.path().join("hotspur.yaml");
+    fs::write(&file, text).unwrap();
+    file
+}
+
 impl Agent {
     /// The line of configuration for 997 Hz.
     pub const FAST: &str = "events: [{name: cpu, frequency: 997}]";
@@ -42,14 +54,7 @@ impl Agent {
     #[track_caller]
     pub fn start_with(mut hotspur: Command, configuration: &str) -> Self {
         let folder = TempDir::new().unwrap();
-        let mut text = format!("{configuration}\n");
-        for (key, value) in [("listen:", "127.0.0.1:0"), ("storage:", "{directory: \"${STORAGE}\"}")] {
-            if !configuration.contains(key) {
-                text += &format!("{key} {value}\n");
-            }
-        }
-        let file = folder.path().join("hotspur.yaml");
-        fs::write(&file, text).unwrap();
+        let file = write_configuration(&folder, configuration);
         hotspur.env("STORAGE", folder.path().join("storage")).arg("run").arg("--config").arg(file);
         let mut process = Process::spawn(&mut hotspur);
         let address = process.wait_for_line("listening on http://");
@@ -57,6 +62,12 @@ impl Agent {
         let agent = Self { process, url, folder };
         wait_until("the agent to be ready", || agent.get("/readyz").0 == 200);
         agent
+    }
+
+    /// Replaces the configuration, with the same additions as at the start, and sends SIGHUP.
+    pub fn reload(&self, configuration: &str) {
+        write_configuration(&self.folder, configuration);
+        self.process.signal(Signal::HUP);
     }
 
     /// The status and body of a route.

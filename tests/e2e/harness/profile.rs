@@ -31,6 +31,8 @@ pub struct Stack {
     pub samples: u64,
     pub cpu_seconds: f64,
     pub labels: BTreeMap<String, String>,
+    /// Those of the whole profile that it came from.
+    pub profile_labels: BTreeMap<String, String>,
 }
 
 impl Stack {
@@ -105,11 +107,15 @@ impl Profile {
         let label = |label: &pprof::Label| {
             (text(label.key), if label.text == 0 { label.number.to_string() } else { text(label.text) })
         };
+        let metadata = raw.strings.iter().find_map(|text| text.strip_prefix("#hotspur ")).unwrap_or("{}");
+        let metadata: serde_json::Value = serde_json::from_str(metadata).unwrap();
+        let profile_labels: BTreeMap<_, _> = serde_json::from_value(metadata["labels"].clone()).unwrap_or_default();
         let stack = |sample: &pprof::Sample| Stack {
             frames: sample.locations.iter().flat_map(|id| &locations[id]).rev().cloned().collect(),
             samples: value(sample, "samples").try_into().unwrap(),
             cpu_seconds: value(sample, "cpu") as f64 / 1e9,
             labels: sample.labels.iter().map(label).collect(),
+            profile_labels: profile_labels.clone(),
         };
         Self { stacks: raw.samples.iter().map(stack).collect() }
     }

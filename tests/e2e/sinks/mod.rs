@@ -6,6 +6,7 @@ mod delivery;
 mod disk;
 mod folder;
 mod monitoring;
+mod reload;
 mod security;
 pub mod server;
 

@@ -17,6 +17,7 @@ use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registr
 pub use sinks::{SinkMetrics, SinkSeries};
 use weights::WeightCollector;
 
+use crate::labels::WatchMetrics;
 use crate::pipeline::Batch;
 use crate::profile::Event;
 
@@ -30,6 +31,7 @@ pub struct Metrics {
     branches: BranchCollector,
     samples: IntCounterVec,
     lost: IntCounterVec,
+    excluded: IntCounter,
     event_available: IntGaugeVec,
     branches_available: IntGaugeVec,
     unwound: IntCounterVec,
@@ -39,6 +41,7 @@ pub struct Metrics {
     pub(super) overflow: OverflowCounters,
     pub storage: StorageCounters,
     pub sinks: SinkMetrics,
+    pub reload_succeeded: IntGauge,
 }
 
 /// Samples whose stack or service found no room in an interval.
@@ -84,6 +87,7 @@ impl Metrics {
             branches: register(&registry, BranchCollector::new(limits)?)?,
             samples: counters("hotspur_samples_total", "Samples in profiles.", &["event", "stack"])?,
             lost: counters("hotspur_samples_lost_total", "Samples that are in no profile.", &["event", "reason"])?,
+            excluded: counter("hotspur_samples_excluded_total", "Samples that the rules left out.")?,
             event_available: by_event("hotspur_event_available", "Whether this machine has a configured event.")?,
             branches_available: by_event(
                 "hotspur_branch_records_available",
@@ -108,7 +112,20 @@ impl Metrics {
                 queue_full: dropped.with_label_values(&["queue_full"]),
             },
             sinks: SinkMetrics::new(&registry)?,
+            reload_succeeded: gauge("hotspur_config_last_reload_successful", "Whether the last reload worked.")?,
             registry,
+        })
+    }
+
+    /// These exist only in an agent that watches pods.
+    pub fn add_kubernetes(&self) -> Result<WatchMetrics> {
+        let gauge = |name, help| register(&self.registry, IntGauge::new(name, help)?);
+        let counter = |name, help| register(&self.registry, IntCounter::new(name, help)?);
+        Ok(WatchMetrics {
+            up: gauge("hotspur_kubernetes_up", "Whether the watch on this node's pods works.")?,
+            pods: gauge("hotspur_kubernetes_pods", "Known pods of this node.")?,
+            lists: counter("hotspur_kubernetes_lists_total", "Full lists of pods received.")?,
+            errors: counter("hotspur_kubernetes_errors_total", "Failed requests and broken watches.")?,
         })
     }
 
@@ -151,6 +168,8 @@ impl Metrics {
         for loss in &batch.losses {
             self.lost.with_label_values(&[loss.event.name.as_str(), loss.reason]).inc_by(loss.count);
         }
+
+        self.excluded.inc_by(batch.excluded);
 
         let unwinding = &batch.unwinding;
         self.unwound.with_label_values(&["kernel"]).inc_by(unwinding.in_kernel);

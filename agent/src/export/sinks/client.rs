@@ -1,6 +1,5 @@
 //! One sink's connection: TLS, proxy, headers and deadline.
 
-use std::error::Error;
 use std::net::IpAddr;
 
 use http_body_util::BodyExt;
@@ -10,7 +9,7 @@ use super::answer::{Answer, Failure, Fault};
 use super::credentials::{Login, Secrets, TlsFiles};
 use super::protocol::{self, Request};
 use crate::config::{Sink, SinkKind};
-use crate::http_client;
+use crate::http_client::{self, root_cause};
 use crate::printable::printable;
 
 /// The rest of an answer is not read.
@@ -126,9 +125,4 @@ async fn exchange(http: &reqwest::Client, request: reqwest::Request) -> reqwest:
 fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default();
     host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
-}
-
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    let root = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
-    root.to_string().split(" (os error ").next().unwrap_or_default().into()
 }

@@ -1,0 +1,167 @@
+//! The two requests that the API server gets: a list and a watch of one node's pods.
+
+use std::io::{BufRead, BufReader, Read};
+use std::time::Duration;
+use std::{env, fs};
+
+use reqwest::blocking::{ClientBuilder, Response};
+use reqwest::{Certificate, StatusCode, Url, redirect};
+use serde::Deserialize;
+
+use super::Pod;
+use crate::config::{Kubernetes, Text};
+use crate::http_client::{self, root_cause};
+use crate::io_error::cause;
+
+const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+/// For an answer to begin, and for each read of it.
+const LIST_TIMEOUT: Duration = Duration::from_secs(30);
+const WATCH_SECONDS: std::ops::Range<u64> = 240..300;
+const MAX_LIST: u64 = 64 << 20;
+/// etcd stores at most 1.5 MiB for an object.
+const MAX_EVENT: u64 = 4 << 20;
+
+pub enum Failure {
+    /// A watch can go on from where it was.
+    Connection(String),
+    /// Only a new list helps.
+    Answer(String),
+    /// The server no longer has the changes since the version asked for, which is routine.
+    Expired,
+}
+
+#[derive(Deserialize)]
+pub struct List {
+    pub metadata: Version,
+    pub items: Vec<Pod>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Version {
+    pub resource_version: String,
+}
+
+pub enum Change {
+    Put(Pod),
+    Delete(Pod),
+    /// Only the version is new.
+    Bookmark,
+}
+
+#[derive(Deserialize)]
+struct Event<T> {
+    #[serde(rename = "type")]
+    kind: String,
+    object: T,
+}
+
+/// What any event's object may have: a pod's version, or the code of an error.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Head {
+    metadata: Version,
+    code: u16,
+}
+
+pub fn list(config: &Kubernetes) -> Result<List, Failure> {
+    // Version 0 is served from the server's cache. Otherwise each node would have etcd read all pods of the cluster.
+    let response = get(config, &[("resourceVersion", "0")], LIST_TIMEOUT)?;
+    serde_json::from_reader(BufReader::new(response.take(MAX_LIST))).map_err(|_| {
+        Failure::Answer(format!(
+            "the answer is no whole list of pods of up to {} MiB; check `kubernetes.url`",
+            MAX_LIST >> 20
+        ))
+    })
+}
+
+pub struct Watch(BufReader<Response>);
+
+impl Watch {
+    pub fn since(config: &Kubernetes, version: &str) -> Result<Self, Failure> {
+        let seconds = fastrand::u64(WATCH_SECONDS);
+        let query = [
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("resourceVersion", version),
+            ("timeoutSeconds", &seconds.to_string()),
+        ];
+        Ok(Self(BufReader::new(get(config, &query, Duration::from_secs(seconds) + LIST_TIMEOUT)?)))
+    }
+
+    /// The next change and its version, or `None` once the server has ended the watch.
+    pub fn next_change(&mut self) -> Result<Option<(Change, String)>, Failure> {
+        let mut line = Vec::new();
+        let read = (&mut self.0).take(MAX_EVENT).read_until(b'\n', &mut line);
+        if read.map_err(|error| Failure::Connection(format!("the watch broke: {}", root_cause(&error))))? == 0 {
+            return Ok(None);
+        }
+        let malformed = |_| Failure::Answer("the watch sent something that is no event of a pod".into());
+        let Event { kind, object: Head { metadata, code } } = serde_json::from_slice(&line).map_err(malformed)?;
+        let pod = || serde_json::from_slice::<Event<Pod>>(&line).map(|event| event.object).map_err(malformed);
+        let change = match kind.as_str() {
+            "ADDED" | "MODIFIED" => Change::Put(pod()?),
+            "DELETED" => Change::Delete(pod()?),
+            "BOOKMARK" => Change::Bookmark,
+            _ => return Err(refusal(StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR))),
+        };
+        Ok(Some((change, metadata.resource_version)))
+    }
+}
+
+/// Reads the token and the certificates anew, since both are rotated.
+fn get(config: &Kubernetes, query: &[(&str, &str)], timeout: Duration) -> Result<Response, Failure> {
+    let mut url = config.url.as_ref().map_or_else(in_cluster_url, |url| Ok(url.0.clone()))?;
+    let (origin, is_secure) = (url.origin().ascii_serialization(), url.scheme() == "https");
+    url.set_path(&format!("{}/api/v1/pods", url.path().trim_end_matches('/')));
+    let selector = format!("spec.nodeName={},status.phase!=Succeeded,status.phase!=Failed", config.node.0);
+    url.query_pairs_mut().append_pair("fieldSelector", &selector).extend_pairs(query);
+
+    let mut roots = Vec::new();
+    if is_secure {
+        let pem = read(config.ca_file.as_ref(), "ca.crt", "ca_file")?;
+        let found = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|roots| !roots.is_empty());
+        roots = found.ok_or(Failure::Connection("`kubernetes.ca_file` must hold certificates in PEM".into()))?;
+    }
+    let unreachable = |error: reqwest::Error| {
+        Failure::Connection(format!("cannot reach {origin}: {}", root_cause(&error.without_url())))
+    };
+    let client = http_client::builder().tls_certs_only(roots).no_proxy().redirect(redirect::Policy::none());
+    let mut request = ClientBuilder::from(client).timeout(timeout).build().map_err(unreachable)?.get(url);
+    // The service account's token never travels in the clear.
+    if is_secure || config.token_file.is_some() {
+        request = request.bearer_auth(read(config.token_file.as_ref(), "token", "token_file")?);
+    }
+    let response = request.send().map_err(unreachable)?;
+    if response.status().is_success() { Ok(response) } else { Err(refusal(response.status())) }
+}
+
+fn in_cluster_url() -> Result<Url, Failure> {
+    let url = || {
+        let (host, port) = (env::var("KUBERNETES_SERVICE_HOST").ok()?, env::var("KUBERNETES_SERVICE_PORT").ok()?);
+        let host = if host.contains(':') { format!("[{host}]") } else { host };
+        format!("https://{host}:{port}").parse().ok()
+    };
+    let problem =
+        "KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT name no server; outside a pod, set `kubernetes.url`";
+    url().ok_or(Failure::Connection(problem.into()))
+}
+
+fn read(given: Option<&Text>, default: &str, key: &str) -> Result<String, Failure> {
+    let path = given.map_or_else(|| format!("{SERVICE_ACCOUNT}/{default}"), |path| path.0.clone());
+    let text = fs::read_to_string(&path).map_err(|error| {
+        let remedy = format!("mount the service account, or set `kubernetes.{key}`");
+        Failure::Connection(format!("cannot read {path}: {}; {remedy}", cause(&error)))
+    })?;
+    Ok(text.trim_start_matches('\u{feff}').trim().into())
+}
+
+fn refusal(status: StatusCode) -> Failure {
+    let remedy = match status {
+        StatusCode::GONE => return Failure::Expired,
+        StatusCode::UNAUTHORIZED => "; check the token",
+        StatusCode::FORBIDDEN => "; allow the service account to list and watch pods in all namespaces",
+        _ => "",
+    };
+    Failure::Answer(format!("the API server answered {status}{remedy}"))
+}

@@ -1,0 +1,103 @@
+//! Whose samples they are, and whether they are wanted, as `docs/labels.md` describes it.
+
+mod kubernetes;
+mod placement;
+mod rules;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kubernetes::{Pod, Pods};
+pub use kubernetes::{WatchMetrics, watch_pods};
+use placement::Placement;
+pub use rules::Rules;
+use rustc_hash::FxHashMap;
+use tokio::sync::watch;
+
+use crate::process::Cgroups;
+use crate::profile::{Origin, SERVICE_LABEL};
+
+const MAX_REMEMBERED: usize = 4096;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Identity {
+    pub service: Arc<str>,
+    pub origin: Origin,
+}
+
+/// All that rules can ask about a process.
+struct Found<'a> {
+    executable: &'a str,
+    cgroups: &'a Cgroups,
+    service: Arc<str>,
+    labels: BTreeMap<String, String>,
+    pod: Option<Arc<Pod>>,
+    /// It runs in a pod, of which nothing is known.
+    lacks_pod: bool,
+}
+
+pub struct Labeler {
+    rules: watch::Receiver<Rules>,
+    pods: Option<watch::Receiver<Pods>>,
+    own: Placement,
+    remembered: FxHashMap<(Cgroups, Arc<str>), Option<Identity>>,
+}
+
+impl Labeler {
+    pub fn new(rules: watch::Receiver<Rules>, pods: Option<watch::Receiver<Pods>>) -> Self {
+        Self { rules, pods, own: Placement::of(&Cgroups::own()), remembered: FxHashMap::default() }
+    }
+
+    /// Takes up new rules and pods.
+    pub fn refresh(&mut self) {
+        let pods_changed = self.pods.as_mut().is_some_and(|pods| pods.borrow_and_update().has_changed());
+        if self.rules.borrow_and_update().has_changed() || pods_changed {
+            self.remembered.clear();
+        }
+    }
+
+    /// `None` if the rules leave the process out.
+    pub fn identify(&mut self, executable: Arc<str>, cgroups: Cgroups) -> Option<Identity> {
+        let key = (cgroups, executable);
+        if let Some(known) = self.remembered.get(&key) {
+            return known.clone();
+        }
+        let found = self.find(&key.1, &key.0);
+        let is_kept = self.rules.borrow().keep(&found);
+        let identity = is_kept.then(|| Identity { service: found.service, origin: found.labels.into() });
+        if self.remembered.len() >= MAX_REMEMBERED {
+            self.remembered.clear();
+        }
+        self.remembered.insert(key, identity.clone());
+        identity
+    }
+
+    fn find<'a>(&self, executable: &'a str, cgroups: &'a Cgroups) -> Found<'a> {
+        let mut placement = Placement::of(cgroups);
+        let (uid, id) = (placement.pod_uid.as_deref(), placement.container_id.as_deref());
+        let pod = self.pods.as_ref().and_then(|pods| pods.borrow().find(uid, id));
+        let lacks_pod = self.pods.is_some() && uid.is_some() && pod.is_none();
+        let container = pod.as_ref().zip(id).and_then(|(pod, id)| pod.containers.get(id));
+
+        // What holds the agent too, such as a CI job's unit or container, does not tell its processes apart.
+        if placement.container_id == self.own.container_id {
+            placement.container_id = None;
+            placement.unit.take_if(|unit| self.own.unit.as_ref() == Some(unit));
+        }
+        let service = pod.as_ref().map(|pod| pod.service.as_str()).or(placement.service()).unwrap_or(executable).into();
+        // A launcher may have a unit for each login or job, and each would be a series.
+        let unit = placement.unit.as_ref().filter(|_| placement.service().is_some());
+        let labels = [
+            ("container", container),
+            ("container_id", placement.container_id.as_ref()),
+            ("namespace", pod.as_ref().map(|pod| &pod.namespace)),
+            ("pod", pod.as_ref().map(|pod| &pod.name)),
+            ("systemd_unit", unit),
+            ("workload", pod.as_ref().map(|pod| &pod.workload)),
+        ];
+        let labels = labels.into_iter().filter_map(|(name, value)| Some((name.into(), value?.clone()))).collect();
+        Found { executable, cgroups, service, labels, pod, lacks_pod }
+    }
+}
