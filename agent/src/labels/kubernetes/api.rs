@@ -1,8 +1,8 @@
 //! The two requests that the API server gets: a list and a watch of one node's pods.
 
+use std::env;
 use std::io::{BufRead, BufReader, Read};
 use std::time::Duration;
-use std::{env, fs};
 
 use reqwest::blocking::{ClientBuilder, Response};
 use reqwest::{Certificate, StatusCode, Url, redirect};
@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::Pod;
 use crate::config::{Kubernetes, Text};
 use crate::http_client::{self, root_cause};
-use crate::io_error::cause;
+use crate::secret_file;
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 /// For an answer to begin, and for each read of it.
@@ -148,12 +148,8 @@ fn in_cluster_url() -> Result<Url, Failure> {
 }
 
 fn read(given: Option<&Text>, default: &str, key: &str) -> Result<String, Failure> {
-    let path = given.map_or_else(|| format!("{SERVICE_ACCOUNT}/{default}"), |path| path.0.clone());
-    let text = fs::read_to_string(&path).map_err(|error| {
-        let remedy = format!("mount the service account, or set `kubernetes.{key}`");
-        Failure::Connection(format!("cannot read {path}: {}; {remedy}", cause(&error)))
-    })?;
-    Ok(text.trim_start_matches('\u{feff}').trim().into())
+    let path = given.cloned().unwrap_or_else(|| Text(format!("{SERVICE_ACCOUNT}/{default}")));
+    secret_file::read(&path).map_err(|problem| Failure::Connection(format!("`kubernetes.{key}`: {problem}")))
 }
 
 fn refusal(status: StatusCode) -> Failure {

@@ -51,19 +51,23 @@ impl Watcher {
         let mut pause = MIN_PAUSE;
         while !self.pods.is_closed() {
             let start = Instant::now();
-            match self.follow() {
-                Ok(()) => {}
-                Err(Failure::Expired) => self.version = None,
-                Err(Failure::Connection(problem)) => self.report(problem),
-                Err(Failure::Answer(problem)) => {
-                    self.version = None;
-                    self.report(problem);
-                }
-            }
+            self.step();
             // Whatever ends watches early, all nodes must not come back at once, or ever faster.
             pause = if start.elapsed() > MAX_PAUSE { MIN_PAUSE } else { pause };
             thread::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0));
             pause = (pause * 2).min(MAX_PAUSE);
+        }
+    }
+
+    fn step(&mut self) {
+        match self.follow() {
+            Ok(()) => {}
+            Err(Failure::Expired) => self.version = None,
+            Err(Failure::Connection(problem)) => self.report(problem),
+            Err(Failure::Answer(problem)) => {
+                self.version = None;
+                self.report(problem);
+            }
         }
     }
 
@@ -110,3 +114,6 @@ impl Watcher {
         self.change(|_| {});
     }
 }
+
+#[cfg(test)]
+mod tests;
