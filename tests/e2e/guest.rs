@@ -4,9 +4,10 @@ use std::fs;
 use std::net::UdpSocket;
 use std::process::Command;
 use std::thread;
+use std::time::Duration;
 
 use rustix::process::Signal;
-use rustix::thread::{CapabilitySet, CpuSet, remove_capability_from_bounding_set, sched_setaffinity};
+use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
 
 use crate::harness::{Agent, Process, Program, Record, Stack, assert_near, guest_kernel, hotspur, run, wait_until};
 
@@ -35,9 +36,9 @@ fn require_guest() {
     assert!(guest_kernel().is_some(), "this test changes or profiles the whole machine: run `cargo xtask vm`");
 }
 
-fn whole_host_agent() -> Agent {
+fn whole_host_agent(frequency: u32) -> Agent {
     require_guest();
-    Agent::start("interval: 1s\nevents: [{name: cpu, frequency: 199}]")
+    Agent::start(&format!("interval: 1s\nevents: [{{name: cpu, frequency: {frequency}}}]"))
 }
 
 #[test]
@@ -59,24 +60,18 @@ fn is_softirq(stack: &Stack) -> bool {
 #[test]
 #[ignore = "runs in the guests"]
 fn softirq_work_on_an_idle_cpu_is_kept() {
-    // Packets sent on CPU 0 are received on CPU 1, which has nothing else to do.
-    let _steering = Setting::new("/sys/class/net/lo/queues/rx-0/rps_cpus", "2");
-    let mut agent = whole_host_agent();
-    let receiving_while_idle = |stack: &Stack| stack.pid() == 0 && stack.has(&["net_rx_action"]);
-    let send = || {
-        let mut first_cpu = CpuSet::new();
-        first_cpu.set(0);
-        sched_setaffinity(None, &first_cpu).unwrap();
-        let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
-        let myself = socket.local_addr().unwrap();
-        wait_until("samples of an idle CPU that receives", || {
-            (0..5000).for_each(|_| _ = socket.send_to(b"packet", myself).unwrap());
-            agent.stored().filter(receiving_while_idle).samples() >= 10
-        });
-    };
-    thread::scope(|scope| _ = scope.spawn(send));
+    let mut agent = whole_host_agent(997);
+    let in_softirq_while_idle = |stack: &Stack| stack.pid() == 0 && is_softirq(stack);
+    wait_until("samples of an idle CPU's softirq work", || {
+        // A closed socket is freed by the RCU softirq some ticks later, when this thread is asleep.
+        for _ in 0..50 {
+            (0..30).for_each(|_| drop(UdpSocket::bind("127.0.0.1:0").unwrap()));
+            thread::sleep(Duration::from_millis(20));
+        }
+        agent.stored().filter(in_softirq_while_idle).samples() >= 5
+    });
     let profile = agent.stop();
-    profile.filter(receiving_while_idle).assert_share(1.0, Stack::is_whole);
+    profile.filter(in_softirq_while_idle).assert_share(1.0, Stack::is_whole);
     profile.assert_none(|stack| stack.pid() == 0 && !is_softirq(stack));
 }
 
@@ -85,7 +80,9 @@ fn softirq_work_on_an_idle_cpu_is_kept() {
 fn hidden_kernel_addresses_cost_one_warning_and_no_user_frames() {
     let _hidden = Setting::new("/proc/sys/kernel/kptr_restrict", "2");
     let recording = Record::new().command(Program::new("situations.c").command().args(["1", "system_call"]));
-    recording.profile.assert_share(0.9, |stack| stack.is_whole() && stack.has_calls(&["main", "system_call"]));
+    let reading = recording.profile.filter(|stack| stack.has(&["read"]) && stack.frames.last().unwrap().is_kernel());
+    assert!(reading.cpu_seconds() > 0.5, "{}", recording.profile);
+    reading.assert_share(0.99, |stack| stack.is_whole() && stack.has_calls(&["main", "system_call", "read"]));
     recording.profile.assert_none(|stack| stack.has(&["vfs_read"]));
     assert_eq!(recording.stderr.lines().filter(|line| line.contains("kptr_restrict")).count(), 1);
 }
@@ -93,7 +90,7 @@ fn hidden_kernel_addresses_cost_one_warning_and_no_user_frames() {
 #[test]
 #[ignore = "runs in the guests"]
 fn modules_and_bpf_programs_loaded_later_get_names() {
-    let agent = whole_host_agent();
+    let agent = whole_host_agent(97);
     let has_kernel_names = || agent.stored().stacks.iter().any(|stack| stack.has(&["do_syscall_64"]));
     wait_until("the kernel's symbols to have been read", has_kernel_names);
     for module in ["af_alg", "algif_hash", "wp512"] {
@@ -121,7 +118,8 @@ fn totals_hold_when_the_kernel_throttles_sampling() {
     assert!(profile.samples() < 2000, "sampling was not throttled: {profile}");
     assert_near("the total", profile.seconds(|stack| stack.has(&["alpha_inner"])), 3.0, 0.15);
 
-    // A rate above the limit cannot even be asked for.
+    // A rate above the limit is lowered to it. This one does not beat in time with the scheduler's tick.
+    let _odd_limit = Setting::new("/proc/sys/kernel/perf_event_max_sample_rate", "331");
     let recording = Record::new().command(Program::new("split.c").command().arg("3"));
     let accounted: f64 = recording.stdout.trim().parse().unwrap();
     assert_near("the total", recording.profile.cpu_seconds(), accounted, 0.05 * accounted);
@@ -143,7 +141,7 @@ fn wait_until_sampled_on(cpu: &str, agent: &Agent) {
 fn cpus_are_sampled_whenever_they_are_online() {
     const SECOND_CPU: &str = "/sys/devices/system/cpu/cpu1/online";
     let offline = Setting::new(SECOND_CPU, "0");
-    let agent = whole_host_agent();
+    let agent = whole_host_agent(97);
     wait_until_sampled_on("0", &agent);
     drop(offline);
     wait_until_sampled_on("1", &agent);

@@ -17,7 +17,7 @@ uname -sr
 
 # The taint flags of an oops, a warning and a soft lockup.
 harmed=$((128 | 512 | 16384))
-if xargs e2e --color never --test-threads 1 --include-ignored --exact < /tests; then
+if xargs e2e --color never --test-threads 1 --nocapture --include-ignored --exact < /tests; then
     if [ $(($(cat /proc/sys/kernel/tainted) & harmed)) = 0 ]; then echo "guest: passed"; else dmesg; fi
 fi
 poweroff -f

@@ -3,9 +3,11 @@
 mod initrd;
 mod kernel;
 
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::thread;
 
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
@@ -15,7 +17,12 @@ use crate::packages;
 use kernel::Kernel;
 
 /// A guest that takes longer has hung.
-const TIME_LIMIT: &str = "10m";
+const TIME_LIMIT: &str = "20m";
+/// Guest time is 4 ns an instruction, however busy this machine is. QEMU 7.2 then boots only one CPU.
+const STEADY_CLOCK: [&str; 2] = ["-icount", "shift=2,sleep=off"];
+const TWO_CPUS: [&str; 2] = ["-smp", "2"];
+/// Mitigations and any clock but the TSC are slow to emulate.
+const KERNEL_OPTIONS: &str = "console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable";
 /// What init.sh prints last if all went well.
 const SUCCESS: &str = "guest: passed";
 
@@ -44,36 +51,62 @@ pub fn run_matching(shell: &Shell, built: &EndToEnd, filter: &str) -> Result<()>
 
 fn guest_tests(shell: &Shell, built: &EndToEnd, filter: &str) -> Result<Vec<String>> {
     let mut names = built.names(shell)?;
-    names.retain(|name| name.contains(filter) && name.split("::").any(|part| part == "portable" || part == "guest"));
+    names.retain(|name| name.contains(filter) && (is_in(name, "portable") || is_in(name, "guest")));
     Ok(names)
 }
 
+fn is_in(test: &str, module: &str) -> bool {
+    test.split("::").any(|part| part == module)
+}
+
+/// `portable` tests measure, so they get a steady clock. `guest` tests are about a whole machine, so they get two CPUs.
 fn run_guests(shell: &Shell, built: &EndToEnd, tests: &[String], only: Option<&str>) -> Result<()> {
-    let mut failed = Vec::new();
-    for (series, suite) in kernel::SERIES.into_iter().filter(|series| only.is_none_or(|only| only == series.0)) {
-        let kernel = Kernel::fetch(shell, series, suite)?;
-        let initrd = initrd::pack(shell, built, &kernel, tests)?;
-        eprintln!("booting Linux {series}");
-        if !boot(shell, &kernel.image, initrd.path(), series)? {
-            failed.push(series);
+    let (portable, machine_wide): (Vec<_>, _) = tests.iter().cloned().partition(|name| is_in(name, "portable"));
+    let mut failed = BTreeSet::new();
+    for (tests, machine, side_by_side) in [(machine_wide, TWO_CPUS, 1), (portable, STEADY_CLOCK, kernel::SERIES.len())]
+    {
+        let mut guests = Vec::new();
+        for (series, suite) in kernel::SERIES {
+            if !tests.is_empty() && only.is_none_or(|only| only == series) {
+                let kernel = Kernel::fetch(shell, series, suite)?;
+                let initrd = initrd::pack(shell, built, &kernel, &tests)?;
+                guests.push((series, qemu(shell, machine, &kernel.image, initrd.path(), series), initrd));
+            }
+        }
+        for together in guests.chunks_mut(side_by_side) {
+            thread::scope(|scope| -> Result<()> {
+                let started =
+                    together.iter_mut().map(|(series, qemu, _)| (*series, scope.spawn(|| boot(qemu, series))));
+                for (series, guest) in Vec::from_iter(started) {
+                    if !guest.join().unwrap_or(Ok(false))? {
+                        failed.insert(series);
+                    }
+                }
+                Ok(())
+            })?;
         }
     }
-    ensure!(failed.is_empty(), "tests failed, or hung for {TIME_LIMIT}, on Linux {}", failed.join(" and "));
+    let failed = Vec::from_iter(failed).join(" and ");
+    ensure!(failed.is_empty(), "tests failed, or hung for {TIME_LIMIT}, on Linux {failed}");
     Ok(())
 }
 
-/// Shows the guest's console, and returns whether its tests passed.
-fn boot(shell: &Shell, kernel: &Path, initrd: &Path, series: &str) -> Result<bool> {
-    // Emulation works the same everywhere, while a nested KVM may open and then hang.
-    let qemu = cmd!(shell, "timeout --foreground {TIME_LIMIT} qemu-system-x86_64 -accel tcg -smp 2 -m 2048")
+fn qemu(shell: &Shell, machine: [&str; 2], kernel: &Path, initrd: &Path, series: &str) -> Command {
+    // Emulation works everywhere, while a nested KVM may open and then hang.
+    cmd!(shell, "timeout --foreground {TIME_LIMIT} qemu-system-x86_64 -accel tcg -cpu Westmere -m 2048 {machine...}")
         .args(["-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot"])
         .args(["-kernel".as_ref(), kernel, "-initrd".as_ref(), initrd])
-        .args(["-append", &format!("console=ttyS0 quiet panic=-1 HOTSPUR_GUEST={series}")]);
-    let mut qemu = Command::from(qemu).stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
+        .args(["-append", &format!("{KERNEL_OPTIONS} HOTSPUR_GUEST={series}")])
+        .into()
+}
+
+/// Shows the guest's console, and returns whether its tests passed.
+fn boot(qemu: &mut Command, series: &str) -> Result<bool> {
+    let mut qemu = qemu.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
     let mut passed = false;
     for line in BufReader::new(qemu.stdout.take().context("the guest has no console")?).split(b'\n') {
         let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
-        println!("{line}");
+        println!("[{series}] {line}");
         passed |= line == SUCCESS;
     }
     Ok(qemu.wait()?.success() && passed)
