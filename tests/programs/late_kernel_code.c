@@ -2,6 +2,7 @@
 #include <linux/bpf.h>
 #include <linux/if_alg.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -25,6 +26,8 @@ FRAME int run_bpf_program(double until) {
     for (int at = 1; at < LENGTH; at++) code[at] = (struct bpf_insn){.code = BPF_ALU64 | BPF_MUL | BPF_K, .imm = 3};
     code[LENGTH - 1] = (struct bpf_insn){.code = BPF_JMP | BPF_EXIT};
 
+    // Before Linux 5.11, programs count against a limit of locked memory that the agent has used up.
+    setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
     static union bpf_attr load, run;
     load.prog_type = BPF_PROG_TYPE_SOCKET_FILTER;
     load.insns = (size_t)code;

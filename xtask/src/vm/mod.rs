@@ -21,8 +21,8 @@ const TIME_LIMIT: &str = "20m";
 /// Guest time is 4 ns an instruction, however busy this machine is. QEMU 7.2 then boots only one CPU.
 const STEADY_CLOCK: [&str; 2] = ["-icount", "shift=2,sleep=off"];
 const TWO_CPUS: [&str; 2] = ["-smp", "2"];
-/// Mitigations and any clock but the TSC are slow to emulate.
-const KERNEL_OPTIONS: &str = "console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable";
+/// Mitigations and any clock but the TSC are slow to emulate. The timer check fails on a busy host.
+const KERNEL_OPTIONS: &str = "console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable no_timer_check";
 /// What init.sh prints last if all went well.
 const SUCCESS: &str = "guest: passed";
 
