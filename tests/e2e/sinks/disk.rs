@@ -8,7 +8,7 @@ use super::server::{OK, Reply, Server};
 use super::{metric, wait_for_metric};
 use crate::harness::{Agent, HOTSPUR, Process, Program, run, wait_until};
 
-const FILL: &str = "cat /dev/zero > filler 2> /dev/null || true";
+const FILL: &str = "cat /dev/zero >> filler 2> /dev/null || true";
 
 struct Scene {
     agent: Agent,
@@ -51,8 +51,11 @@ impl Scene {
 fn a_disk_that_fills_up_during_an_outage_costs_bounded_memory_and_counted_losses() {
     let mut scene = Scene::start("true", Reply::Status(503));
     wait_for_metric(&scene.agent, "backlog_profiles", &[], 1);
-    scene.shell(FILL);
-    wait_until("profiles in memory", || scene.value("hotspur_storage_memory_bytes") > 0.0);
+    wait_until("profiles in memory", || {
+        // Without the links, an eviction at the cap would free the room for the next profile.
+        scene.shell(&format!("ln -f profiles/*.pb.gz .; {FILL}"));
+        scene.value("hotspur_storage_memory_bytes") > 0.0
+    });
     wait_until("losses", || {
         assert!(scene.value("hotspur_storage_memory_bytes") <= 40.0 * 1024.0);
         metric(&scene.agent, "profiles_dropped_total", &[("reason", "evicted")]) >= 3.0
