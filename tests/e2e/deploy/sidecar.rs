@@ -20,6 +20,7 @@ const CONFIGURATION: &str = "events: [{name: cpu, frequency: 499}]\nstorage: {di
 struct Pod {
     _application: Process,
     podman: Podman,
+    root: TempDir,
 }
 
 impl Pod {
@@ -29,7 +30,7 @@ impl Pod {
         let [visitor, _] = twins(PROGRAMS);
         let (tenant, outsider) = (Program::new("tenant.c").build(), Program::new("split.c").build());
         let script = r#"
-            mkdir private data
+            mkdir private data; echo 'hosts: mdns4_minimal resolve' > nsswitch.conf
             cp "$1" private/lib.so; cp "$2" data/lib.so; cp "$3" visitor; cp "$4" tenant; cp "$5" outsider
             cp --parents $(ldd tenant | grep -o '/[^ ]*') .
             chmod -R a+rX .; chmod 700 private; chown -R 1000 private data"#;
@@ -41,7 +42,7 @@ impl Pod {
         command.args(["--name=application", "--network=none", "--user=1000", APPLICATION]);
         let mut application = Process::spawn(command.args(["/tenant", "/private/lib.so", "/data/lib.so"]));
         assert_eq!(application.wait_for_line("running as "), "1000");
-        Self { _application: application, podman }
+        Self { _application: application, podman, root }
     }
 
     /// The image as the example runs it, less one capability. It is on the test's network, to reach its loopback.
@@ -56,6 +57,8 @@ impl Pod {
         command.arg(format!("--security-opt=seccomp={seccomp}"));
         command.args(["--pid=container:application", "--network=host", "--add-host=collector.test:127.0.0.7"]);
         command.args(["--read-only", "--read-only-tmpfs=false", "--tmpfs=/var/lib/hotspur"]);
+        // A host may list plugins like these, which the static binary must not try to load.
+        command.arg(format!("--volume={}/nsswitch.conf:/etc/nsswitch.conf:ro", self.root.path().display()));
         // The harness writes the configuration there.
         command.arg(format!("--volume={0}:{0}:ro", std::env::temp_dir().display()));
         command.arg(example_container()["image"].as_str().unwrap());
