@@ -51,7 +51,7 @@ fn the_environment_fills_in_values_of_any_type_but_not_comments() {
 #[test]
 fn a_mistake_is_named_with_its_line() {
     for (mistake, expected) in [
-        ("intreval: 15s", "unknown field `intreval`, expected one of `listen`, `interval`"),
+        ("intreval: 15s", "unknown field `intreval`, expected one of `listen`, `token_file`, `interval`"),
         ("storage: {size: 1}", "unknown field `size`"),
         ("interval: soon", "such as 15s or 1m, from 100ms to 1h, not `soon`"),
         ("interval: 0s", "from 100ms"),
