@@ -56,9 +56,13 @@ impl Podman {
 
 impl Drop for Podman {
     fn drop(&mut self) {
-        // Containers outlive the commands that started them.
-        _ = self.command().args(["kill", "--all"]).output();
-        _ = self.command().args(["rm", "--all", "--depend", "--force", "--time=0"]).output();
-        _ = Command::new("umount").arg(self.store.path().join("root/overlay")).output();
+        // Containers outlive the commands that started them. Removal can fail while one is removing itself.
+        for _ in 0..5 {
+            _ = self.command().args(["rm", "--all", "--depend", "--force", "--time=0"]).output();
+            if self.command().args(["ps", "--all", "--quiet"]).output().is_ok_and(|left| left.stdout.is_empty()) {
+                break;
+            }
+        }
+        _ = Command::new("umount").arg("--lazy").arg(self.store.path().join("root/overlay")).output();
     }
 }
