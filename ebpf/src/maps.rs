@@ -5,7 +5,7 @@ use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP,
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf};
 use hotspur_abi::arch::Cursor;
-use hotspur_abi::config::{Config, EventState, KernelOffsets, BUSY_PAUSE_NANOS, MAX_EVENTS};
+use hotspur_abi::config::{BUSY_PAUSE_NANOS, Config, EventState, KernelOffsets, MAX_EVENTS};
 use hotspur_abi::sample::{BRANCH_WORDS, MAX_BRANCHES, MAX_KERNEL_FRAMES, MAX_USER_FRAMES, SampleHeader};
 use hotspur_abi::tables::{Chunk, ChunkKey, Mapping, ProcessMappings, Row};
 

@@ -3,8 +3,8 @@
 use aya_log_ebpf::warn;
 use hotspur_abi::config::{EventKind, EventState, FEATURE_BRANCHES, FEATURE_CALL_STACK, MARK_TARGET, Selection};
 use hotspur_abi::sample::{
-    BRANCH_WORDS, MAX_BRANCHES, MAX_KERNEL_FRAMES, SampleHeader, StackEnd, USER_COPIED, USER_IN_BRANCHES, USER_KERNEL_THREAD,
-    USER_NONE, USER_WALKED,
+    BRANCH_WORDS, MAX_BRANCHES, MAX_KERNEL_FRAMES, SampleHeader, StackEnd, USER_COPIED, USER_IN_BRANCHES,
+    USER_KERNEL_THREAD, USER_NONE, USER_WALKED,
 };
 
 use crate::kernel::{self, Context};

@@ -28,9 +28,8 @@ pub fn choose(event: &mut EventState, task: Task) -> Option<u32> {
     }
     event.waits_now += 1;
     // A task that seldom blocks costs little, and each of its waits matters.
-    let blocks_often = maps::blocked(task).is_some_and(|last| {
-        now.wrapping_sub(core::mem::replace(&mut last.since, now)) < WINDOW_NANOS
-    });
+    let blocks_often = maps::blocked(task)
+        .is_some_and(|last| now.wrapping_sub(core::mem::replace(&mut last.since, now)) < WINDOW_NANOS);
     let one_in = if blocks_often { event.waits_now.max(event.waits_before) / STACKS_PER_WINDOW + 1 } else { 1 };
     (kernel::random().checked_rem(one_in) == Some(0)).then_some(one_in)
 }

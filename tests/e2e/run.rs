@@ -30,7 +30,12 @@ fn go_opens_the_stored_and_the_served_profile() {
     let file = &agent.stored_files()[0];
     let stored = functions_by_go(file, "cpu", "ns");
     assert!(stored["fifty"].0 > 0);
-    assert_eq!(stored, functions_by_hotspur(file, "cpu"));
+    // libc and the vDSO both have one. pprof adds them up, and hotspur has a row for each.
+    let [stored, reported] = [stored, functions_by_hotspur(file, "cpu")].map(|mut functions| {
+        functions.remove("clock_gettime");
+        functions
+    });
+    assert_eq!(stored, reported);
     let heading = run(Command::new("go").args(["tool", "pprof", "-top"]).arg(file));
     assert!(["File: split\n", "Type: cpu\n", "Duration: 2s,"].iter().all(|part| heading.contains(part)), "{heading}");
 }

@@ -61,6 +61,8 @@ impl Kallsyms {
         // Of several names for one address, the kernel lists the best first.
         table.entries.sort_unstable_by_key(|entry| (entry.start, entry.name_len == 0, entry.name));
         table.entries.dedup_by_key(|entry| entry.start);
+        // Since Linux 6.9 and its backports, the section holds only a jump to this function.
+        table.softirq_text = table.core_function("handle_softirqs").unwrap_or(table.softirq_text.clone());
         table.entries.shrink_to_fit();
         table.names.shrink_to_fit();
         table
@@ -92,6 +94,16 @@ impl Kallsyms {
         self.entries.push(Entry { start, name: self.names.len() as u32, name_len: name.len().try_into().ok()?, owner });
         self.names.push_str(name);
         Some(owner)
+    }
+
+    /// The compiler may have added a suffix such as `.isra.0` to its name.
+    fn core_function(&self, wanted: &str) -> Option<Range<u64>> {
+        let is_wanted = |entry: &Entry| {
+            let name = &self.names[entry.name as usize..][..entry.name_len.into()];
+            let suffix = name.strip_prefix(wanted).filter(|suffix| !suffix.contains("cold"));
+            entry.owner == CORE && suffix.is_some_and(|suffix| suffix.is_empty() || suffix.starts_with('.'))
+        };
+        self.entries.windows(2).find(|pair| is_wanted(&pair[0])).map(|pair| pair[0].start..pair[1].start)
     }
 
     fn bound(&mut self, marker: &str) -> Option<&mut u64> {

@@ -89,3 +89,10 @@ fn announced_programs_come_and_go() {
     kernel.unregister(0xffff_ffff_c001_0000);
     assert_eq!(describe(&mut kernel, address + 4), NO_NAME);
 }
+
+#[test]
+fn newer_kernels_run_softirqs_outside_the_section_for_them() {
+    let lines = "1000 T _stext\n1100 t handle_softirqs.isra.0\n1300 T irq_exit\n1400 t handle_softirqs.cold
+        1800 T __softirqentry_text_start\n1800 T __do_softirq\n1810 T __softirqentry_text_end\n2000 T _etext\n";
+    assert_eq!(Kallsyms::read(lines.as_bytes()).softirq_text, 0x1100..0x1300);
+}
