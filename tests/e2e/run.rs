@@ -26,6 +26,9 @@ fn go_opens_the_stored_and_the_served_profile() {
     let served = functions_by_go(format!("{}/debug/pprof/profile?seconds=2", agent.url), "cpu", "ns");
     assert!(served["fifty"].0 > served["twenty"].0 && served["main"].1 > served["fifty"].1, "{served:?}");
 
+    let unlabelled = Profile::decode(&agent.get("/debug/pprof/profile?seconds=1&labels=none").1);
+    unlabelled.assert_share(1.0, |stack| stack.labels.is_empty());
+
     wait_until("a stored profile", || !agent.stored_files().is_empty());
     let file = &agent.stored_files()[0];
     let stored = functions_by_go(file, "cpu", "ns");

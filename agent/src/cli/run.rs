@@ -107,7 +107,11 @@ async fn run_agent(config: Config, path: Option<PathBuf>) -> Result<()> {
         loop {
             tokio::select! {
                 () = interruptions.next() => break,
-                _ = hangups.recv() => reloader.reload(&mut sinks).await,
+                // A reload waits for requests under way, which must not hold up a stop.
+                _ = hangups.recv() => tokio::select! {
+                    () = reloader.reload(&mut sinks) => {}
+                    () = interruptions.next() => break,
+                },
             }
         }
         agent.set_sampling(false);

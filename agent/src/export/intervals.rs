@@ -68,6 +68,10 @@ impl Intervals {
 
     fn add(&mut self, sample: &Sample) {
         let mut service = (sample.service.clone(), sample.origin.clone());
+        // Origins that differ only in what a configured label replaces are one series to a backend.
+        if service.1.keys().any(|name| self.blank.labels.contains_key(name)) {
+            Arc::make_mut(&mut service.1).retain(|name, _| !self.blank.labels.contains_key(name));
+        }
         if !self.services.contains_key(&service) && !self.admit(&service) {
             self.overflow.services.inc_by(sample.totals.samples.unsigned_abs());
             service = (OTHER.into(), Origin::default());

@@ -19,7 +19,7 @@ pub use token::Token;
 use tokio::sync::Semaphore;
 
 use crate::export::{Metrics, Requests};
-use crate::profile::pprof;
+use crate::profile::{StackKey, pprof};
 
 /// As in Go's net/http/pprof.
 const DEFAULT_SECONDS: u64 = 30;
@@ -85,10 +85,15 @@ async fn metrics(State(agent): State<Arc<Agent>>) -> Result<impl IntoResponse, R
 struct ProfileQuery {
     seconds: Option<String>,
     service: Option<String>,
+    /// `none` leaves out `pid` and `thread`, of which a backend that scrapes would make series.
+    labels: Option<String>,
 }
 
 async fn profile(State(agent): State<Arc<Agent>>, query: Query<ProfileQuery>) -> Result<impl IntoResponse, Refusal> {
-    let Query(ProfileQuery { seconds, service }) = query;
+    let Query(ProfileQuery { seconds, service, labels }) = query;
+    if labels.as_ref().is_some_and(|labels| labels != "none") {
+        return Err((StatusCode::BAD_REQUEST, "labels must be none, or left out\n".into()));
+    }
     let seconds = seconds.map_or(Some(DEFAULT_SECONDS), |text| text.parse().ok());
     let seconds = seconds.filter(|seconds| (1..=MAX_SECONDS).contains(seconds));
     let seconds = seconds.ok_or_else(|| {
@@ -101,8 +106,13 @@ async fn profile(State(agent): State<Arc<Agent>>, query: Query<ProfileQuery>) ->
     })?;
 
     let service = service.filter(|service| !service.is_empty());
-    let profile = agent.requests.profile(Duration::from_secs(seconds), service).await.ok_or_else(not_sampling)?;
+    let mut profile = agent.requests.profile(Duration::from_secs(seconds), service).await.ok_or_else(not_sampling)?;
     let encoding = tokio::task::spawn_blocking(move || {
+        for samples in profile.events.iter_mut().filter(|_| labels.is_some()) {
+            for (key, totals) in std::mem::take(&mut samples.stacks) {
+                samples.add(StackKey { labels: [].into(), ..key }, &totals);
+            }
+        }
         let mut bytes = Vec::new();
         pprof::write(&profile, &mut bytes).map(|()| bytes)
     });

@@ -53,12 +53,18 @@ pub struct Answer {
 impl Answer {
     pub fn judge_http(&self) -> Result<(), Failure> {
         let body = || str::from_utf8(&self.body).unwrap_or_default().into();
+        let says = |text: &str| String::from_utf8_lossy(&self.body).contains(text);
         // The body of a refusal is left out, as it tends to repeat the credentials or the URL.
         let (fault, detail): (_, String) = match self.status.as_u16() {
             200..300 => return Ok(()),
             401 | 403 => (Fault::Refused, CHECK_CREDENTIALS.into()),
             407 => (Fault::Refused, "check the credentials in `proxy`".into()),
             300..400 | 404 | 405 | 415 => (Fault::Refused, CHECK_URL.into()),
+            // What nginx and Go say to plain HTTP on a TLS port, or to a bad client certificate. No profile is at fault.
+            400 if ["SSL certificate", "to an HTTPS server", "to HTTPS port"].iter().any(|text| says(text)) => {
+                (Fault::Refused, "check the scheme of `url` and the files under `tls`".into())
+            }
+            421 | 426 | 431 => (Fault::Refused, CHECK_URL.into()),
             408 => (Fault::Timeout, body()),
             413 => (Fault::TooLarge, body()),
             429 => (Fault::Throttled, body()),
@@ -124,6 +130,14 @@ mod tests {
         assert_eq!(wait("18446744073709551615"), Some(MAX_RETRY_AFTER));
         assert_eq!(wait("Fri, 01 Jan 2500 00:00:00 GMT"), Some(MAX_RETRY_AFTER));
         assert_eq!([wait("Thu, 01 Jan 2015 00:00:00 GMT"), wait("-1"), wait("soon")], [None; 3]);
+    }
+
+    #[test]
+    fn a_fault_in_the_tls_set_up_pauses_the_sink_and_costs_no_profile() {
+        let fault = |body: &str| Answer { body: body.into(), ..answer(400, &[]) }.judge_http().unwrap_err().fault;
+        assert_eq!(fault("Client sent an HTTP request to an HTTPS server."), Fault::Refused);
+        assert_eq!(fault("<title>400 No required SSL certificate was sent</title>"), Fault::Refused);
+        assert_eq!(fault("invalid profile"), Fault::Rejected);
     }
 
     #[test]

@@ -59,6 +59,10 @@ impl Pacing {
 
     pub fn failed(&mut self, record: &mut Record, failure: &Failure, now: Instant) -> Blame {
         self.asked_until = now + failure.retry_after.unwrap_or_default();
+        // A rate limit is the whole sink's, whichever profile it is held against.
+        if failure.fault == Fault::Throttled {
+            self.backoff_until = now + self.backoff(1);
+        }
         if failure.fault != Fault::Unreachable {
             let is_new_strike =
                 record.successes_seen.replace(self.successes).is_some_and(|seen| seen != self.successes);
@@ -102,6 +106,17 @@ mod tests {
             waits.push(wait);
         }
         assert!(waits[10..].iter().any(|&wait| wait < 40.0) && waits.iter().any(|&wait| wait > 50.0));
+    }
+
+    #[test]
+    fn a_rate_limit_slows_the_sink_even_amid_successes() {
+        let (mut pacing, mut record) = (pacing(), Record::default());
+        for minutes in 1..4 {
+            let now = Instant::now() + Duration::from_secs(60 * minutes);
+            pacing.succeeded();
+            pacing.failed(&mut record, &Failure::new(Fault::Throttled, ""), now);
+            assert!(pacing.resume_at() > now);
+        }
     }
 
     #[test]

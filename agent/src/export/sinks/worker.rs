@@ -220,6 +220,10 @@ impl Worker {
         let now = Instant::now();
         match self.pacing.failed(&mut pending.record, failure, now) {
             Blame::Collector => {
+                // A request above the collector's burst is throttled for ever, with no success to tell by.
+                if failure.fault == Fault::Throttled && size > SMALL_REQUEST {
+                    pending.max_size = size / 2;
+                }
                 self.reporter.held_up(failure);
                 Some(now)
             }

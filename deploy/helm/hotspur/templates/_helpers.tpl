@@ -22,6 +22,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- $own := dict "listen" (printf "%s:%d" .Values.listen.address (int .Values.listen.port)) -}}
 {{- $_ := set $own "storage" (dict "directory" "/var/lib/hotspur") -}}
 {{- $_ := set $own "kubernetes" (dict "node" "${NODE_NAME}") -}}
+{{- $_ := set $own "labels" (dict "node" "${NODE_NAME}") -}}
 {{- if .Values.token.secretName -}}
 {{- $_ := set $own "token_file" "/etc/hotspur-token/token" -}}
 {{- end -}}
