@@ -39,7 +39,13 @@ pub struct ReportOptions {
 /// Serializes as the JSON report, and displays as the table.
 #[derive(Serialize)]
 pub struct Report<'a> {
+    #[serde(serialize_with = "only_with_samples")]
     events: Vec<EventReport<'a>>,
+}
+
+/// The table also shows an event whose samples were all lost, but a script may divide by `period`.
+fn only_with_samples<S: serde::Serializer>(events: &[EventReport], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_seq(events.iter().filter(|event| event.samples != 0 || event.period != 0))
 }
 
 #[derive(Serialize)]

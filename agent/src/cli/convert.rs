@@ -77,7 +77,12 @@ impl Convert {
             Format::Autofdo => optimise(Optimiser::AutoFdo),
             Format::Llvm => optimise(Optimiser::Llvm),
             Format::Bolt => optimise(Optimiser::Bolt),
-            Format::Pprof => output.write(|out| pprof::write(&profile, out)),
+            Format::Pprof => {
+                let too_large =
+                    |error| anyhow::anyhow!("the result could not be read back ({error}); merge fewer files");
+                pprof::check_size(&profile).map_err(too_large)?;
+                output.write(|out| pprof::write(&profile, out))
+            }
             Format::Folded => {
                 let folded = fold_first_event(&profile)?;
                 output.write(|out| folded.map_or(Ok(()), |folded| folded.write(out)))

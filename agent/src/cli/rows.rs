@@ -34,8 +34,7 @@ impl Rows {
 pub fn print(result: &(impl Serialize + Display), as_json: bool) -> Result<()> {
     Output::Stdout.write(|out| {
         if as_json {
-            serde_json::to_writer(&mut *out, result)?;
-            writeln!(out)
+            writeln!(out, "{}", crate::printable::printable_json(&serde_json::to_string(result)?))
         } else {
             write!(out, "{result}")
         }

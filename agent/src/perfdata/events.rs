@@ -21,6 +21,12 @@ pub fn events(attributes: &[Attribute]) -> Vec<Arc<Event>> {
     let short_names: Vec<_> = attributes.iter().zip(&full_names).map(|(it, name)| short_name(it, name)).collect();
     let mut uses = BTreeMap::<_, usize>::new();
     short_names.iter().for_each(|name| *uses.entry(name).or_default() += 1);
+    let mut full_uses = BTreeMap::<String, usize>::new();
+    // A cut-off file has lost the names that told such events apart.
+    let mut numbered = |full: &String| match *full_uses.entry(full.clone()).and_modify(|uses| *uses += 1).or_insert(1) {
+        1 => full.clone(),
+        nth => format!("{full}:{nth}"),
+    };
     let event = |((attribute, full), short): ((&Attribute, &String), &(&str, &str))| {
         let is_ambiguous = uses[short] > 1;
         let period = match (attribute.has_frequency(), is_clock(attribute)) {
@@ -30,7 +36,7 @@ pub fn events(attributes: &[Attribute]) -> Vec<Arc<Event>> {
         };
         let weights = sys::PERF_SAMPLE_WEIGHT | sys::PERF_SAMPLE_WEIGHT_STRUCT | sys::PERF_SAMPLE_DATA_SRC;
         Arc::new(Event {
-            name: if is_ambiguous { full.clone() } else { short.1.into() },
+            name: if is_ambiguous { numbered(full) } else { short.1.into() },
             unit: if is_clock(attribute) { "nanoseconds" } else { "count" }.into(),
             period: period.try_into().unwrap_or(0),
             weight_unit: attribute.samples(weights).then(|| "cycles".into()),

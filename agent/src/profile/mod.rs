@@ -79,10 +79,33 @@ impl Profile {
         })
     }
 
-    /// The branch records of all events together.
+    /// The branch records of all events together. One build that ran from several paths counts under the first.
     pub fn all_branches(&self) -> Branches {
+        let mut builds = BTreeMap::<&str, &Arc<BinaryId>>::new();
+        let binaries = self.branches.values().flat_map(Branches::sites).filter_map(|site| site.location.binary());
+        for binary in binaries.filter(|binary| !binary.build_id.is_empty()) {
+            builds.entry(&binary.build_id).and_modify(|first| *first = (*first).min(binary)).or_insert(binary);
+        }
+        let under_first = |site: &Site| {
+            let (mut site, location) = (site.clone(), &site.location);
+            if let Some(&first) =
+                location.binary().and_then(|own| builds.get(&*own.build_id).filter(|first| **first != own))
+            {
+                site.location = Location::new(Some(first.clone()), location.offset(), location.lines().into());
+            }
+            site
+        };
         let mut all = Branches::default();
-        self.branches.values().for_each(|branches| all.merge(branches));
+        for branches in self.branches.values() {
+            for (block, totals) in &branches.blocks {
+                let block = Block { start: under_first(&block.start), end: under_first(&block.end), ..*block };
+                *all.blocks.entry(block).or_default() += totals;
+            }
+            for (edge, totals) in &branches.edges {
+                *all.edges.entry(Edge { from: under_first(&edge.from), to: under_first(&edge.to) }).or_default() +=
+                    totals;
+            }
+        }
         all
     }
 

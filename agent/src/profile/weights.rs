@@ -119,7 +119,16 @@ impl Weights {
 
 impl AddAssign<&Weights> for Weights {
     fn add_assign(&mut self, other: &Weights) {
-        other.0.iter().for_each(|bucket| self.add(*bucket));
+        // All new buckets at once, since each insertion copies the rest.
+        let mut new = Vec::new();
+        for bucket in &other.0 {
+            if self.find(bucket).is_ok() { self.add(*bucket) } else { new.push(*bucket) }
+        }
+        if !new.is_empty() {
+            new.extend_from_slice(&self.0);
+            new.sort_by_key(|bucket| (bucket.level, bucket.from));
+            self.0 = new.into();
+        }
     }
 }
 

@@ -108,7 +108,13 @@ impl Run {
 }
 
 /// By function and binary: its self and its total share, each old and new.
-type Shares = BTreeMap<(String, String), [[f64; 2]; 2]>;
+type Shares = BTreeMap<(String, String), [[Share; 2]; 2]>;
+
+#[derive(Clone, Copy, Default)]
+struct Share {
+    of_periods: f64,
+    samples: f64,
+}
 
 fn shares(sides: [&EventProfile; 2]) -> Shares {
     let binaries =
@@ -119,8 +125,10 @@ fn shares(sides: [&EventProfile; 2]) -> Shares {
         for function in by_function(&samples) {
             let key = (function.name.into_owned(), binaries.common_name(function.binary).into());
             let [own, total] = shares.entry(key).or_default();
-            own[side] += function.own.period as f64 / whole;
-            total[side] += function.cumulative.period as f64 / whole;
+            for (share, totals) in [(&mut own[side], &function.own), (&mut total[side], &function.cumulative)] {
+                share.of_periods += totals.period as f64 / whole;
+                share.samples += totals.samples as f64;
+            }
         }
     }
     shares
@@ -153,11 +161,14 @@ fn comparable<'a>(samples: &'a EventProfile, binaries: &Binaries<'a>) -> Cow<'a,
 
 /// Significant changes come first, then the largest.
 fn rows(shares: Shares, samples: [f64; 2], tests: usize) -> Vec<Row> {
-    let change = |[old, new]: [f64; 2]| Change {
-        old: 100.0 * old,
-        new: 100.0 * new,
-        change: 100.0 * (new - old),
-        significant: noise::is_significant(noise::of_shares([(old, samples[0]), (new, samples[1])]), tests),
+    let change = |sides: [Share; 2]| {
+        // One long wait can be a large share, but it is no more evidence than one sample.
+        let excess = |side: usize| sides[side].of_periods * samples[side] / sides[side].samples.max(1.0);
+        let excess = excess(0).max(excess(1)).max(1.0);
+        let [old, new] = sides.map(|side| side.of_periods);
+        let p_value = noise::of_shares([(old, samples[0] / excess), (new, samples[1] / excess)]);
+        let significant = noise::is_significant(p_value, tests);
+        Change { old: 100.0 * old, new: 100.0 * new, change: 100.0 * (new - old), significant }
     };
     let row = |((function, binary), [own, total]): (_, [_; 2])| Row {
         function,
@@ -204,6 +215,15 @@ mod tests {
     use super::*;
     use crate::profile::BinaryId;
     use crate::profile::examples::profile;
+
+    #[test]
+    fn one_long_wait_is_no_significant_change() {
+        let is_marked = |samples| {
+            let sides = [Share::default(), Share { of_periods: 0.091, samples }];
+            rows([(Default::default(), [sides; 2])].into(), [10_000.0, 121.0], 4)[0].own.significant
+        };
+        assert_eq!([is_marked(1.0), is_marked(11.0)], [false, true]);
+    }
 
     /// Draws from 50 functions, of which `f0` has this share, and the others ever smaller ones.
     fn drawn(random: &mut TestRng, samples: usize, share: f64) -> Profile {

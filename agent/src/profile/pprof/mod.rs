@@ -50,6 +50,11 @@ pub fn write(profile: &Profile, output: impl Write) -> io::Result<()> {
     gzip.finish().map(drop)
 }
 
+/// Whether its file would be within the limits of [`read`].
+pub fn check_size(profile: &Profile) -> Result<(), ReadError> {
+    limits::check_encoded(&uncompressed(profile))
+}
+
 pub fn uncompressed(profile: &Profile) -> Vec<u8> {
     encode::encode(profile).encode_to_vec()
 }
