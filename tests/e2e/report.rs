@@ -32,10 +32,14 @@ pub type Functions = BTreeMap<String, (i64, i64)>;
 pub fn functions_by_hotspur(file: &Path, event: &str) -> Functions {
     let report: Value =
         serde_json::from_str(&run(hotspur().args(["report", "--json", "-e", event]).arg(file))).unwrap();
-    let entry = |row: &Value| {
-        (row["function"].as_str().unwrap().into(), (row["self"].as_i64().unwrap(), row["total"].as_i64().unwrap()))
-    };
-    report["events"][0]["rows"].as_array().unwrap().iter().map(entry).collect()
+    let mut functions = Functions::new();
+    for row in report["events"][0]["rows"].as_array().unwrap() {
+        // pprof has one row for a name in two binaries, as where libc's `clock_gettime` calls the vDSO's.
+        let (own, total) = functions.entry(row["function"].as_str().unwrap().into()).or_default();
+        *own += row["self"].as_i64().unwrap();
+        *total = row["total"].as_i64().unwrap().max(*total);
+    }
+    functions
 }
 
 /// `source` is a file or a URL.

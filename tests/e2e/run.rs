@@ -33,12 +33,7 @@ fn go_opens_the_stored_and_the_served_profile() {
     let file = &agent.stored_files()[0];
     let stored = functions_by_go(file, "cpu", "ns");
     assert!(stored["fifty"].0 > 0);
-    // libc and the vDSO both have one. pprof adds them up, and hotspur has a row for each.
-    let [stored, reported] = [stored, functions_by_hotspur(file, "cpu")].map(|mut functions| {
-        functions.remove("clock_gettime");
-        functions
-    });
-    assert_eq!(stored, reported);
+    assert_eq!(stored, functions_by_hotspur(file, "cpu"));
     let heading = run(Command::new("go").args(["tool", "pprof", "-top"]).arg(file));
     assert!(["File: split\n", "Type: cpu\n", "Duration: 2s,"].iter().all(|part| heading.contains(part)), "{heading}");
 }
