@@ -16,6 +16,7 @@ recursion: collapse           # or keep
 unwind: auto                  # or kernel, user
 stack_copy: 16KiB             # for stacks that are unwound in user space
 unwind_tables: 8MiB
+# ring_size: 1MiB             # by default it follows the sampling rate
 
 debuginfod:
   urls: []                    # none: nothing is fetched

@@ -87,6 +87,7 @@ impl Capture {
             follows_waits: waits.is_some(),
             perf_events: planned.len() * selected.scopes.len(),
             samples_per_second: planned.iter().map(|event| event.samples_per_second).sum::<u64>() * cpus.len() as u64,
+            ring_size: settings.ring_size,
             unwind: settings.unwind,
         };
         let (mut programs, unwind_choice) = unwind_choice::load(&program_settings, Programs::load)?;

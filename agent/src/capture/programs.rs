@@ -35,6 +35,7 @@ pub struct ProgramSettings {
     pub perf_events: usize,
     /// On all CPUs together, at most.
     pub samples_per_second: u64,
+    pub ring_size: Option<u64>,
     pub unwind: UnwindSettings,
 }
 
@@ -65,7 +66,7 @@ impl Programs {
         let _ = raise(None).or_else(|_| raise(limit));
 
         let ring_bytes = (settings.samples_per_second * RING_BYTES_PER_SAMPLE).clamp(RING_BYTES.start, RING_BYTES.end);
-        let ring_bytes = ring_bytes.next_power_of_two();
+        let ring_bytes = settings.ring_size.unwrap_or(ring_bytes).next_power_of_two();
         let config = Config {
             softirq_start: settings.softirq_code.start,
             softirq_end: settings.softirq_code.end,

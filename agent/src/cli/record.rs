@@ -168,6 +168,7 @@ impl Record {
                 stack_copy: self.stack_copy.0,
                 table_budget: self.unwind_tables.0,
             },
+            ring_size: None,
             debuginfod: Debuginfod { urls, cache_directory, ..Debuginfod::default() }.settings(),
             tolerates_lacks: false,
         }

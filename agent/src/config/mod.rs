@@ -19,7 +19,7 @@ use std::time::Duration;
 use events::Events;
 pub use rules::{Kubernetes, Pattern, Rule};
 pub use sections::{Debuginfod, Frequency, Period, Pid, StackCopy, UnwindTables};
-use sections::{Metrics, Storage, TargetLists};
+use sections::{Metrics, RingSize, Storage, TargetLists};
 use serde::{Deserialize, Serialize};
 use sinks::Sinks;
 pub use sinks::{Sink, SinkKind};
@@ -52,6 +52,8 @@ pub struct Config {
     unwind: Choice<UnwindMode>,
     stack_copy: StackCopy,
     unwind_tables: UnwindTables,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ring_size: Option<RingSize>,
     debuginfod: Debuginfod,
     pub labels: LabelMap,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -77,6 +79,7 @@ impl Default for Config {
             unwind: Choice(unwind.mode),
             stack_copy: Size(unwind.stack_copy),
             unwind_tables: Size(unwind.table_budget),
+            ring_size: None,
             debuginfod: Debuginfod::default(),
             labels: LabelMap::default(),
             kubernetes: None,
@@ -138,6 +141,7 @@ impl Config {
                 stack_copy: self.stack_copy.0,
                 table_budget: self.unwind_tables.0,
             },
+            ring_size: self.ring_size.map(|size| size.0),
             debuginfod: self.debuginfod.settings(),
             tolerates_lacks: true,
         }

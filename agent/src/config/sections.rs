@@ -13,6 +13,8 @@ pub type Frequency = Count<1, { crate::capture::MAX_FREQUENCY }>;
 pub type Period = Count<1, { i64::MAX as u64 }>;
 pub type StackCopy = Size<{ *Unwind::STACK_COPY_RANGE.start() }, { *Unwind::STACK_COPY_RANGE.end() }>;
 pub type UnwindTables = Size<{ *Unwind::TABLE_BUDGET_RANGE.start() }, { *Unwind::TABLE_BUDGET_RANGE.end() }>;
+/// The least holds the largest sample.
+pub type RingSize = Size<{ 16 << 10 }, { 1 << 30 }>;
 type DiskSpace = Size<{ 4 << 10 }, { 1 << 40 }>;
 
 #[derive(Debug, Default, PartialEq, Deserialize, Serialize)]
