@@ -2,6 +2,7 @@
 
 mod annotate;
 mod blocks;
+mod calls;
 mod diff;
 mod folded;
 mod functions;
@@ -12,6 +13,7 @@ mod weights;
 
 pub use annotate::{Annotation, Subject, places};
 pub use blocks::Blocks;
+pub use calls::{Calls, FunctionId};
 pub use diff::{BlockDiff, Diff};
 pub use folded::Folded;
 pub use optimiser::{Optimiser, OptimiserProfile, optimisable};

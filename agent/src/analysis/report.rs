@@ -12,7 +12,7 @@ use unicode_width::UnicodeWidthStr;
 use super::functions::{FunctionTotals, Instruction, by_function};
 use super::weights::{self, WeightSummary};
 use crate::printable::printable;
-use crate::profile::{EventProfile, Profile, Weights};
+use crate::profile::{Event, EventProfile, Profile, Totals, Weights};
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
 pub enum Sort {
@@ -68,7 +68,7 @@ struct EventReport<'a> {
 }
 
 #[derive(Serialize)]
-struct Row<'a> {
+pub(super) struct Row<'a> {
     function: Cow<'a, str>,
     binary: &'a str,
     samples: i64,
@@ -97,7 +97,7 @@ struct InstructionRow<'a> {
 
 /// Which samples' weights are a function's.
 #[derive(Clone, Copy, PartialEq)]
-enum Weighing {
+pub(super) enum Weighing {
     Unweighted,
     Own,
     /// Every wait ends in the scheduler, so it counts for each function that was waiting.
@@ -105,6 +105,15 @@ enum Weighing {
 }
 
 impl Weighing {
+    /// `totals` are those of all the event's samples.
+    pub fn new(event: &Event, totals: &Totals) -> Self {
+        match (totals.weights.is_empty(), event.is_off_cpu()) {
+            (true, _) => Self::Unweighted,
+            (false, false) => Self::Own,
+            (false, true) => Self::Cumulative,
+        }
+    }
+
     fn of<'f>(self, function: &'f FunctionTotals) -> &'f Weights {
         if self == Self::Cumulative { &function.cumulative.weights } else { &function.own.weights }
     }
@@ -120,27 +129,8 @@ impl<'a> Report<'a> {
 impl<'a> EventReport<'a> {
     fn new(samples: &'a EventProfile, options: ReportOptions) -> Self {
         let totals = samples.totals();
-        let weighing = match (totals.weights.is_empty(), samples.event.is_off_cpu()) {
-            (true, _) => Weighing::Unweighted,
-            (false, false) => Weighing::Own,
-            (false, true) => Weighing::Cumulative,
-        };
-        let rank = |function: &FunctionTotals| {
-            let (own, total) = (function.own.period, function.cumulative.period);
-            match options.sort {
-                Sort::Own => (0.0, own, total),
-                Sort::Total => (0.0, total, own),
-                Sort::Weight => (weighing.of(function).sum() as f64, own, total),
-                Sort::AvgWeight => (weighing.of(function).average(), own, total),
-            }
-        };
-        let mut ranked: Vec<_> = by_function(samples).into_iter().map(|function| (rank(&function), function)).collect();
-        ranked.sort_unstable_by(|(a_rank, a), (b_rank, b)| {
-            let by_rank = b_rank.partial_cmp(a_rank).unwrap_or(Ordering::Equal);
-            by_rank.then_with(|| (&a.name, a.binary).cmp(&(&b.name, b.binary)))
-        });
-        let functions = ranked.into_iter().map(|(_, function)| function);
-        let shown = options.limit.unwrap_or(usize::MAX);
+        let weighing = Weighing::new(&samples.event, &totals);
+        let functions = by_function(samples);
         Self {
             name: &samples.event.name,
             unit: &samples.event.unit,
@@ -151,8 +141,8 @@ impl<'a> EventReport<'a> {
             weighing,
             truncated: samples.truncated_samples(),
             lost: &samples.lost,
-            rows_left_out: functions.len().saturating_sub(shown),
-            rows: functions.take(shown).map(|function| Row::new(function, options, weighing)).collect(),
+            rows_left_out: functions.len().saturating_sub(options.limit.unwrap_or(usize::MAX)),
+            rows: Row::ranked(functions, options, weighing),
         }
     }
 
@@ -202,6 +192,25 @@ impl<'a> EventReport<'a> {
 }
 
 impl<'a> Row<'a> {
+    pub fn ranked(functions: Vec<FunctionTotals<'a>>, options: ReportOptions, weighing: Weighing) -> Vec<Self> {
+        let rank = |function: &FunctionTotals| {
+            let (own, total) = (function.own.period, function.cumulative.period);
+            match options.sort {
+                Sort::Own => (0.0, own, total),
+                Sort::Total => (0.0, total, own),
+                Sort::Weight => (weighing.of(function).sum() as f64, own, total),
+                Sort::AvgWeight => (weighing.of(function).average(), own, total),
+            }
+        };
+        let mut ranked: Vec<_> = functions.into_iter().map(|function| (rank(&function), function)).collect();
+        ranked.sort_unstable_by(|(a_rank, a), (b_rank, b)| {
+            let by_rank = b_rank.partial_cmp(a_rank).unwrap_or(Ordering::Equal);
+            by_rank.then_with(|| (&a.name, a.binary).cmp(&(&b.name, b.binary)))
+        });
+        ranked.truncate(options.limit.unwrap_or(usize::MAX));
+        ranked.into_iter().map(|(_, function)| Self::new(function, options, weighing)).collect()
+    }
+
     fn new(function: FunctionTotals<'a>, options: ReportOptions, weighing: Weighing) -> Self {
         let has_weights = weighing != Weighing::Unweighted;
         let instructions = options.instructions.then(|| {
