@@ -1,4 +1,4 @@
-//! What must happen at once when a process starts or execs, and cannot wait for the agent.
+//! What must happen at once when a process starts, execs or ends, and cannot wait for the agent.
 
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
@@ -28,6 +28,13 @@ pub fn on_exec(_context: RawTracePointContext) {
     if maps::config().targets_are_marked == 0 || maps::mark(pid) == MARK_TARGET {
         maps::wake_agent();
     }
+}
+
+/// A reaped task has no pid, and in a storm of forks such tasks take over 1% of the time.
+#[raw_tracepoint(tracepoint = "sched_process_exit")]
+pub fn on_exit(_context: RawTracePointContext) {
+    let task = Task::current();
+    maps::note_end(task, task.pid());
 }
 
 #[inline(always)]

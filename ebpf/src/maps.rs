@@ -49,6 +49,11 @@ pub struct Blocked {
     pub awaited_tid: u64,
 }
 
+/// The pids of the tasks that ended last, each below a tag. A hash of the task's address gives slot and tag.
+#[map]
+static ENDED: Array<u64> = Array::with_max_entries(1 << ENDED_BITS, 0);
+const ENDED_BITS: u32 = 9;
+
 /// When `wake_agent` last did.
 #[map]
 static WOKEN_AT: Array<u64> = Array::with_max_entries(1, 0);
@@ -164,6 +169,29 @@ pub fn blocked(task: Task) -> Option<&'static mut Blocked> {
 pub fn add_blocked(task: Task, entry: &Blocked) {
     // Without an entry, the agent counts the wait as unfinished.
     let _ = BLOCKED.insert(task.0, entry, 0);
+}
+
+#[inline(always)]
+fn ended_slot_and_tag(task: Task) -> (u32, u32) {
+    let hash = task.0.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    ((hash >> (64 - ENDED_BITS)) as u32, (hash >> 16) as u32)
+}
+
+/// `pid` is `None` for a task that the agent cannot see.
+#[inline(always)]
+pub fn note_end(task: Task, pid: Option<u32>) {
+    let (slot, tag) = ended_slot_and_tag(task);
+    if let Some(entry) = ENDED.get_ptr_mut(slot) {
+        // SAFETY: a store of one word, the whole value.
+        unsafe { *entry = u64::from(tag) << 32 | u64::from(pid.unwrap_or(0)) };
+    }
+}
+
+#[inline(always)]
+pub fn pid_at_end(task: Task) -> Option<u32> {
+    let (slot, tag) = ended_slot_and_tag(task);
+    let entry = *ENDED.get(slot)?;
+    ((entry >> 32) as u32 == tag && entry as u32 != 0).then_some(entry as u32)
 }
 
 /// Wakes the agent only if the ring is filling up.

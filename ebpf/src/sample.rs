@@ -46,7 +46,7 @@ fn sample<const WALK: bool>(context: Context) -> Option<u8> {
     let is_timer = event.kind == EventKind::Timer as u32;
     let period = if is_timer { elapsed_periods(context, event, pointers.event) } else { data.period() };
     let task = Task::current();
-    let pid = task.pid()?;
+    let pid = task.pid().or_else(|| maps::pid_at_end(task).filter(|_| task.is_reaped()))?;
     if !is_selected(event, pid) {
         return None;
     }

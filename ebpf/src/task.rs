@@ -34,6 +34,12 @@ impl Task {
         u32::try_from(number_in_agents_namespace(self.0)).ok()
     }
 
+    /// Whether it has ended and given up its numbers. It still runs for some microseconds.
+    #[inline(always)]
+    pub fn is_reaped(self) -> bool {
+        read::<u64>(self.0 + u64::from(offsets().task_thread_pid)) == Some(0)
+    }
+
     #[inline(always)]
     pub fn is_kernel_thread(self) -> bool {
         read::<u32>(self.0 + u64::from(offsets().task_flags)).is_some_and(|flags| flags & PF_KTHREAD != 0)

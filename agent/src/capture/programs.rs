@@ -105,6 +105,7 @@ impl Programs {
         let hooks = [
             ("on_fork", "sched_process_fork", walk || settings.marks_processes),
             ("on_exec", "sched_process_exec", true),
+            ("on_exit", "sched_process_exit", true),
             ("on_switch", "sched_switch", settings.follows_waits),
         ];
         for (name, tracepoint, _) in hooks.into_iter().filter(|(.., needed)| *needed) {
