@@ -34,6 +34,10 @@ impl Decoded {
         copied_on.is_some() || matches!(sample.user_stack, UserStack::Walked { end: StackEnd::NotLoaded, .. })
     }
 
+    pub fn woken_thread(&self) -> Option<u32> {
+        if let Self::WaitEnd { thread, .. } = self { Some(*thread) } else { None }
+    }
+
     pub fn time(&self) -> u64 {
         match self {
             Self::Complete(Record { time, .. }) | Self::Sample { time, .. } | Self::WaitEnd { time, .. } => *time,

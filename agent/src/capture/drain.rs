@@ -114,12 +114,14 @@ impl Drainer {
 
     /// Returns how long to wait until the next drain.
     fn drain(&mut self, is_last: bool) -> Duration {
+        // The kernel is asked first, so that the end of each wait that it calls over is then read from the ring.
+        let asked = now().as_nanos() as u64;
+        let is_audit_due = self.waits.as_ref().is_some_and(|waits| is_last || waits.is_audit_due(asked));
+        let still_blocked = is_audit_due.then(|| self.programs.awaited_threads());
         let started = now().as_nanos() as u64;
         // No record is held twice, so the list stays short whatever the clocks do.
         let newest_held = self.held.last().map_or(0, Decoded::time);
         let until = if is_last { started } else { started.saturating_sub(SETTLE_NANOS).max(newest_held) };
-        let is_audit_due = self.waits.as_ref().is_some_and(|waits| is_last || waits.is_audit_due(started));
-        let still_blocked = is_audit_due.then(|| self.programs.awaited_threads());
         let is_busy = self.read_rings(if is_last { u64::MAX } else { started + SETTLE_NANOS });
         self.held.sort_by_key(Decoded::time);
         self.count_dropped();
@@ -131,8 +133,9 @@ impl Drainer {
         let mut records: Vec<Record> =
             settled.into_iter().filter_map(|decoded| self.complete(decoded, started)).collect();
         if let Some(waits) = &mut self.waits {
-            if let Some(still_blocked) = still_blocked {
-                waits.audit(started, &still_blocked);
+            if let Some(mut still_blocked) = still_blocked {
+                still_blocked.extend(self.held.iter().filter_map(Decoded::woken_thread));
+                waits.audit(asked.saturating_sub(SETTLE_NANOS), &still_blocked);
             }
             records.extend(is_last.then(|| waits.end_all(until)).into_iter().flatten());
             self.queue.count_lost(waits.event, LOST_WAIT_UNFINISHED, std::mem::take(&mut waits.unfinished));

@@ -67,10 +67,11 @@ impl Waits {
     }
 
     /// Gives up on the waits that the kernel knows to be over, whose ends found no room in the ring.
+    /// `still_blocked` says nothing of waits that began after `time`.
     pub fn audit(&mut self, time: u64, still_blocked: &FxHashSet<u32>) {
         self.last_audit = time;
-        let over: Vec<u32> = self.blocked.keys().copied().filter(|thread| !still_blocked.contains(thread)).collect();
-        for thread in over {
+        let over = self.blocked.iter().filter(|(thread, (since, _))| *since <= time && !still_blocked.contains(thread));
+        for thread in over.map(|(thread, _)| *thread).collect::<Vec<_>>() {
             self.unfinished += u64::from(self.take(thread).is_some());
         }
     }
@@ -124,6 +125,7 @@ mod tests {
         waits.begin(0, RawSample::example());
         waits.begin(10, RawSample::example());
         waits.begin(10, RawSample { tid: 2, ..RawSample::example() });
+        waits.audit(9, &FxHashSet::default());
         waits.audit(20, &[1].into_iter().collect());
         let weights: Vec<_> = waits.end_all(5_000_010).into_iter().map(|record| sample_of(record).weight).collect();
         assert_eq!((weights, waits.unfinished, waits.held_bytes), (vec![Some(5_000_000)], 2, 0));
