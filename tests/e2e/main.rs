@@ -18,6 +18,7 @@ mod labels;
 mod lifetimes;
 mod listener;
 mod names;
+mod overload;
 mod perf_data;
 mod prometheus;
 mod record;
