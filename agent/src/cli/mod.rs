@@ -14,6 +14,7 @@ mod report;
 mod rows;
 mod run;
 mod sampling;
+mod sampling_flags;
 mod source_files;
 mod subject;
 

@@ -1,4 +1,3 @@
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -7,13 +6,14 @@ use anyhow::Result;
 
 use super::output::Output;
 use super::sampling::{Interruptions, Sampling, block_on};
+use super::sampling_flags::{SamplingFlags, TargetFlags};
 use super::subject::Subject;
-use crate::capture::{BranchFilter, EventName};
-use crate::config::{Debuginfod, Frequency, Period, Pid, Size, Span, StackCopy, Text, UnwindTables, Url};
+use crate::capture::BranchFilter;
+use crate::config::Span;
 use crate::export::set_period;
 use crate::pipeline::Live;
 use crate::profile::{Budget, Profile, SERVICE_LABEL, pprof};
-use crate::settings::{EventSpec, Rate, Recursion, Settings, Targets, UnwindMode, UnwindSettings};
+use crate::settings::{Recursion, Targets};
 
 /// Leaves a profile well within what a reader accepts.
 const BUDGET: Budget = Budget { stacks: 500_000, frames: 16_000_000, branches: 300_000 };
@@ -32,70 +32,22 @@ pub struct Record {
     /// The profile to write; - is standard output
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// Processes with their threads and descendants, until these processes have exited
-    #[arg(short, long, group = "target", value_delimiter = ',')]
-    pid: Vec<Pid>,
-    /// A cgroup with those below it; may be repeated
-    #[arg(long, group = "target", value_name = "DIR")]
-    cgroup: Vec<PathBuf>,
-    /// Every process that hotspur can see
-    #[arg(short, long, group = "target")]
-    all: bool,
+    #[command(flatten)]
+    targets: TargetFlags,
     /// A command to run, with its threads and descendants
     #[arg(group = "target", last = true)]
     command: Vec<OsString>,
     /// Stop after this long, such as 30s or 5m [default: at the target's end, or Ctrl-C]
     #[arg(short, long)]
     duration: Option<Span<1, { 7 * 86_400_000 }>>,
-    /// What to sample; may be repeated: cpu, off-cpu, page-faults, context-switches, a hardware event such as
-    /// cycles or mem-loads, rNNNN, or pmu/terms/ [default: cpu, or cycles with branch records]
-    #[arg(short, long, value_parser = parse_events)]
-    event: Vec<EventList>,
-    /// Collect what each sample cost, such as a load's latency, and where its data came from
-    #[arg(short = 'W', long)]
-    weights: bool,
-    /// Collect branch records; the same as -j any
+    /// Collect branch records, of cycles unless -e names another event; the same as -j any
     #[arg(short, long)]
     branches: bool,
     /// Collect the branch records that pass a filter, such as any_call,u or stack
     #[arg(short = 'j', long, value_name = "FILTER", conflicts_with = "branches")]
     branch_filter: Option<BranchFilter>,
-    /// Samples a second, on each CPU
-    #[arg(short = 'F', long, value_name = "HZ", default_value = "997")]
-    frequency: Frequency,
-    /// Occurrences between samples, instead of a frequency; nanoseconds for cpu and off-cpu
-    #[arg(short = 'c', long, conflicts_with = "frequency")]
-    period: Option<Period>,
-    /// What to store of recursive calls
-    #[arg(long, value_name = "MODE", value_enum, default_value_t)]
-    recursion: Recursion,
-    /// Where to unwind stacks
-    #[arg(long, value_name = "MODE", value_enum, default_value_t)]
-    unwind: UnwindMode,
-    /// How much stack to copy for unwinding in user space
-    #[arg(long, value_name = "SIZE", default_value_t = Size(UnwindSettings::default().stack_copy))]
-    stack_copy: StackCopy,
-    /// Memory for unwind tables
-    #[arg(long, value_name = "SIZE", default_value_t = Size(UnwindSettings::default().table_budget))]
-    unwind_tables: UnwindTables,
-    /// A server to fetch debug files from; may be repeated
-    #[arg(long, value_name = "URL")]
-    debuginfod: Vec<Url>,
-    /// Where to keep fetched debug files
-    #[arg(long, value_name = "DIR", default_value = Debuginfod::DEFAULT_CACHE)]
-    debuginfod_cache: Text,
-}
-
-type EventList = Box<[EventName]>;
-
-/// As in perf, commas part events, but not between the slashes of a PMU's terms.
-fn parse_events(list: &str) -> Result<EventList, String> {
-    let mut in_terms = false;
-    let parts = |character| {
-        in_terms ^= character == '/';
-        character == ',' && !in_terms
-    };
-    list.split(parts).map(str::parse).collect()
+    #[command(flatten)]
+    sampling: SamplingFlags,
 }
 
 impl Record {
@@ -106,9 +58,10 @@ impl Record {
 
     async fn record(self, output: Output) -> Result<()> {
         let mut interruptions = Interruptions::catch()?;
-        let settings = self.settings();
+        let targets = Targets { own_children: !self.command.is_empty(), ..self.targets.targets() };
+        let settings = self.sampling.settings(targets, self.branch_filter.or(self.branches.then(BranchFilter::any)));
         let pids = settings.targets.pids.clone();
-        let recursion = self.recursion;
+        let recursion = settings.recursion;
         let sampling = Sampling::start(settings, move |live| collect(live, recursion)).await?;
         let mut subject = match self.command.split_first() {
             Some((program, arguments)) => Subject::spawn(program, arguments, matches!(output, Output::Stdout))?,
@@ -134,44 +87,6 @@ impl Record {
             Ok(())
         });
         written.and(subject.finish().await)
-    }
-
-    fn events(&self) -> Vec<EventSpec> {
-        let rate = self.period.map_or(Rate::Frequency(self.frequency.0), |period| Rate::Period(period.0));
-        let filter = self.branch_filter.or(self.branches.then(BranchFilter::any));
-        let (mut names, mut seen) = (self.event.concat(), BTreeSet::new());
-        names.retain(|name| seen.insert(name.label()));
-        if names.is_empty() {
-            names.push(if filter.is_some() { EventName::cycles() } else { EventName::cpu() });
-        }
-        // Branch records go with the events that can have them. If none can, asking gets the reason.
-        let has_hardware = names.iter().any(EventName::is_hardware);
-        let spec = |name: EventName| {
-            let branches = filter.filter(|_| name.is_hardware() || !has_hardware);
-            EventSpec { name, rate, weights: self.weights, branches }
-        };
-        names.into_iter().map(spec).collect()
-    }
-
-    fn settings(&self) -> Settings {
-        let (urls, cache_directory) = (self.debuginfod.clone(), self.debuginfod_cache.clone());
-        Settings {
-            targets: Targets {
-                pids: self.pid.iter().map(|pid| pid.0 as u32).collect(),
-                cgroups: self.cgroup.clone(),
-                own_children: !self.command.is_empty(),
-            },
-            events: self.events(),
-            recursion: self.recursion,
-            unwind: UnwindSettings {
-                mode: self.unwind,
-                stack_copy: self.stack_copy.0,
-                table_budget: self.unwind_tables.0,
-            },
-            ring_size: None,
-            debuginfod: Debuginfod { urls, cache_directory, ..Debuginfod::default() }.settings(),
-            tolerates_lacks: false,
-        }
     }
 
     fn summarize(&self, profile: &Profile) {
