@@ -7,6 +7,7 @@
 mod accuracy;
 mod bad_input;
 mod branches;
+mod command_line;
 mod deploy;
 mod doctor;
 mod events;
@@ -27,5 +28,6 @@ mod report;
 mod run;
 mod sinks;
 mod targets;
+mod top;
 mod unwind_paths;
 mod whole_stacks;

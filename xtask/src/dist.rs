@@ -29,8 +29,12 @@ pub fn run(shell: &Shell, options: &Options) -> Result<()> {
     let (dist, name) = (folders::target().join("dist"), format!("hotspur-{VERSION}-x86_64-linux"));
     shell.remove_path(&dist)?;
     let contents = shell.create_dir(dist.join(&name))?;
-    shell.copy_file(binary, contents.join("hotspur"))?;
+    shell.copy_file(&binary, contents.join("hotspur"))?;
     cmd!(shell, "cp -r {SHIPPED...} {contents}").quiet().run()?;
+    for (kind, file) in [("bash", "hotspur.bash"), ("zsh", "_hotspur"), ("fish", "hotspur.fish")] {
+        let script = cmd!(shell, "{binary} completions {kind}").output()?.stdout;
+        shell.write_file(contents.join("completions").join(file), script)?;
+    }
     cmd!(shell, "chmod -R u=rwX,go=rX {contents}").quiet().run()?;
     let (tarball, image) = (dist.join(format!("{name}.tar.gz")), dist.join(format!("{name}.oci.tar")));
     cmd!(shell, "tar -czf {tarball} --sort=name --owner=0 --group=0 -C {dist} {name}").quiet().run()?;

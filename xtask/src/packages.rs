@@ -19,6 +19,7 @@ pub const TESTS: &[Need] = &[
     ("create_llvm_prof", "autofdo"),
     ("debuginfod", "debuginfod"),
     ("dwz", "dwz"),
+    ("fish", "fish"),
     ("g++", "g++"),
     ("gcc", "gcc"),
     ("git", "git"),
@@ -29,6 +30,7 @@ pub const TESTS: &[Need] = &[
     ("ld.lld", "lld"),
     ("llvm-bolt-19", "bolt-19"),
     ("llvm-profgen-19", "llvm-19"),
+    ("make", "make"),
     ("mold", "mold"),
     ("musl-gcc", "musl-tools"),
     ("node", "nodejs"),
@@ -38,7 +40,9 @@ pub const TESTS: &[Need] = &[
     ("promtool", "prometheus"),
     ("setpriv", "util-linux"),
     ("systemd-analyze", "systemd"),
+    ("tmux", "tmux"),
     ("unshare", "util-linux"),
+    ("zsh", "zsh"),
 ];
 
 pub const GUESTS: &[Need] = &[

@@ -49,31 +49,31 @@ fn only_with_samples<S: serde::Serializer>(events: &[EventReport], out: S) -> Re
 }
 
 #[derive(Serialize)]
-struct EventReport<'a> {
+pub(super) struct EventReport<'a> {
     name: &'a str,
     unit: &'a str,
     samples: i64,
-    period: i64,
+    pub period: i64,
     #[serde(flatten)]
     weights: WeightSummary,
     #[serde(skip_serializing_if = "Option::is_none")]
     weight_unit: Option<&'a str>,
     truncated: i64,
     lost: &'a BTreeMap<String, u64>,
-    rows: Vec<Row<'a>>,
+    pub rows: Vec<Row<'a>>,
     #[serde(skip)]
-    rows_left_out: usize,
+    pub rows_left_out: usize,
     #[serde(skip)]
     weighing: Weighing,
 }
 
 #[derive(Serialize)]
 pub(super) struct Row<'a> {
-    function: Cow<'a, str>,
-    binary: &'a str,
+    pub function: Cow<'a, str>,
+    pub binary: &'a str,
     samples: i64,
     #[serde(rename = "self")]
-    own: i64,
+    pub own: i64,
     total: i64,
     #[serde(flatten)]
     weights: WeightSummary,
@@ -121,16 +121,30 @@ impl Weighing {
 
 impl<'a> Report<'a> {
     pub fn new(profile: &'a Profile, options: ReportOptions) -> Self {
+        Self::matching(profile, "", options)
+    }
+
+    /// Has only the rows with `filter` in their function or binary, in any case. Shares are still of all samples.
+    pub fn matching(profile: &'a Profile, filter: &str, options: ReportOptions) -> Self {
         let sampled = profile.events.iter().filter(|samples| !samples.stacks.is_empty() || samples.lost_samples() > 0);
-        Self { events: sampled.map(|samples| EventReport::new(samples, options)).collect() }
+        Self {
+            events: sampled.map(|samples| EventReport::new(samples, by_function(samples), filter, options)).collect(),
+        }
     }
 }
 
 impl<'a> EventReport<'a> {
-    fn new(samples: &'a EventProfile, options: ReportOptions) -> Self {
+    pub fn new(
+        samples: &'a EventProfile,
+        mut functions: Vec<FunctionTotals<'a>>,
+        filter: &str,
+        options: ReportOptions,
+    ) -> Self {
         let totals = samples.totals();
         let weighing = Weighing::new(&samples.event, &totals);
-        let functions = by_function(samples);
+        let filter = filter.to_lowercase();
+        let matches = |name: &str| filter.is_empty() || name.to_lowercase().contains(&filter);
+        functions.retain(|function| matches(&function.name) || matches(function.binary));
         Self {
             name: &samples.event.name,
             unit: &samples.event.unit,
@@ -146,6 +160,10 @@ impl<'a> EventReport<'a> {
         }
     }
 
+    pub fn has_weights(&self) -> bool {
+        self.weighing != Weighing::Unweighted
+    }
+
     fn amount(&self, period: i64) -> String {
         amount(period, self.unit)
     }
@@ -154,7 +172,7 @@ impl<'a> EventReport<'a> {
         percent(period as f64, self.period as f64)
     }
 
-    fn write_summary(&self, out: &mut fmt::Formatter) -> fmt::Result {
+    pub fn write_summary(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let samples = self.samples as f64;
         let lost: f64 = self.lost.values().fold(0.0, |sum, &count| sum + count as f64);
         write!(out, "{}: {} in {} samples", printable(self.name), self.amount(self.period), self.samples)?;
@@ -165,13 +183,13 @@ impl<'a> EventReport<'a> {
     }
 
     /// The heading, then each function with its instructions below it.
-    fn cells(&self) -> Vec<Vec<String>> {
+    pub fn cells(&self) -> Vec<Vec<String>> {
         let has_levels = !self.weights.level_shares().is_empty();
         let weight_cells = |weights: &WeightSummary| {
             weights.cells(self.weight_unit).into_iter().chain(has_levels.then(|| weights.level_shares()))
         };
         let mut heading = vec!["SELF%", "SELF", "TOTAL%", "TOTAL", "SAMPLES"];
-        heading.extend(weights::HEADINGS.iter().filter(|_| self.weighing != Weighing::Unweighted));
+        heading.extend(weights::HEADINGS.iter().filter(|_| self.has_weights()));
         heading.extend(has_levels.then_some("MEMORY").into_iter().chain(["BINARY", "FUNCTION"]));
 
         let mut lines = vec![heading.into_iter().map(String::from).collect()];

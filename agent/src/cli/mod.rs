@@ -2,10 +2,12 @@
 
 mod annotate;
 mod blocks;
+mod completions;
 mod convert;
 mod diff;
 mod doctor;
 mod input;
+mod logging;
 mod optimise;
 mod output;
 mod record;
@@ -17,14 +19,13 @@ mod sampling;
 mod sampling_flags;
 mod source_files;
 mod subject;
+mod top;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
 use tracing::Level;
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
 
 use crate::printable::printable;
 
@@ -47,27 +48,31 @@ struct Cli {
 enum Command {
     Run(run::Run),
     Record(record::Record),
+    Top(top::Top),
     Report(report::Report),
     Annotate(annotate::Annotate),
     Blocks(blocks::Blocks),
     Diff(diff::Diff),
     Convert(convert::Convert),
     Doctor(doctor::Doctor),
+    Completions(completions::Completions),
 }
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    start_logging(if cli.verbose { cli.log_level.max(Level::DEBUG) } else { cli.log_level });
+    logging::start(if cli.verbose { cli.log_level.max(Level::DEBUG) } else { cli.log_level });
     let result = match cli.command {
         Command::Run(command) => command.run(),
         Command::Record(command) => command.run(),
+        Command::Top(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::Annotate(command) => command.run(),
         Command::Blocks(command) => command.run(),
         Command::Diff(command) => command.run(),
         Command::Convert(command) => command.run(),
         Command::Doctor(command) => command.run(),
+        Command::Completions(command) => command.run(),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     // Each error states its own cause and remedy. Its sources would only add error numbers.
@@ -75,23 +80,6 @@ pub fn main() -> ExitCode {
     let lines: Vec<_> = error.to_string().lines().map(printable).collect();
     _ = writeln!(io::stderr(), "error: {}", lines.join("\n"));
     ExitCode::FAILURE
-}
-
-/// These log URLs and headers, which may hold secrets. Their errors reach the log through their callers.
-const NETWORK_CRATES: [&str; 4] = ["h2", "hyper", "reqwest", "rustls"];
-
-fn start_logging(level: Level) {
-    let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .with_max_level(level)
-        .with_ansi(colour)
-        .with_target(level > Level::INFO)
-        // Reporting a closed standard error would panic.
-        .log_internal_errors(false)
-        .finish()
-        .with(Targets::new().with_default(level).with_targets(NETWORK_CRATES.map(|name| (name, LevelFilter::OFF))))
-        .init();
 }
 
 #[cfg(test)]
@@ -107,7 +95,8 @@ mod tests {
             let examples: Vec<_> = help.lines().filter(|line| line.trim().starts_with("hotspur ")).collect();
             assert!(!examples.is_empty(), "{} has no example", command.get_name());
             for example in examples {
-                Cli::try_parse_from(example.split_whitespace()).unwrap_or_else(|error| panic!("{example}: {error}"));
+                let words = example.split_whitespace().take_while(|word| *word != ">");
+                Cli::try_parse_from(words).unwrap_or_else(|error| panic!("{example}: {error}"));
             }
         }
     }

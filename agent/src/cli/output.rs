@@ -44,6 +44,11 @@ impl Output {
     }
 
     pub fn write(&self, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        self.offer(fill).map(drop)
+    }
+
+    /// As `write`, and tells whether the reader took all of it.
+    pub fn offer(&self, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<bool> {
         let (path, written) = match self {
             Self::Stdout => (Path::new("standard output"), stream(io::stdout().lock(), fill)),
             Self::Stream(path) => (&**path, File::create(path).and_then(|file| stream(file, fill))),
@@ -52,7 +57,7 @@ impl Output {
         match written {
             // A reader that has seen enough, as `head` does, is no failure.
             Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(cannot_write(path, &error)),
-            _ => Ok(()),
+            written => Ok(written.is_ok()),
         }
     }
 }

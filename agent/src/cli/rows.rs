@@ -1,7 +1,7 @@
 //! How the commands that list things print them.
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -32,11 +32,13 @@ impl Rows {
 }
 
 pub fn print(result: &(impl Serialize + Display), as_json: bool) -> Result<()> {
-    Output::Stdout.write(|out| {
-        if as_json {
-            writeln!(out, "{}", crate::printable::printable_json(&serde_json::to_string(result)?))
-        } else {
-            write!(out, "{result}")
-        }
-    })
+    Output::Stdout.write(|out| write(out, result, as_json))
+}
+
+pub fn write(out: &mut dyn Write, result: &(impl Serialize + Display), as_json: bool) -> io::Result<()> {
+    if as_json {
+        writeln!(out, "{}", crate::printable::printable_json(&serde_json::to_string(result)?))
+    } else {
+        write!(out, "{result}")
+    }
 }

@@ -17,6 +17,15 @@ fn unpack() -> (TempDir, PathBuf) {
 }
 
 #[test]
+fn the_completions_are_those_of_the_binary() {
+    let (_folder, contents) = unpack();
+    for (shell, file) in [("bash", "hotspur.bash"), ("zsh", "_hotspur"), ("fish", "hotspur.fish")] {
+        let printed = run(Command::new(contents.join("hotspur")).args(["completions", shell]));
+        assert_eq!(fs::read_to_string(contents.join("completions").join(file)).unwrap(), printed);
+    }
+}
+
+#[test]
 fn systemd_finds_no_fault_in_the_unit() {
     let (folder, contents) = unpack();
     let (unit, file) = (fs::read_to_string(contents.join("deploy/hotspur.service")).unwrap(), "./hotspur.service");

@@ -10,6 +10,7 @@ mod process;
 mod profile;
 mod program;
 mod record;
+mod terminal;
 
 use std::cell::OnceCell;
 use std::io::Write;
@@ -26,6 +27,7 @@ pub use process::{Process, run};
 pub use profile::{Profile, Stack};
 pub use program::Program;
 pub use record::{Record, Recording};
+pub use terminal::Terminal;
 
 pub const HOTSPUR: &str = env!("CARGO_BIN_EXE_hotspur");
 
