@@ -18,6 +18,7 @@ mod install;
 mod labels;
 mod lifetimes;
 mod listener;
+mod manual;
 mod names;
 mod overload;
 mod perf_data;
