@@ -80,8 +80,9 @@ impl Convert {
             Format::Pprof => {
                 let too_large =
                     |error| anyhow::anyhow!("the result could not be read back ({error}); merge fewer files");
-                pprof::check_size(&profile).map_err(too_large)?;
-                output.write(|out| pprof::write(&profile, out))
+                let encoded = pprof::uncompressed(&profile);
+                pprof::check_size(&encoded).map_err(too_large)?;
+                output.write(|out| pprof::compress(&encoded, out))
             }
             Format::Folded => {
                 let folded = fold_first_event(&profile)?;

@@ -45,14 +45,19 @@ pub enum ReadError {
 
 /// Equal profiles give equal bytes.
 pub fn write(profile: &Profile, output: impl Write) -> io::Result<()> {
+    compress(&uncompressed(profile), output)
+}
+
+/// Writes the file of an encoded profile.
+pub fn compress(encoded: &[u8], output: impl Write) -> io::Result<()> {
     let mut gzip = GzEncoder::new(output, Compression::default());
-    gzip.write_all(&uncompressed(profile))?;
+    gzip.write_all(encoded)?;
     gzip.finish().map(drop)
 }
 
-/// Whether its file would be within the limits of [`read`].
-pub fn check_size(profile: &Profile) -> Result<(), ReadError> {
-    limits::check_encoded(&uncompressed(profile))
+/// Whether an encoded profile is within the limits of [`read`].
+pub fn check_size(encoded: &[u8]) -> Result<(), ReadError> {
+    limits::check_encoded(encoded)
 }
 
 pub fn uncompressed(profile: &Profile) -> Vec<u8> {
