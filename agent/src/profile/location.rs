@@ -46,6 +46,11 @@ impl BinaryId {
     pub fn name_offset(&self, offset: u64) -> String {
         format!("{}+{offset:#x}", self.name())
     }
+
+    /// What all unresolved addresses in the binary of this name are called together.
+    pub fn name_unresolved(name: &str) -> String {
+        format!("[unresolved {}]", name.trim_matches(['[', ']']))
+    }
 }
 
 impl fmt::Display for BinaryId {

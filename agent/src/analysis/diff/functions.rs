@@ -14,7 +14,7 @@ use crate::analysis::functions::by_function;
 use crate::analysis::report::amount;
 use crate::analysis::table::{self, Table};
 use crate::printable::printable;
-use crate::profile::{EventProfile, Line, Location, Profile, StackKey};
+use crate::profile::{BinaryId, EventProfile, Line, Location, Profile, StackKey};
 
 /// Serializes as the JSON, and displays as the table.
 #[derive(Serialize)]
@@ -146,7 +146,7 @@ fn comparable<'a>(samples: &'a EventProfile, binaries: &Binaries<'a>) -> Cow<'a,
             let name = if binaries.is_same_build(binary) {
                 format!("{binary}+{:#x}", frame.offset())
             } else {
-                format!("[unresolved {}]", binary.trim_matches(['[', ']']))
+                BinaryId::name_unresolved(binary)
             };
             Location::new(frame.binary().cloned(), 0, vec![Line::named(name)])
         };

@@ -9,10 +9,10 @@ use prometheus::proto::MetricFamily;
 
 use super::SeriesLimits;
 use super::collector::{counter, family};
-use super::hottest::{Counts, Hottest, unresolved_name};
+use super::hottest::{Counts, Hottest};
 use crate::export::OTHER;
 use crate::pipeline::Batch;
-use crate::profile::{Branch, Site};
+use crate::profile::{BinaryId, Branch, Site};
 
 const METRICS: [(&str, &str); 3] = [
     ("hotspur_function_block_cycles_total", "Cycles of the function's recorded blocks."),
@@ -77,7 +77,7 @@ impl BranchCollector {
 }
 
 fn function_name(site: &Site) -> std::borrow::Cow<'_, str> {
-    site.function().map_or_else(|| unresolved_name(&site.location).into(), Into::into)
+    site.function().map_or_else(|| BinaryId::name_unresolved(site.location.binary_name()).into(), Into::into)
 }
 
 impl Collector for BranchCollector {

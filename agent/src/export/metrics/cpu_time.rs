@@ -2,10 +2,10 @@
 
 use std::ops::AddAssign;
 
-use super::hottest::{Counts, Hottest, SeriesLimits, Service, unresolved_name};
+use super::hottest::{Counts, Hottest, SeriesLimits, Service};
 use crate::export::OTHER;
 use crate::pipeline::Batch;
-use crate::profile::Sample;
+use crate::profile::{BinaryId, Sample};
 
 /// Callers are as hot as all below them, and would otherwise crowd out the functions that do the work.
 const CUMULATIVE_HEAT: f64 = 0.1;
@@ -64,7 +64,7 @@ fn add(service: &mut Service<Time>, sample: &Sample, number: u64) {
     };
     for frame in sample.key.stack.iter().filter(|frame| !frame.is_truncated()) {
         match frame.lines() {
-            [] => count(&unresolved_name(frame)),
+            [] => count(&BinaryId::name_unresolved(frame.binary_name())),
             lines => lines.iter().for_each(|line| count(&line.function.name)),
         }
     }

@@ -8,7 +8,6 @@ use rustc_hash::FxHashMap;
 
 use crate::export::OTHER;
 use crate::pipeline::Timestamp;
-use crate::profile::Location;
 
 const HEAT_HALF_LIFE: Duration = Duration::from_secs(30);
 /// How much hotter a function must be to take another's series, so that near equals do not take turns.
@@ -113,10 +112,6 @@ fn split_hottest<C, F: Deref<Target = Function<C>>>(functions: &mut [F], count: 
         functions.select_nth_unstable_by(count, |a, b| standing(b).total_cmp(&standing(a)));
     }
     functions.split_at_mut(count.min(functions.len()))
-}
-
-pub fn unresolved_name(frame: &Location) -> String {
-    format!("[unresolved {}]", frame.binary_name().trim_matches(['[', ']']))
 }
 
 impl<C: Counts> Service<C> {
