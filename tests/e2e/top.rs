@@ -167,8 +167,8 @@ fn it_follows_the_size_and_keeps_odd_names_as_text() {
 #[test]
 fn old_samples_leave_and_the_last_ones_stay_when_the_target_exits() {
     let target = busy();
-    let top = start("", &target, "--window 2s");
-    top.wait_for_text("fifty");
+    let top = start("", &target, "--window 2s -W");
+    top.wait_for_text("Functions (this event has no weights)");
     target.signal(Signal::STOP);
     top.wait_for_text("No samples: the target is idle");
     target.signal(Signal::CONT);

@@ -35,7 +35,7 @@ pub struct SamplingFlags {
     event: Vec<EventList>,
     /// Collect what each sample cost, such as a load's latency, and where its data came from
     #[arg(short = 'W', long)]
-    weights: bool,
+    pub weights: bool,
     /// Samples a second, on each CPU
     #[arg(short = 'F', long, value_name = "HZ", default_value = "997")]
     frequency: Frequency,

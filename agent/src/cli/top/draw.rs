@@ -88,11 +88,9 @@ fn place(view: &View, width: usize) -> Line<'static> {
     if !view.filter.is_empty() {
         notes += &format!(" with \"{}\"", printable(&view.filter));
     }
-    if matches!(view.sort(), Sort::Weight | Sort::AvgWeight)
-        && !view.ranking.has_weights
-        && !view.ranking.rows.is_empty()
-    {
-        notes += ", by self: this event has no weights";
+    let expects_weights = view.wants_weights || matches!(view.sort(), Sort::Weight | Sort::AvgWeight);
+    if expects_weights && !view.ranking.has_weights && !view.ranking.rows.is_empty() {
+        notes += " (this event has no weights)";
     }
     let names: Vec<_> = view.steps.iter().map(|step| printable(&step.function.name)).collect();
     let from = |first: usize| {

@@ -101,7 +101,8 @@ impl Top {
         });
         let has_terminal = io::stdin().is_terminal() && io::stdout().is_terminal() && !logging::terminal_is_dumb();
         if has_terminal && !self.stdio && !self.json {
-            let view = View::new(describe(&targets), self.sort, self.filter.clone().unwrap_or_default());
+            let mut view = View::new(describe(&targets), self.sort, self.filter.clone().unwrap_or_default());
+            view.wants_weights = self.sampling.weights;
             self.show(view, &window, ending, interruptions).await
         } else {
             self.keep_printing(&window, ending, interruptions).await

@@ -47,6 +47,8 @@ pub struct View {
     pub filter: String,
     pub mode: Mode,
     pub is_paused: bool,
+    /// Whether `-W` was given.
+    pub wants_weights: bool,
     pub target_exited: bool,
     pub event: usize,
     sort: Option<Sort>,
