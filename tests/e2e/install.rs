@@ -6,14 +6,14 @@ use std::process::Command;
 use crate::harness::{Process, Profile, Program, run, take_turn};
 use crate::manual::quick_start;
 
-/// Under sudo, it runs as the user, whose folders it works in.
-fn as_user(program: &str, output: &Path) -> Command {
+/// Under sudo, cargo runs as the user, whose folders it writes to.
+fn cargo(output: &Path) -> Command {
     let (Ok(user), Ok(group)) = (std::env::var("SUDO_UID"), std::env::var("SUDO_GID")) else {
-        return Command::new(program);
+        return Command::new("cargo");
     };
     std::os::unix::fs::chown(output, user.parse().ok(), group.parse().ok()).unwrap();
     let mut command = Command::new("setpriv");
-    command.args(["--reuid", &user, "--regid", &group, "--init-groups", program]);
+    command.args(["--reuid", &user, "--regid", &group, "--init-groups", "cargo"]);
     command
 }
 
@@ -22,11 +22,12 @@ fn the_installed_binary_profiles_a_command_outside_the_checkout() {
     take_turn();
     let elsewhere = tempfile::tempdir().unwrap();
     let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
-    let clone = elsewhere.path().join("clone");
-    run(as_user("git", elsewhere.path()).arg("clone").args([checkout, &clone]));
-    let mut install = as_user("cargo", elsewhere.path());
-    install.args(quick_start("cargo install")[0].0.split(' ').skip(1));
-    install.args(["--root", "..", "--target-dir", "../target"]).args(cfg!(debug_assertions).then_some("--debug"));
+    let mut install = cargo(elsewhere.path());
+    // By its path, a clone would pass for the checkout in the shared folder below, and hide its later builds.
+    let (command, package) = quick_start("cargo install")[0].0.split_once(" --path ").unwrap();
+    assert_eq!(checkout.join(package), Path::new(env!("CARGO_MANIFEST_DIR")));
+    install.args(command.split(' ').skip(1)).args(["--git", &format!("file://{}", checkout.display()), "hotspur"]);
+    install.args(["--root", ".", "--target-dir", "target"]).args(cfg!(debug_assertions).then_some("--debug"));
     // The compiled dependencies are shared, while the binary that other tests run stays as it is.
     install.env("CARGO_BUILD_BUILD_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap());
     // Some build scripts would run again on seeing what `cargo test` says about this package.
@@ -34,8 +35,7 @@ fn the_installed_binary_profiles_a_command_outside_the_checkout() {
     for name in std::env::vars().map(|(name, _)| name).filter(is_about_package) {
         install.env_remove(name);
     }
-    run(install.current_dir(&clone));
-    std::fs::remove_dir_all(clone).unwrap();
+    run(install.current_dir(&elsewhere));
 
     let mut record = Command::new(elsewhere.path().join("bin/hotspur"));
     record.env_clear().current_dir(&elsewhere).args(["record", "-F", "997", "-o", "split.pb.gz", "--"]);
