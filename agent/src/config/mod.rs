@@ -2,6 +2,7 @@
 
 mod environment;
 mod events;
+mod limits;
 mod reload;
 mod rules;
 mod sections;
@@ -107,6 +108,7 @@ impl Config {
         }
         let text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8 text; save it as UTF-8")?;
         let marked = environment::mark(text.trim_start_matches('\u{feff}'));
+        limits::check(&marked)?;
         let config: Self = yaml_serde::from_str(&marked).map_err(|error| describe(&error, text))?;
         config.check_against(&config)?;
         Ok(config)

@@ -101,6 +101,26 @@ fn a_mistake_is_named_with_its_line() {
 }
 
 #[test]
+fn a_file_that_is_too_large_too_deep_or_an_alias_bomb_is_refused() {
+    let laugh = |level| format!("\n  a{level}: &a{level} [*a{0}, *a{0}]", level - 1);
+    let labels: String = (0..5000).map(|number| format!("k{number}: v, ")).collect();
+    for (text, expected) in [
+        ("#".repeat(MAX_FILE_SIZE + 1), "over 1 MiB"),
+        (format!("\nlabels: {}", "[".repeat(1_000_000)), "over 32 levels deep at line 2"),
+        (format!("labels: {}", "{']}': ".repeat(100_000)), "over 32 levels deep"),
+        (format!("labels:\n{}a", "- ".repeat(400_000)), "over 32 levels deep"),
+        (format!("labels:\n  a0: &a0 []{}", (1..64).map(laugh).collect::<String>()), "expand to over 4 MiB"),
+        (format!("targets: {{cgroups: [&a {}{}]}}", "x".repeat(500_000), ", *a".repeat(100_000)), "over 4 MiB"),
+        (format!("include: [&a {{pod_labels: {{{labels}}}}}{}]", ", *a".repeat(100_000)), "over 4 MiB"),
+    ] {
+        let message = Config::parse(text.as_bytes()).unwrap_err();
+        assert!(message.contains(expected), "{}: {message}", &text[..20]);
+    }
+    let config = parsed(&format!("# {}\ninclude: &rules [{{executable: a}}]\nexclude: *rules", "[".repeat(100)));
+    assert_eq!((config.include.len(), &config.include), (1, &config.exclude));
+}
+
+#[test]
 fn a_rule_that_cannot_be_meant_is_refused() {
     for (mistake, expected) in [
         ("exclude: [{executable: a}, {}]", "rule 2 of `exclude` is empty"),
