@@ -7,6 +7,8 @@ mod capture;
 mod cli;
 mod config;
 mod export;
+#[cfg(any(test, fuzzing))]
+mod fuzz;
 mod host;
 mod http_client;
 mod io_error;

@@ -6,6 +6,7 @@ mod demo;
 mod dist;
 mod ebpf;
 mod folders;
+mod fuzz;
 mod lint;
 mod packages;
 mod peers;
@@ -35,6 +36,8 @@ enum Task {
     },
     /// Run end-to-end tests on other kernels, in QEMU guests
     Vm(vm::Options),
+    /// Fuzz the parsers with libFuzzer
+    Fuzz(fuzz::Options),
     /// Check the format of all sources, and lint them
     Lint,
     /// Rebuild the committed BPF object from its source
@@ -63,6 +66,7 @@ fn run() -> Result<()> {
         Task::Dist(options) => dist::run(&shell, &options),
         Task::Test { filter } => test::run(&shell, filter.as_deref().unwrap_or_default()),
         Task::Vm(options) => vm::run(&shell, &options),
+        Task::Fuzz(options) => fuzz::run(&shell, &options),
         Task::Lint => lint::run(&shell),
         Task::Ebpf { check } => ebpf::build(&shell, check),
     }

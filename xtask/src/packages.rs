@@ -58,6 +58,9 @@ pub const GUESTS: &[Need] = &[
 pub const DIST: &[Need] =
     &[("/usr/share/ca-certificates/mozilla", "ca-certificates"), ("podman", "podman"), ("runc", "runc")];
 
+pub const LIBFUZZER: &str = "/usr/lib/llvm-19/lib/libFuzzer.a";
+pub const FUZZING: &[Need] = &[(LIBFUZZER, "libfuzzer-19-dev"), ("g++", "g++"), ("prlimit", "util-linux")];
+
 pub const LINTERS: &[Need] = &[("git", "git"), ("gofmt", "golang-go"), ("shellcheck", "shellcheck")];
 
 /// Debian starts a package's service on installation unless this program forbids it.

@@ -8,6 +8,8 @@ mod decode;
 mod drain;
 mod error;
 mod event;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod kernel_tables;
 mod perf_event;
 mod perf_ring;

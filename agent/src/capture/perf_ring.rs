@@ -38,7 +38,11 @@ impl PerfRing {
             // Records are multiples of 8 bytes, so a header never wraps.
             let header = self.unread(tail, HEADER_BYTES).0;
             let &[t0, t1, t2, t3, m0, m1, s0, s1] = header else { break };
-            let size = usize::from(u16::from_ne_bytes([s0, s1])).max(HEADER_BYTES);
+            let size = usize::from(u16::from_ne_bytes([s0, s1]));
+            if size == 0 || size % HEADER_BYTES != 0 || size as u64 > head - tail {
+                // The kernel writes no such record. Nothing tells where the next one starts.
+                return control[TAIL_WORD].store(head, Release);
+            }
             let data = match self.unread(tail + HEADER_BYTES as u64, size - HEADER_BYTES) {
                 (whole, []) => RawData::Single(whole),
                 (first, rest) => RawData::Split(first, rest),
@@ -61,5 +65,36 @@ impl PerfRing {
             unsafe { std::slice::from_raw_parts(shared.as_ptr().cast::<u8>(), shared.len()) }
         };
         (plain(start..start + first), plain(0..len - first))
+    }
+}
+
+#[cfg(any(test, fuzzing))]
+impl PerfRing {
+    /// A ring whose unread bytes start so far before its end.
+    pub fn holding(bytes: &[u8], before_end: usize, layout: RecordParseInfo) -> Self {
+        let (page, data_bytes) = (rustix::param::page_size(), bytes.len().max(4096).next_power_of_two());
+        let (memory, tail) = (SharedMemory::private(page + data_bytes).expect("memory"), data_bytes - before_end);
+        (tail..).zip(bytes).for_each(|(at, byte)| memory.bytes()[page + at % data_bytes].store(*byte, Relaxed));
+        memory.words()[TAIL_WORD].store(tail as u64, Relaxed);
+        memory.words()[HEAD_WORD].store((tail + bytes.len()) as u64, Relaxed);
+        Self { memory, data_bytes, layout }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::capture::{event, perf_event};
+
+    #[test]
+    fn a_record_of_an_impossible_size_is_not_read_and_blocks_nothing() {
+        let header = |size: u64| (size << 48).to_ne_bytes();
+        for size in [0, 4, 12, 24, 0xfff8] {
+            let layout = perf_event::record_layout(&event::side_band()).unwrap();
+            let (mut ring, mut read) = (PerfRing::holding([8, size, 8].map(header).as_flattened(), 16, layout), 0);
+            ring.drain(|_| read += 1);
+            let control = ring.memory.words();
+            assert_eq!((read, control[TAIL_WORD].load(Relaxed)), (1, control[HEAD_WORD].load(Relaxed)), "{size}");
+        }
     }
 }

@@ -5,7 +5,7 @@
 
 mod branches;
 mod budget;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub mod examples;
 mod late_names;
 mod location;

@@ -1,0 +1,72 @@
+//! ELF files: their unwind information, their names, and Go's table.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use hotspur_abi::arch::Rule;
+use hotspur_abi::sample::Frame;
+use hotspur_abi::tables::CHUNK_BYTES;
+
+use crate::binary::{Binary, DebugFiles, Image};
+
+/// The binary, and some file offsets in its code.
+fn load(bytes: &[u8]) -> Option<(Binary, Vec<u64>)> {
+    let image = Image::from_bytes(bytes.to_vec()).ok()?;
+    let text = image.section(".text").map_or(0, |text| text.link_address);
+    let offsets = (0..bytes.len() as u64).step_by(7).filter(|offset| image.link_address(*offset) >= Some(text));
+    let offsets = offsets.take(32).collect();
+    Some((Binary::new(1, Path::new("/app"), Some(image), None, &DebugFiles::new(None).unwrap()), offsets))
+}
+
+pub fn unwind_rows(bytes: &[u8]) -> bool {
+    load(bytes).is_some_and(|(binary, _)| has_rules(&binary))
+}
+
+pub fn names(bytes: &[u8]) -> bool {
+    load(bytes).is_some_and(|(binary, offsets)| most_lines(&binary, &offsets) > 0)
+}
+
+pub fn go_table(bytes: &[u8]) -> bool {
+    load(bytes).is_some_and(|(binary, offsets)| has_rules(&binary) & (most_lines(&binary, &offsets) > 1))
+}
+
+fn has_rules(binary: &Binary) -> bool {
+    let Some(rows) = binary.unwind_rows(0) else { return false };
+    // The kernel's search relies on these.
+    assert!(rows[0].offset() == 0 && rows.len() as u64 <= CHUNK_BYTES);
+    assert!(rows.is_sorted_by(|one, next| one.offset() < next.offset()));
+    rows.iter().any(|row| row.rule() != Rule::Missing.pack())
+}
+
+fn most_lines(binary: &Binary, offsets: &[u64]) -> usize {
+    offsets.iter().map(|offset| binary.location(Frame::interrupted(*offset)).lines().len()).max().unwrap_or(0)
+}
+
+pub fn native_seeds() -> Vec<Vec<u8>> {
+    let build = |flags| compile("seed.c", include_str!("seed.c"), flags);
+    let flags = [
+        "-s",
+        "-g",
+        "-gdwarf-4 -fno-asynchronous-unwind-tables",
+        "-g -gz=zlib -fno-asynchronous-unwind-tables",
+        "-g -Wl,--compress-debug-sections=zstd",
+        "-fno-asynchronous-unwind-tables -fno-omit-frame-pointer -Wl,--no-ld-generated-unwind-info",
+    ];
+    flags.map(|flags| build(format!("-O2 -shared -fPIC {flags}"))).into()
+}
+
+/// The smallest Go program has over 1 MB, nearly none of which a mutation should fall on.
+pub fn go_seeds() -> Vec<Vec<u8>> {
+    ["-s -static", "-s -shared"].map(|flags| compile("seed.s", include_str!("go_seed.s"), flags.into())).into()
+}
+
+fn compile(name: &str, source: &str, flags: String) -> Vec<u8> {
+    const WITHOUT_PADDING: &str = "-Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=16,-z,common-page-size=16";
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join(name), source).unwrap();
+    let mut gcc = Command::new("gcc");
+    gcc.args(["-nostdlib", WITHOUT_PADDING, name]).args(flags.split(' ')).current_dir(&folder);
+    assert!(gcc.status().unwrap().success());
+    fs::read(folder.path().join("a.out")).unwrap()
+}

@@ -1,0 +1,50 @@
+//! The search for a rule and the step from it, over any rows, registers and stack.
+
+use bytemuck::Zeroable;
+use hotspur_abi::arch::{Cfa, Cursor, Register, Registers, Rule, Saved};
+use hotspur_abi::sample::{MAX_USER_FRAMES, StackEnd};
+use hotspur_abi::tables::{Chunk, Row};
+
+use super::words;
+
+/// The input is the registers, the number of rows, the rows and the stack.
+pub fn run(bytes: &[u8]) -> bool {
+    let Some((registers, rest)) = bytes.split_at_checked(size_of::<Registers>()) else { return false };
+    let Some((&count, rest)) = rest.split_first() else { return false };
+    let Some((rows, stack)) = rest.split_at_checked(8 * usize::from(count)) else { return false };
+    let word = |bytes: &[u8], at: u64| Some(u64::from_ne_bytes(*bytes.get(at as usize..)?.first_chunk()?));
+    let registers: Registers = bytemuck::pod_read_unaligned(registers);
+
+    let (chunk, mut cursor) = (Chunk { first_row: 0, rows: count.into() }, Cursor::new(registers));
+    for _ in 0..MAX_USER_FRAMES {
+        let rule = chunk.find(cursor.frame().instruction(), |index| word(rows, 8 * u64::from(index)).map(Row));
+        let Some(rule) = rule else { return false };
+        match cursor.step(rule, &|address| word(stack, address.wrapping_sub(registers.sp))) {
+            Ok(()) => assert!((4096..1 << 56).contains(&cursor.frame().address())),
+            Err(end) => return end == StackEnd::Root,
+        }
+    }
+    false
+}
+
+/// One step by each kind of rule, to a root.
+pub fn seeds() -> Vec<Vec<u8>> {
+    const SP: u64 = 0x7000;
+    const ROOT: u64 = 0x2001;
+    let call = |cfa| Rule::Call { cfa, bp: Saved::FromBp(0), bx: Saved::FromCfa(-2) };
+    let rules = [
+        Rule::plain_frame(16),
+        Rule::FRAME_POINTER,
+        call(Cfa::StoredAt(Register::SP, 0)),
+        call(Cfa::AboveStoredAt(Register::SP, 0)),
+        Rule::PltStub { pushed_from: 0 },
+        Rule::SignalReturn,
+        Rule::ReturnInRegister { register: Register::BX, sp_offset: 0 },
+    ];
+    let registers = Registers { ip: 0x1000, sp: SP, general: [SP; 16], ..Registers::zeroed() };
+    let seed = |rule: Rule| {
+        let rows = [Row::new(0, rule.pack()).0, Row::new(ROOT - 1, Rule::Root.pack()).0];
+        [bytemuck::bytes_of(&registers), &[2], &words(&rows), &words(&[SP + 16]), &words(&[ROOT; 24])].concat()
+    };
+    rules.map(seed).into()
+}
