@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use hotspur_abi::arch::Registers;
 use hotspur_abi::sample::{Frame, StackEnd};
+use linux_perf_event_reader::constants::PERF_RECORD_MISC_MMAP_BUILD_ID;
 use linux_perf_event_reader::{EventRecord, Mmap2FileId, RawEventRecord, RecordType};
 
 use crate::binary::Root;
@@ -200,7 +201,9 @@ impl RecordKind {
         if raw.record_type == RecordType::KSYMBOL {
             return kernel_code(&raw.data.as_slice());
         }
-        Some(match raw.parse().ok()? {
+        // We ask for no build ids, and the parser panics on a record that falsely claims one.
+        let misc = raw.misc & !PERF_RECORD_MISC_MMAP_BUILD_ID;
+        Some(match RawEventRecord::new(raw.record_type, misc, raw.data, raw.parse_info).parse().ok()? {
             EventRecord::Mmap2(map) => {
                 let inode = match map.file_id {
                     Mmap2FileId::InodeAndVersion(id) => {

@@ -103,7 +103,9 @@ pub fn ring_record(bytes: &[u8]) -> Option<Decoded> {
 }
 
 pub fn stack_copy(raw: &RawEventRecord) -> Option<StampedCopy> {
-    let EventRecord::Sample(sample) = raw.parse().ok()? else { return None };
+    let EventRecord::Sample(sample) = (raw.record_type == RecordType::SAMPLE).then(|| raw.parse())?.ok()? else {
+        return None;
+    };
     let (time, thread) = (sample.timestamp?, sample.tid? as u32);
     let registers = sample.user_regs.and_then(|registers| Registers::from_perf(|number| registers.get(number)));
     let Some((registers, (room, used))) = registers.filter(|registers| registers.ip != 0).zip(sample.user_stack) else {
@@ -135,6 +137,7 @@ mod tests {
     use bytemuck::Zeroable;
 
     use super::*;
+    use crate::records::RecordKind;
 
     const KERNEL_LEAF: u64 = 0xffff_ffff_8100_0000;
     const BRANCHES: [BranchRecord; 2] = [
@@ -198,6 +201,17 @@ mod tests {
         let sample = decoded(&record(SampleHeader { ip: KERNEL_LEAF, ..header }, &[], &user));
         let UserStack::Walked { frames, .. } = sample.user_stack else { panic!("not walked") };
         assert_eq!((sample.kernel_stack, frames), (vec![KERNEL_LEAF], user.to_vec()));
+    }
+
+    #[test]
+    fn a_mapping_that_claims_a_build_id_is_read_by_its_inode() {
+        let (pid, major, inode) = (1, 254, 77);
+        let body = [pid, 0x1000, 0x1000, 0, major, inode, 0, 0, u64::from(b'/'), pid, 1, 1];
+        let layout = crate::capture::perf_event::record_layout(&crate::capture::event::side_band()).unwrap();
+        let raw = RawEventRecord::new(RecordType::MMAP2, 1 << 14, bytemuck::bytes_of(&body).into(), layout);
+        assert!(stack_copy(&raw).is_none());
+        let Some(RecordKind::Map { mapped, .. }) = RecordKind::from_side_band(&raw) else { panic!("not a mapping") };
+        assert_eq!(mapped.inode.number, inode);
     }
 
     #[test]
