@@ -40,6 +40,11 @@ const BIG_ENDIAN_MAGIC: &[u8] = b"2ELIFREP";
 pub enum ReadError {
     #[error("it is a perf.data recording whose header is truncated or damaged; copy or record it again")]
     Header,
+    #[error(
+        "it unpacks to over {} records for each compressed byte; record it again without -z",
+        stream::MAX_RECORDS_PER_PACKED_BYTE
+    )]
+    Bomb,
     #[error("{}", crate::io_error::explain(.0))]
     Io(#[from] io::Error),
 }
@@ -88,6 +93,7 @@ pub fn read(
     let input = BufReader::with_capacity(256 << 10, progress.wrap_read(file.take(data.len.unwrap_or(u64::MAX))));
     let fault = match stream::each_record(input, is_big_endian, |record| collector.push(record)) {
         Err(Stop::Io(error)) => return Err(error.into()),
+        Err(Stop::Bomb) => return Err(ReadError::Bomb),
         Ok(()) if !data.is_cut_off => None,
         Err(Stop::Damaged) if !data.is_cut_off => Some("damaged partway"),
         _ => Some("cut off (truncated)"),

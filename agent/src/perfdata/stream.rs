@@ -12,6 +12,9 @@ const COMPRESSED: u32 = 81;
 const COMPRESSED_WITH_SIZE: u32 = 83;
 const HEADER_SIZE: usize = 8;
 const UNPACKED_AT_ONCE: usize = 128 << 10;
+/// Real samples take some bytes each when compressed. Bytes tell nothing: stack copies shrink over a thousandfold.
+pub const MAX_RECORDS_PER_PACKED_BYTE: u64 = 16;
+const RECORDS_BEFORE_THAT_LIMIT: u64 = 1_000_000;
 
 pub struct RawRecord<'a> {
     pub kind: u32,
@@ -23,6 +26,7 @@ pub struct RawRecord<'a> {
 pub enum Stop {
     CutOff,
     Damaged,
+    Bomb,
     Io(io::Error),
 }
 
@@ -70,6 +74,8 @@ struct Unpacker {
     zstd: DCtx<'static>,
     /// The start of a record whose end is still to come.
     unfinished: Vec<u8>,
+    packed_bytes: u64,
+    records: u64,
 }
 
 impl Unpacker {
@@ -88,12 +94,42 @@ impl Unpacker {
                 let Some(body) = after_header.part(len as u64) else { break };
                 visit(RawRecord { kind, misc, body });
                 rest = after_header;
+                self.records += 1;
+            }
+            let packed_bytes = self.packed_bytes + input.pos() as u64;
+            if self.records > RECORDS_BEFORE_THAT_LIMIT + MAX_RECORDS_PER_PACKED_BYTE * packed_bytes {
+                return Err(Stop::Bomb);
             }
             let used = self.unfinished.len() - rest.rest.len();
             self.unfinished.drain(..used);
             if is_drained && input.pos() == packed.rest.len() {
+                self.packed_bytes = packed_bytes;
                 return Ok(());
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::{compressed, perf_record};
+
+    fn count(packed: &[u8]) -> (u64, Result<(), Stop>) {
+        let mut records = 0;
+        let outcome = each_record(packed, false, |_| records += 1);
+        (records, outcome)
+    }
+
+    #[test]
+    fn a_zstd_bomb_is_refused_early() {
+        let ten_billion_records = compressed(&perf_record(68, 0, &[], "", &[]).repeat(1 << 20)).repeat(10_000);
+        assert!(matches!(count(&ten_billion_records), (..1_100_000, Err(Stop::Bomb))));
+    }
+
+    #[test]
+    fn many_records_that_differ_only_in_their_times_are_read() {
+        let records = Vec::from_iter((0..10_000).flat_map(|time| perf_record(9, 0, &[time], "", &[])));
+        assert!(matches!(count(&compressed(&records).repeat(120)), (1_200_000, Ok(()))));
     }
 }
