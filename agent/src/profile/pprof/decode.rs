@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use super::branches;
 use super::columns::{self, EventColumns, SampleType};
-use super::limits::{Expansion, MAX_SAMPLE_TYPES};
+use super::limits::{Expansion, MAX_COMMENT_BYTES, MAX_SAMPLE_TYPES};
 use super::metadata::Metadata;
 use super::weights::without_bucket_labels;
 use super::{ReadError, wire};
@@ -75,6 +75,10 @@ impl Decoder<'_> {
         let message = self.message;
         if message.sample_type.len() > MAX_SAMPLE_TYPES {
             return Err(ReadError::TooLarge(format!("over {MAX_SAMPLE_TYPES} sample types")));
+        }
+        let comments = message.comment.iter().filter_map(|comment| message.string_table.get(*comment as usize));
+        if comments.map(Vec::len).sum::<usize>() > MAX_COMMENT_BYTES {
+            return Err(ReadError::TooLarge(format!("over {} MiB of comments", MAX_COMMENT_BYTES >> 20)));
         }
         // A merge by `go tool pprof -proto` leaves the comment of each input.
         let mut described = Vec::new();

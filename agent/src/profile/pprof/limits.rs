@@ -6,14 +6,17 @@ use super::ReadError;
 
 /// After decompression.
 pub const MAX_BYTES: usize = 128 << 20;
-/// Samples, labels, locations, lines, functions and strings together. Two bytes of input can make one.
+/// Samples, labels, locations, lines, functions, strings and comments together. Two bytes of input can make one.
 const MAX_RECORDS: usize = 8_000_000;
 /// With every reference to a frame or a string written out.
 const MAX_EXPANDED_BYTES: usize = 1 << 30;
 pub const MAX_SAMPLE_TYPES: usize = 1024;
+/// Ours are parsed, and take far more memory than their text.
+pub const MAX_COMMENT_BYTES: usize = 32 << 20;
 
 const SAMPLE_TAG: u32 = 2;
 const LOCATION_TAG: u32 = 4;
+const COMMENTS_TAG: u32 = 13;
 
 /// Refuses a message that would take too much memory to decode.
 pub fn check_encoded(message: &[u8]) -> Result<(), ReadError> {
@@ -21,13 +24,14 @@ pub fn check_encoded(message: &[u8]) -> Result<(), ReadError> {
         return Err(ReadError::TooLarge(format!("over {} MiB uncompressed", MAX_BYTES >> 20)));
     }
     let mut records = 0;
-    let mut count = || {
-        records += 1;
+    let mut count = |more: usize| {
+        records += more;
         if records > MAX_RECORDS { Err(ReadError::TooLarge(format!("over {MAX_RECORDS} records"))) } else { Ok(()) }
     };
     visit_records(message, |tag, record| {
-        count()?;
-        if matches!(tag, SAMPLE_TAG | LOCATION_TAG) { visit_records(record, |_, _| count()) } else { Ok(()) }
+        // Comments are packed, each in a byte or more.
+        count(if tag == COMMENTS_TAG { record.len() } else { 1 })?;
+        if matches!(tag, SAMPLE_TAG | LOCATION_TAG) { visit_records(record, |_, _| count(1)) } else { Ok(()) }
     })
 }
 

@@ -205,6 +205,18 @@ fn millions_of_empty_records_are_refused() {
 }
 
 #[test]
+fn too_many_comments_or_sample_types_are_refused() {
+    let refusal = |change: &dyn Fn(&mut wire::Profile)| {
+        let mut message = encode::encode(&format_1());
+        change(&mut message);
+        read_message(&message).unwrap_err().to_string()
+    };
+    assert!(refusal(&|message| message.comment = message.comment.repeat(1_000_000)).contains("32 MiB of comments"));
+    assert!(refusal(&|message| message.comment = vec![0; 8_000_001]).contains("over 8000000 records"));
+    assert!(refusal(&|message| message.sample_type.resize(1025, Default::default())).contains("1024 sample types"));
+}
+
+#[test]
 fn many_references_to_a_huge_name_or_frame_are_refused() {
     let with_frame = |name: Vec<u8>, lines, depth| wire::Profile {
         string_table: vec![vec![], name],
