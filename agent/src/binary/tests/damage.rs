@@ -64,6 +64,38 @@ fn mutated_go_tables_never_panic() {
     assert!(mutate(image.bytes(), &parts, &addresses, 600) > 100);
 }
 
+fn rows_of(bytes: Vec<u8>) -> usize {
+    let (image, debug_files) = (Image::from_bytes(bytes).ok(), DebugFiles::new(None).unwrap());
+    crate::binary::Binary::new(1, Path::new("/app"), image, None, &debug_files).unwind_rows(0).unwrap().len()
+}
+
+#[test]
+fn a_stub_at_the_top_of_the_address_space_has_no_rules() {
+    let shop = Workshop::new();
+    shop.write("top.s", ".section .plt, \"ax\"; .byte 0xff, 0x35");
+    let link_at = |address: &str| {
+        shop.run(&format!("as -o top.o top.s; ld -n -e 0 --section-start=.plt={address} -o top top.o"));
+        fs::read(shop.path("top")).unwrap()
+    };
+    assert_eq!((rows_of(link_at("0x1000")), rows_of(link_at("0xfffffffffffffffc"))), (3, 1));
+}
+
+/// Parsing the CIE for each FDE would read 400 GB.
+#[test]
+fn a_huge_cie_is_not_parsed_for_each_of_its_functions() {
+    let shop = Workshop::new();
+    let with_augmentation = |len: usize| {
+        let cie = format!("cie: .long end - cie - 4, -1; .byte 1; .fill {len}, 1, 'S'; .byte 0, 1, 0x78, 16; end:");
+        let functions = ".rept 100000; .long 20, 0; .quad 0x1000, 1; .endr";
+        shop.write("cie.s", format!("ret; .section .frames; {cie}\n{functions}\n"));
+        shop.run(
+            "as -o cie.o cie.s; ld -n -e 0 -Ttext=0x1000 -o cie cie.o; objcopy --rename-section .frames=.debug_frame cie",
+        );
+        fs::read(shop.path("cie")).unwrap()
+    };
+    assert_eq!((rows_of(with_augmentation(1)), rows_of(with_augmentation(4 << 20))), (3, 1));
+}
+
 #[test]
 fn damaged_dwarf_leaves_the_symbols() {
     let shop = Workshop::with_app("");

@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, LittleEndian, UnwindContext, UnwindSection};
+use gimli::{
+    BaseAddresses, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, LittleEndian, UnwindContext, UnwindOffset, UnwindSection,
+};
 
 use super::Canvas;
 use super::cfi_rule::{self, Reader};
@@ -63,13 +65,13 @@ impl Cfi {
             }
         };
         let (data, bases) = (Data::new(image, bytes), BaseAddresses::default().set_eh_frame(address));
-        let functions = index(&EhFrame::new(data.bytes(), LittleEndian), &bases);
+        let functions = index(&EhFrame::new(data.bytes(), LittleEndian), data.bytes(), &bases);
         Some(Self { data, is_eh_frame: true, bases, functions })
     }
 
     pub fn debug_frame(image: &Rc<Image>) -> Option<Self> {
         let (data, bases) = (Data::new(image, image.section(".debug_frame")?.data), BaseAddresses::default());
-        let functions = index(&DebugFrame::new(data.bytes(), LittleEndian), &bases);
+        let functions = index(&DebugFrame::new(data.bytes(), LittleEndian), data.bytes(), &bases);
         Some(Self { data, is_eh_frame: false, bases, functions })
     }
 
@@ -105,17 +107,24 @@ impl Cfi {
 }
 
 /// Reads up to the first damaged entry.
-fn index<'data, S: UnwindSection<Reader<'data>>>(section: &S, bases: &BaseAddresses) -> Vec<Function> {
+fn index<'data, S: UnwindSection<Reader<'data>>>(section: &S, bytes: &[u8], bases: &BaseAddresses) -> Vec<Function> {
     let (mut entries, mut functions) = (section.entries(bases), Vec::new());
+    // A CIE is parsed again for each FDE that refers to it, so its length is checked first.
+    let short_cie = |section: &S, bases: &BaseAddresses, offset: S::Offset| {
+        let mut entry = Reader::new(bytes.get(UnwindOffset::into(offset)..).unwrap_or_default(), LittleEndian);
+        match gimli::Reader::read_initial_length(&mut entry)? {
+            (..=MAX_CIE_BYTES, _) => section.cie_from_offset(bases, offset),
+            _ => Err(gimli::Error::UnsupportedOffset),
+        }
+    };
     while let Ok(Some(entry)) = entries.next()
         && functions.len() < MAX_FUNCTIONS
     {
         // The linker leaves entries of discarded functions at address 0.
         if let CieOrFde::Fde(partial) = entry
-            && let Ok(entry) = partial.parse(S::cie_from_offset)
+            && let Ok(entry) = partial.parse(short_cie)
             && let (start @ 1.., Ok(len @ 1..)) = (entry.initial_address(), u32::try_from(entry.len()))
             && let Ok(entry_offset) = u32::try_from(entry.offset())
-            && entry.cie().entry_len() <= MAX_CIE_BYTES
             && entry.entry_len() <= MAX_FDE_BYTES
         {
             functions.push(Function { start, len, entry_offset });

@@ -14,6 +14,9 @@ use hotspur_abi::tables::{CHUNK_BYTES, Row};
 use self::cfi::Cfi;
 use super::{Image, Symbols};
 
+/// No program is loaded higher. Sources can thus add lengths to a canvas's addresses without overflow.
+const MAX_LINK_ADDRESS: u64 = 1 << 63;
+
 pub struct UnwindInfo {
     /// The most trusted last.
     sources: Vec<Cfi>,
@@ -34,7 +37,7 @@ impl UnwindInfo {
     pub fn rows(&self, image: &Image, symbols: &Symbols, first_offset: u64) -> Vec<Row> {
         let mut rules = vec![Rule::Missing.pack(); CHUNK_BYTES as usize];
         let segments = image.link_ranges(first_offset..first_offset + CHUNK_BYTES).filter(|_| image.is_x86_64());
-        for (offset, addresses) in segments.take(8) {
+        for (offset, addresses) in segments.take(8).filter(|(_, addresses)| addresses.end <= MAX_LINK_ADDRESS) {
             let len = (addresses.end - addresses.start) as usize;
             let mut canvas = Canvas { addresses, rules: &mut rules[(offset - first_offset) as usize..][..len] };
             self.sources.iter().for_each(|source| source.paint(&mut canvas));
