@@ -1,4 +1,5 @@
 //! Small profiles for tests, written as text.
+#![allow(clippy::unwrap_used, reason = "only tests and fuzz targets have it")]
 
 use std::sync::Arc;
 
