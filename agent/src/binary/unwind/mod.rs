@@ -35,8 +35,10 @@ impl UnwindInfo {
 
     /// Never empty: the first row is at the chunk's first byte.
     pub fn rows(&self, image: &Image, symbols: &Symbols, first_offset: u64) -> Vec<Row> {
-        let mut rules = vec![Rule::Missing.pack(); CHUNK_BYTES as usize];
-        let segments = image.link_ranges(first_offset..first_offset + CHUNK_BYTES).filter(|_| image.is_x86_64());
+        // One missing rule stands for all that lies past the file's end.
+        let in_file = (image.bytes().len() as u64).saturating_sub(first_offset).min(CHUNK_BYTES);
+        let mut rules = vec![Rule::Missing.pack(); (in_file + 1).min(CHUNK_BYTES) as usize];
+        let segments = image.link_ranges(first_offset..first_offset + in_file).filter(|_| image.is_x86_64());
         for (offset, addresses) in segments.take(8).filter(|(_, addresses)| addresses.end <= MAX_LINK_ADDRESS) {
             let len = (addresses.end - addresses.start) as usize;
             let mut canvas = Canvas { addresses, rules: &mut rules[(offset - first_offset) as usize..][..len] };
