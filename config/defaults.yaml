@@ -40,3 +40,7 @@ metrics:
   max_functions: 200
   max_services: 100
   expire_after: 10m
+
+page:
+  source_directories: []      # none: the page shows no source text
+  allowed_hosts: []           # names under which a proxy on this machine asks for the page

@@ -22,6 +22,7 @@ mod records;
 mod secret_file;
 mod server;
 mod settings;
+mod source_files;
 mod unwind;
 
 #[doc(hidden)]

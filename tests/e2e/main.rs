@@ -21,6 +21,7 @@ mod listener;
 mod manual;
 mod names;
 mod overload;
+mod page;
 mod perf_data;
 mod prometheus;
 mod record;

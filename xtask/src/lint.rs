@@ -3,7 +3,7 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::{demo, ebpf, folders, packages, peers};
+use crate::{browser, demo, ebpf, folders, packages, peers};
 
 pub fn run(shell: &Shell) -> Result<()> {
     packages::install(shell, packages::LINTERS)?;
@@ -11,6 +11,7 @@ pub fn run(shell: &Shell) -> Result<()> {
     cmd!(shell, "cargo clippy --locked --workspace --all-targets -- -D warnings").run()?;
     ebpf::lint(shell)?;
     peers::lint(shell)?;
+    browser::lint(shell)?;
 
     let (workload, output) = (demo::WORKLOAD, shell.create_dir(folders::target().join("demo"))?);
     cmd!(shell, "rustfmt --check --edition 2024 {workload}").run()?;

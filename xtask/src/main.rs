@@ -1,5 +1,6 @@
 //! Development tasks: `cargo xtask --help`.
 
+mod browser;
 mod cargo;
 mod conda;
 mod demo;

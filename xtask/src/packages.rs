@@ -15,6 +15,8 @@ pub const TESTS: &[Need] = &[
     ("/usr/bin/python3", "python3"),
     ("/usr/bin/sqlite3", "sqlite3"),
     ("/usr/bin/xz", "xz-utils"),
+    ("/usr/share/fonts/truetype/dejavu/DejaVuSans.ttf", "fonts-dejavu-core"),
+    ("chromium", "chromium"),
     ("clang-19", "clang-19"),
     ("create_llvm_prof", "autofdo"),
     ("debuginfod", "debuginfod"),
@@ -60,6 +62,8 @@ pub const DIST: &[Need] =
 
 pub const LIBFUZZER: &str = "/usr/lib/llvm-19/lib/libFuzzer.a";
 pub const FUZZING: &[Need] = &[(LIBFUZZER, "libfuzzer-19-dev"), ("g++", "g++"), ("prlimit", "util-linux")];
+
+pub const NODE: &[Need] = &[("node", "nodejs"), ("npm", "npm")];
 
 pub const LINTERS: &[Need] = &[("git", "git"), ("gofmt", "golang-go"), ("shellcheck", "shellcheck")];
 

@@ -7,13 +7,14 @@ use xshell::{Shell, cmd};
 
 use crate::cargo::{EndToEnd, TESTED};
 use crate::privilege::{as_root, ordinary_user};
-use crate::{conda, dist, folders, packages, peers, python, vm};
+use crate::{browser, conda, dist, folders, packages, peers, python, vm};
 
 pub fn run(shell: &Shell, filter: &str) -> Result<()> {
     packages::install(shell, &[packages::TESTS, packages::GUESTS].concat())?;
     python::provide(shell)?;
     conda::provide(shell)?;
     peers::provide(shell)?;
+    browser::provide(shell)?;
     cmd!(shell, "cargo test {TESTED...} --lib -- {filter}").run()?;
     let built = EndToEnd::build(shell)?;
     dist::run(shell, &dist::Options::default())?;

@@ -9,9 +9,6 @@ use super::{DebugFiles, Image, Root, Symbols, hex, x86};
 use crate::io_error::cause;
 use crate::profile::{BinaryId, Line};
 
-/// Over all of a function's parts and inlined copies, with their hosts.
-const MAX_INSTRUCTIONS: usize = 1 << 20;
-
 #[derive(Debug, thiserror::Error)]
 pub enum ListingError {
     #[error("it has no file")]
@@ -61,7 +58,7 @@ impl Disassembler {
     }
 
     /// The whole of each function that holds one of these ranges of file offsets; without symbols, just the ranges.
-    pub fn list(&self, wanted: impl IntoIterator<Item = RangeInclusive<u64>>) -> Listing {
+    pub fn list(&self, wanted: impl IntoIterator<Item = RangeInclusive<u64>>, max_instructions: usize) -> Listing {
         let mut listing = Listing::new();
         let mut ranges = BTreeMap::new();
         for range in wanted {
@@ -74,7 +71,7 @@ impl Disassembler {
             let inside = x86::disassemble(&self.image, start).take_while(move |it| it.link_address < end);
             inside.map(move |instruction| (instruction.link_address.wrapping_sub(bias), instruction))
         });
-        for (offset, instruction) in instructions.take(MAX_INSTRUCTIONS) {
+        for (offset, instruction) in instructions.take(max_instructions) {
             listing.entry(offset).or_insert_with(|| self.describe(instruction));
         }
         listing

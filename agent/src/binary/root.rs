@@ -21,6 +21,10 @@ impl Root {
         Self::at(PathBuf::from(format!("/proc/{tid}/root")))
     }
 
+    pub fn try_clone(&self) -> io::Result<Self> {
+        self.0.try_clone().map(Self)
+    }
+
     /// Opens a regular file for reading. `..` and links stay inside the root.
     pub fn open(&self, path: impl AsRef<Path>) -> io::Result<File> {
         let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;

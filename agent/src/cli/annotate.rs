@@ -4,11 +4,15 @@ use anyhow::{Context, Result, anyhow};
 
 use super::input::Reading;
 use super::rows;
-use super::source_files::SourceFiles;
 use crate::analysis::{self, Annotation, Subject};
 use crate::binary::{DebugFiles, Disassembler, Listing, Root};
 use crate::io_error::explain;
 use crate::printable::printable;
+use crate::source_files::SourceFiles;
+
+/// Over all of a function's parts and inlined copies, with their hosts.
+const MAX_INSTRUCTIONS: usize = 1 << 20;
+const MAX_SOURCE_BYTES: u64 = 64 << 20;
 
 /// Show one function's instructions and source, with what each cost
 #[derive(clap::Args)]
@@ -56,14 +60,14 @@ impl Annotate {
                 if subject.binary.build_id.is_empty() {
                     tracing::warn!("the profile has no build id for {path}, so the file there may be another build");
                 }
-                disassembler.list(analysis::places(&subject, samples, &branches))
+                disassembler.list(analysis::places(&subject, samples, &branches), MAX_INSTRUCTIONS)
             }
             Err(error) => {
                 tracing::warn!("showing offsets without the code of {path}: {}", printable(&error.to_string()));
                 Listing::new()
             }
         };
-        let mut sources = SourceFiles::new(checkout, &roots);
+        let mut sources = SourceFiles::new(checkout.into_iter().collect(), &roots, MAX_SOURCE_BYTES);
         let annotation = Annotation::new(&subject, samples, &branches, &listing, |file, line| sources.line(file, line));
         rows::print(&annotation, self.json)
     }

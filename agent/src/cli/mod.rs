@@ -17,9 +17,9 @@ mod rows;
 mod run;
 mod sampling;
 mod sampling_flags;
-mod source_files;
 mod subject;
 mod top;
+mod view;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -54,6 +54,7 @@ enum Command {
     Blocks(blocks::Blocks),
     Diff(diff::Diff),
     Convert(convert::Convert),
+    View(view::View),
     Doctor(doctor::Doctor),
     Completions(completions::Completions),
 }
@@ -71,6 +72,7 @@ pub fn main() -> ExitCode {
         Command::Blocks(command) => command.run(),
         Command::Diff(command) => command.run(),
         Command::Convert(command) => command.run(),
+        Command::View(command) => command.run(),
         Command::Doctor(command) => command.run(),
         Command::Completions(command) => command.run(),
     };

@@ -18,9 +18,12 @@ use crate::export::{Exporter, Metrics, SeriesLimits, Sinks, Storage, Windows};
 use crate::io_error::cause;
 use crate::labels::{Labeler, watch_pods};
 use crate::server;
+use crate::server::page::{self, Binaries, Hosts, Library, PageSettings};
 
 /// How long responses under way may hold up the exit.
 const RESPONSE_GRACE: Duration = Duration::from_secs(2);
+/// All that the page may hold while somebody looks at it.
+const PAGE_MEMORY: usize = 32 << 20;
 
 /// Run the agent: store a profile every interval, send it to sinks, and serve metrics and profiles
 #[derive(clap::Args)]
@@ -70,7 +73,16 @@ async fn run_agent(config: Config, path: Option<PathBuf>) -> Result<()> {
     // Serving starts first, so that a liveness probe is answered while the kernel programs load.
     let agent = server::Agent::new(metrics.clone(), requests);
     let (stop_serving, stopped) = oneshot::channel::<()>();
-    let mut routes = server::routes(agent.clone());
+    let allowed_hosts = config.page.allowed_hosts.iter().map(|name| name.0.clone()).collect();
+    let page = page::routes(PageSettings {
+        library: Library::Stored(storage.catalog()),
+        memory: PAGE_MEMORY,
+        source_directories: config.page.source_directories.iter().map(|folder| PathBuf::from(&folder.0)).collect(),
+        binaries: Binaries::OfProcesses,
+        hosts: if token.is_some() { Hosts::Any } else { Hosts::Guarded(allowed_hosts) },
+        sinks: Some(sinks.board()),
+    })?;
+    let mut routes = server::routes(agent.clone()).merge(page);
     if let Some(token) = token {
         routes = token.protect(routes);
     }

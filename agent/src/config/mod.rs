@@ -20,12 +20,12 @@ use std::time::Duration;
 use events::Events;
 pub use rules::{Kubernetes, Pattern, Rule};
 pub use sections::{Debuginfod, Frequency, Period, Pid, StackCopy, UnwindTables};
-use sections::{Metrics, RingSize, Storage, TargetLists};
+use sections::{Metrics, Page, RingSize, Storage, TargetLists};
 use serde::{Deserialize, Serialize};
 use sinks::Sinks;
 pub use sinks::{Sink, SinkKind};
-use value::{Address, Choice, LabelMap};
-pub use value::{REDACTED, Secret, Size, Span, Text, Url};
+pub use value::{Address, REDACTED, Secret, Size, Span, Text, Url};
+use value::{Choice, LabelMap};
 
 use crate::io_error::explain;
 use crate::labels::Rules;
@@ -65,6 +65,7 @@ pub struct Config {
     pub sinks: Sinks,
     pub drain_timeout: Span<0, 3_600_000>,
     pub metrics: Metrics,
+    pub page: Page,
 }
 
 impl Default for Config {
@@ -90,6 +91,7 @@ impl Default for Config {
             sinks: Sinks::default(),
             drain_timeout: Span(Duration::from_secs(10)),
             metrics: Metrics::default(),
+            page: Page::default(),
         }
     }
 }

@@ -76,3 +76,10 @@ impl Default for Metrics {
         Self { max_functions: Count(200), max_services: Count(100), expire_after: Span(Duration::from_secs(600)) }
     }
 }
+
+#[derive(Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields, expecting = "the keys `source_directories` and `allowed_hosts`")]
+pub struct Page {
+    pub source_directories: Vec<Text>,
+    pub allowed_hosts: Vec<Text>,
+}

@@ -96,6 +96,10 @@ impl Catalog {
         (contents.profiles.range(number..).map(|(_, profile)| profile.clone()).collect(), contents.next_number)
     }
 
+    pub fn get(&self, number: u64) -> Option<Arc<StoredProfile>> {
+        lock(&self.contents).profiles.get(&number).cloned()
+    }
+
     pub fn count(&self) -> usize {
         lock(&self.contents).profiles.len()
     }

@@ -13,9 +13,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+pub use catalog::Catalog;
 use intervals::Intervals;
 pub use metrics::{Metrics, SeriesLimits};
-pub use sinks::Sinks;
+pub use sinks::{SinkBoard, Sinks};
 pub use storage::Storage;
 use tokio::sync::watch;
 pub use windows::{Requests, Windows};

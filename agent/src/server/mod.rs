@@ -1,6 +1,7 @@
 //! The agent's HTTP routes.
 
 mod connections;
+pub mod page;
 mod token;
 
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use axum::Router;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
-use axum::response::{Html, IntoResponse};
+use axum::response::IntoResponse;
 use axum::routing::get;
 pub use connections::serve;
 use serde::Deserialize;
@@ -63,12 +64,14 @@ fn internal(error: impl std::fmt::Display) -> Refusal {
 
 pub fn routes(agent: Arc<Agent>) -> Router {
     Router::new()
-        .route("/", get(Html(include_str!("index.html"))))
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
         .route("/debug/pprof/profile", get(profile))
-        .fallback((StatusCode::NOT_FOUND, "no such route; / lists them\n"))
+        .fallback((
+            StatusCode::NOT_FOUND,
+            "no such route; there are /, /metrics, /debug/pprof/profile, /healthz and /readyz\n",
+        ))
         .with_state(agent)
 }
 

@@ -4,7 +4,7 @@ mod annotate;
 mod diff;
 mod optimisers;
 mod recordings;
-mod stepped;
+pub mod stepped;
 
 use std::path::Path;
 use std::process::Command;

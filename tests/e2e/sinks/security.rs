@@ -90,7 +90,7 @@ fn credentials_rotate_and_no_secret_is_shown_though_the_server_repeats_them() {
     assert_eq!([&direct[0].headers["x-scope-orgid"], &direct[0].headers["x-key"]], ["team", "hush-header"]);
     assert!(proxied[0].target.ends_with("/in") && proxied[0].headers["proxy-authorization"] == proxy_login);
 
-    let served = agent.metrics().text + &String::from_utf8(agent.get("/").1).unwrap();
+    let served = agent.metrics().text + &String::from_utf8(agent.get("/page/api/status").1).unwrap();
     agent.stop();
     let shown = served + &agent.process.stderr();
     assert!(shown.contains("no good"));

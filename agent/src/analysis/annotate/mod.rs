@@ -1,11 +1,15 @@
 //! One function, instruction by instruction.
 
+mod excerpt;
+mod lines;
 mod subject;
 mod text;
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+pub use excerpt::Excerpt;
+pub use lines::{SourceLine, source_lines};
 use serde::Serialize;
 pub use subject::Subject;
 
@@ -146,6 +150,14 @@ impl<'a> Annotation<'a> {
             period: all.period,
             weight_unit: samples.event.weight_unit.as_deref(),
         }
+    }
+
+    /// Keeps the instructions that cost most, in their order. Returns how many it left out.
+    pub fn limit(&mut self, rows: usize) -> usize {
+        self.instructions.sort_by_key(|row| std::cmp::Reverse((row.total, row.runs)));
+        let left_out = super::table::cut(&mut self.instructions, Some(rows));
+        self.instructions.sort_by_key(|row| row.offset);
+        left_out
     }
 }
 

@@ -75,6 +75,13 @@ impl Subject {
         }
     }
 
+    /// By the name that a report gives it, which for an unresolved address is `BINARY+0xOFFSET`.
+    pub fn exactly(binary: Arc<BinaryId>, name: &str) -> Self {
+        let (file, offsets) = offsets(name);
+        let offsets = (file != name && file == binary.name()).then_some(offsets);
+        Self { binary, name: name.into(), offsets }
+    }
+
     pub fn holds(&self, location: &Location) -> bool {
         self.is_in(location) && self.holds_code(location.offset(), location.lines())
     }

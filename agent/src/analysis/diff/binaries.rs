@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashSet;
 
-use crate::profile::Location;
+use crate::profile::{BinaryId, Location};
 
 /// Of those on one side only. Each pair of them is compared.
 const MAX_RENAMED: usize = 64;
@@ -40,6 +40,16 @@ impl<'a> Binaries<'a> {
     /// The name under which a binary of either side is compared.
     pub fn common_name(&self, name: &'a str) -> &'a str {
         self.old_names.get(name).unwrap_or(&name)
+    }
+
+    /// A name for an unresolved frame that means the same on both sides. Across builds, that is one for each binary.
+    pub fn name_unresolved(&self, frame: &'a Location) -> String {
+        let binary = self.common_name(frame.binary_name());
+        if self.is_same_build(binary) {
+            format!("{binary}+{:#x}", frame.offset())
+        } else {
+            BinaryId::name_unresolved(binary)
+        }
     }
 
     /// Whether offsets mean the same on both sides: each has just one build of it, the same. Takes a common name.

@@ -14,7 +14,7 @@ use crate::analysis::functions::by_function;
 use crate::analysis::report::amount;
 use crate::analysis::table::{self, Table};
 use crate::printable::printable;
-use crate::profile::{BinaryId, EventProfile, Line, Location, Profile, StackKey};
+use crate::profile::{EventProfile, Line, Location, Profile, StackKey};
 
 /// Serializes as the JSON, and displays as the table.
 #[derive(Serialize)]
@@ -94,6 +94,12 @@ impl<'a> Diff<'a> {
         described.collect()
     }
 
+    /// Keeps the rows of the wanted functions, and returns their number. What is significant stays as it was.
+    pub fn retain(&mut self, is_wanted: impl Fn(&str) -> bool) -> usize {
+        self.events.iter_mut().for_each(|event| event.rows.retain(|row| is_wanted(&row.function)));
+        self.events.iter().map(|event| event.rows.len()).sum()
+    }
+
     /// Keeps the first rows of each event.
     pub fn limit(&mut self, rows: Option<usize>) {
         self.events.iter_mut().for_each(|event| event.left_out += table::cut(&mut event.rows, rows));
@@ -134,22 +140,14 @@ fn shares(sides: [&EventProfile; 2]) -> Shares {
     shares
 }
 
-/// Gives addresses without a name one that means the same on both sides. Across builds, that is one for each binary.
+/// Gives addresses without a name one that means the same on both sides.
 fn comparable<'a>(samples: &'a EventProfile, binaries: &Binaries<'a>) -> Cow<'a, EventProfile> {
     if samples.stacks.keys().all(|key| key.stack.iter().all(|frame| !frame.lines().is_empty())) {
         return Cow::Borrowed(samples);
     }
     let mut stand_ins = FxHashMap::<&Location, Arc<Location>>::default();
     let mut named = |frame: &'a Arc<Location>| {
-        let stand_in = || {
-            let binary = binaries.common_name(frame.binary_name());
-            let name = if binaries.is_same_build(binary) {
-                format!("{binary}+{:#x}", frame.offset())
-            } else {
-                BinaryId::name_unresolved(binary)
-            };
-            Location::new(frame.binary().cloned(), 0, vec![Line::named(name)])
-        };
+        let stand_in = || Location::new(frame.binary().cloned(), 0, vec![Line::named(binaries.name_unresolved(frame))]);
         if frame.lines().is_empty() { stand_ins.entry(frame).or_insert_with(stand_in) } else { frame }.clone()
     };
     let mut renamed = Profile::of_events(std::slice::from_ref(&samples.event)).events.remove(0);

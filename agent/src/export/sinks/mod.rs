@@ -49,11 +49,26 @@ pub struct Sinks {
     catalog: Arc<Catalog>,
     metrics: SinkMetrics,
     running: Vec<Running>,
+    board: SinkBoard,
+}
+
+/// The statuses of whichever sinks are running, for other tasks to read.
+#[derive(Clone, Default)]
+pub struct SinkBoard(watch::Sender<Vec<watch::Receiver<SinkStatus>>>);
+
+impl SinkBoard {
+    pub fn statuses(&self) -> Vec<SinkStatus> {
+        self.0.borrow().iter().map(|status| status.borrow().clone()).collect()
+    }
 }
 
 impl Sinks {
     pub fn new(catalog: Arc<Catalog>, metrics: SinkMetrics) -> Self {
-        Self { catalog, metrics, running: Vec::new() }
+        Self { catalog, metrics, running: Vec::new(), board: SinkBoard::default() }
+    }
+
+    pub fn board(&self) -> SinkBoard {
+        self.board.clone()
     }
 
     /// Makes these the sinks. Unchanged ones run on, and a changed one goes on where its namesake stopped.
@@ -77,6 +92,7 @@ impl Sinks {
             let sink = self.start(config, client);
             self.running.push(sink.map_err(|error| SinkError { name: config.name(), problem: cause(&error) })?);
         }
+        self.board.0.send_replace(self.running.iter().map(|sink| sink.status.clone()).collect());
         Ok(())
     }
 

@@ -6,16 +6,14 @@ use std::path::{Path, PathBuf};
 
 use crate::binary::Root;
 
-/// Over all files. A file that does not fit is left out.
-const MAX_BYTES: u64 = 64 << 20;
 /// In bytes. Generated code can be one long line.
 const MAX_LINE: usize = 400;
 /// The most parts of a path that are sought in a checkout.
 const MAX_TAIL: usize = 32;
 
 pub struct SourceFiles<'a> {
-    /// A checkout, which may hold a file under any tail of its path.
-    checkout: Option<Root>,
+    /// Each may hold a file under any tail of its path.
+    checkouts: Vec<Root>,
     roots: &'a [Root],
     texts: HashMap<String, Option<Text>>,
     bytes_left: u64,
@@ -27,8 +25,9 @@ struct Text {
 }
 
 impl<'a> SourceFiles<'a> {
-    pub fn new(checkout: Option<Root>, roots: &'a [Root]) -> Self {
-        Self { checkout, roots, texts: HashMap::new(), bytes_left: MAX_BYTES }
+    /// `max_bytes` is over all files. A file that does not fit is left out.
+    pub fn new(checkouts: Vec<Root>, roots: &'a [Root], max_bytes: u64) -> Self {
+        Self { checkouts, roots, texts: HashMap::new(), bytes_left: max_bytes }
     }
 
     /// Lines count from 1.
@@ -44,10 +43,9 @@ impl<'a> SourceFiles<'a> {
 
     fn read(&mut self, path: &Path) -> Option<Text> {
         let depth = path.iter().count();
-        let tails =
+        let mut tails =
             (depth.saturating_sub(MAX_TAIL)..depth).map(|skipped| path.iter().skip(skipped).collect::<PathBuf>());
-        let in_checkout =
-            self.checkout.as_ref().and_then(|root| tails.into_iter().find_map(|tail| root.open(tail).ok()));
+        let in_checkout = tails.find_map(|tail| self.checkouts.iter().find_map(|root| root.open(&tail).ok()));
         let file = in_checkout.or_else(|| self.roots.iter().find_map(|root| root.open(path).ok()))?;
         // Files in /proc claim to be empty, so nothing is read of them.
         let len = file.metadata().ok()?.len();
@@ -69,12 +67,26 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         std::fs::create_dir(folder.path().join("src")).unwrap();
         std::fs::write(folder.path().join("src/a.c"), b"\xef\xbb\xbfone\r\ntw\xf6\nthree").unwrap();
-        let mut files = SourceFiles::new(Root::at(folder.path()).ok(), &[]);
+        let mut files = SourceFiles::new(vec![Root::at(folder.path()).unwrap()], &[], 100);
         let lines = [0, 1, 2, 3, 4].map(|line| files.line("/build/app/src/a.c", line));
         assert_eq!(
             lines.each_ref().map(Option::as_deref),
             [None, Some("one"), Some("tw\u{fffd}"), Some("three"), None]
         );
         assert_eq!(files.line("/build/app/src", 1), None);
+    }
+
+    #[test]
+    fn neither_a_path_nor_a_link_leads_out_of_a_checkout() {
+        let folder = tempfile::tempdir().unwrap();
+        let (checkout, outside) = (folder.path().join("checkout"), folder.path().join("outside.c"));
+        std::fs::create_dir(&checkout).unwrap();
+        std::fs::write(&outside, "private").unwrap();
+        std::os::unix::fs::symlink(&outside, checkout.join("absolute.c")).unwrap();
+        std::os::unix::fs::symlink("..", checkout.join("up")).unwrap();
+        let mut files = SourceFiles::new(vec![Root::at(&checkout).unwrap()], &[], 100);
+        for path in [outside.to_str().unwrap(), "../outside.c", "absolute.c", "up/outside.c"] {
+            assert_eq!(files.line(path, 1), None, "{path}");
+        }
     }
 }

@@ -1,0 +1,173 @@
+//! The routes that read profiles. What they compute is in `analysis`.
+
+use std::collections::BTreeSet;
+
+use axum::http::StatusCode;
+use serde::Serialize;
+
+use super::index::EventKind;
+use super::query::Query;
+use super::reader::{Coverage, Merged, Reader};
+use crate::analysis::{
+    Calls, Detail, Diff, Flame, FlameOptions, FunctionId, FunctionRows, Merger, ReportOptions, Search, Timeline, Trust,
+    Usage,
+};
+use crate::profile::{EventProfile, pprof};
+use crate::server::{Refusal, internal};
+
+const MAX_ROWS: usize = 300;
+const MAX_CALLS: usize = 100;
+
+pub type Answer = Result<Vec<u8>, Refusal>;
+
+pub fn json(answer: &impl Serialize) -> Answer {
+    serde_json::to_vec(answer).map_err(internal)
+}
+
+pub fn timeline(reader: &mut Reader, query: &Query) -> Answer {
+    #[derive(Serialize)]
+    struct Body<'a> {
+        events: &'a [EventKind],
+        event: Option<&'a str>,
+        services: BTreeSet<&'a str>,
+        #[serde(flatten)]
+        timeline: Timeline<'a>,
+        /// Profiles that are not in it. Asking again adds more, unless it `is_full`.
+        unread: usize,
+        is_full: bool,
+    }
+    let selection = query.selection()?;
+    let entries = reader.entries(&selection.range);
+    let is_side_by_side = reader.page.library.side_by_side().is_some();
+    let (index, is_full) = reader.index(&entries);
+
+    let usages = |event| entries.iter().filter_map(move |entry| index.usage(entry, event, selection.by_weight));
+    let named = |name: &str| index.events.iter().position(|event| event.name == name);
+    let mut defaults = named("cpu").into_iter().chain(0..index.events.len());
+    let event = named(&query.event).or_else(|| defaults.find(|event| usages(*event).any(|usage| usage.value > 0.0)));
+    let event = event.unwrap_or(0);
+    let shown = usages(event).filter(|usage| selection.service.as_ref().is_none_or(|service| service == usage.service));
+    let shown = shown.map(|usage| Usage { end: if is_side_by_side { usage.start + 1 } else { usage.end }, ..usage });
+    json(&Body {
+        events: &index.events,
+        event: index.events.get(event).map(|event| event.name.as_str()),
+        services: usages(event).fold(BTreeSet::new(), |mut services, usage| {
+            services.insert(usage.service);
+            services
+        }),
+        timeline: Timeline::new(shown, selection.range.clone()),
+        unread: entries.iter().filter(|entry| !index.has(entry.number)).count(),
+        is_full,
+    })
+}
+
+#[derive(Serialize)]
+struct Summary<'a> {
+    unit: &'a str,
+    total: i64,
+    folded: i64,
+    #[serde(flatten)]
+    coverage: &'a Coverage,
+    #[serde(flatten)]
+    trust: &'a Trust,
+}
+
+impl<'a> Summary<'a> {
+    fn of(merged: &'a Merged) -> Self {
+        let (samples, Merged { coverage, trust, .. }) = (merged.samples(), merged);
+        let (total, folded) = (samples.totals().period, Merger::folded_period(samples));
+        Self { unit: &samples.event.unit, total, folded, coverage, trust }
+    }
+}
+
+pub fn flame(reader: &mut Reader, query: &Query) -> Answer {
+    #[derive(Serialize)]
+    struct Body<'a> {
+        summary: Summary<'a>,
+        base: Option<Summary<'a>>,
+        flame: Flame<'a>,
+    }
+    let base = query.baseline()?.map(|baseline| reader.merged(&baseline)).transpose()?;
+    let merged = reader.merged(&query.selection()?)?;
+    let options = FlameOptions { inverted: query.inverted, max_nodes: reader.page.limits.flame_nodes };
+    let flame = Flame::new(merged.samples(), base.as_deref().map(Merged::samples), options);
+    json(&Body { summary: Summary::of(&merged), base: base.as_deref().map(Summary::of), flame })
+}
+
+pub fn functions(reader: &mut Reader, query: &Query) -> Answer {
+    #[derive(Serialize)]
+    struct Body<'a> {
+        unit: &'a str,
+        weight_unit: Option<&'a str>,
+        total: i64,
+        found: i64,
+        /// Either these, or the diff.
+        functions: Option<FunctionRows<'a>>,
+        diff: Option<Diff<'a>>,
+        left_out_of_diff: usize,
+    }
+    let options = ReportOptions { sort: query.sort()?, limit: Some(MAX_ROWS), instructions: false };
+    let base = query.baseline()?.map(|baseline| reader.merged(&baseline)).transpose()?;
+    let merged = reader.merged(&query.selection()?)?;
+    let (samples, search) = (merged.samples(), Search::new(&query.search));
+    let mut diff = base.as_ref().and_then(|base| Diff::new(&base.profile, &merged.profile));
+    let left_out_of_diff = diff.as_mut().map_or(0, |diff| {
+        let found = diff.retain(|function| search.finds(function));
+        diff.limit(Some(MAX_ROWS));
+        found.saturating_sub(MAX_ROWS)
+    });
+    json(&Body {
+        unit: &samples.event.unit,
+        weight_unit: samples.event.weight_unit.as_deref(),
+        total: samples.totals().period,
+        found: search.period(samples),
+        functions: diff.is_none().then(|| FunctionRows::found(samples, &search, options)),
+        diff,
+        left_out_of_diff,
+    })
+}
+
+pub fn function(reader: &mut Reader, query: &Query) -> Answer {
+    #[derive(Serialize)]
+    struct Body<'a> {
+        unit: &'a str,
+        weight_unit: Option<&'a str>,
+        total: i64,
+        #[serde(flatten)]
+        own: FunctionRows<'a>,
+        #[serde(flatten)]
+        calls: Calls<'a>,
+    }
+    let merged = reader.merged(&query.selection()?)?;
+    let samples = merged.samples();
+    let function = in_renamed_binary(samples, query.function());
+    json(&Body {
+        unit: &samples.event.unit,
+        weight_unit: samples.event.weight_unit.as_deref(),
+        total: samples.totals().period,
+        own: FunctionRows::only(samples, &function),
+        calls: Calls::new(samples, &function, Some(MAX_CALLS)),
+    })
+}
+
+/// A diff calls a renamed binary by its old name. If no binary has that, the function's own is meant.
+pub fn in_renamed_binary<'a>(samples: &'a EventProfile, function: FunctionId<'a>) -> FunctionId<'a> {
+    let frames = || samples.stacks.keys().flat_map(|key| key.stack.iter());
+    if function.binary.is_empty() || frames().any(|frame| frame.binary_name() == function.binary) {
+        return function;
+    }
+    let namesakes = frames().filter(|frame| frame.function_names().any(|name| name == function.name));
+    let binary = namesakes.map(|frame| frame.binary_name()).min();
+    FunctionId { binary: binary.map_or(function.binary, Into::into), name: function.name }
+}
+
+/// Every event, with its labels and branch records.
+pub fn download(reader: &mut Reader, query: &Query) -> Answer {
+    let mut merger = Merger::new(Detail::Everything, reader.drop_merges());
+    if reader.each(&query.selection()?, |profile| merger.add(profile))?.profiles == 0 {
+        return Err((StatusCode::NOT_FOUND, "there is no profile in this range; choose another\n".into()));
+    }
+    let mut bytes = Vec::new();
+    pprof::write(&merger.finish(), &mut bytes).map_err(internal)?;
+    Ok(bytes)
+}

@@ -1,0 +1,134 @@
+// The panel of one function: its figures, callers, callees and weights.
+
+import { codeTab } from "./code.js";
+import { byId, element, fact, fill, hint } from "./dom.js";
+import * as format from "./format.js";
+import { BINARY, FUNCTION, shareColumn, table } from "./table.js";
+import { CLOSED, change, current } from "./view.js";
+
+/** @import { Child } from "./dom.js" */
+
+const TABS = { calls: "Calls", source: "Source", instructions: "Instructions", weights: "Weights", blocks: "Blocks" };
+
+const panel = byId("details");
+/** @type {unknown[]} */
+let shown = [];
+/** Gets the focus back when the panel closes. @type {Element | null} */
+let opener = null;
+
+/** @param {string} tab */
+export function needsCode(tab) {
+  return ["source", "instructions", "blocks"].includes(tab);
+}
+
+/** Opens or closes the panel at once, before its contents have come. */
+export function showPanel() {
+  const view = current();
+  const wasOpen = !panel.hidden;
+  panel.hidden = view.function === "";
+  if (!wasOpen && !panel.hidden) {
+    [opener, shown] = [document.activeElement, []];
+    [byId("details-facts"), byId("details-body")].forEach((part) => fill(part));
+    panel.focus({ preventScroll: true });
+  } else if (wasOpen && panel.hidden && opener instanceof HTMLElement) {
+    opener.focus({ preventScroll: true });
+  }
+  fill(byId("details-name"), view.function);
+  const chosen = Object.hasOwn(TABS, view.tab) ? view.tab : "calls";
+  for (const tab of byId("tabs").querySelectorAll("button")) tab.ariaPressed = `${tab.value === chosen}`;
+}
+
+/** @param {FunctionAnswer} answer @param {CodeAnswer | null} code */
+export function showDetails(answer, code) {
+  const { tab } = current();
+  if ([answer, code, tab].every((part, index) => part === shown[index])) return;
+  shown = [answer, code, tab];
+  const [own] = answer.rows;
+  const body = byId("details-body");
+  const hadFocus = body.contains(document.activeElement);
+  if (!own) {
+    fill(byId("details-facts"));
+    return fill(body, hint("No sample of the selected range has this function."));
+  }
+  const share = (/** @type {number} */ part, /** @type {string} */ label) => {
+    return fact(format.percent(part, answer.total), `${label}, ${format.amount(part, answer.unit)}`);
+  };
+  fill(byId("details-facts"), share(own.self, "self"), share(own.total, "total"), element("span", {}, own.binary));
+  fill(
+    body,
+    ...(code ? codeTab(tab, code, answer) : tab === "weights" ? weights(own, answer.weight_unit) : calls(answer, own)),
+  );
+  body.scrollTop = 0;
+  const hottest = body.querySelector(".hottest");
+  if (hottest)
+    body.scrollTop = hottest.getBoundingClientRect().top - body.getBoundingClientRect().top - body.clientHeight / 2;
+  if (hadFocus) (body.querySelector("a") ?? panel).focus();
+}
+
+/** @param {FunctionAnswer} answer @param {FunctionRow} own @returns {Child[]} */
+function calls({ callers, callees, unit }, own) {
+  const list = (/** @type {FunctionRow[]} */ rows) => {
+    const share = shareColumn("Share", (/** @type {FunctionRow} */ row) => row.total, own.total);
+    return table(
+      [share, { title: "", className: "faint", cell: (row) => format.amount(row.total, unit) }, FUNCTION, BINARY],
+      rows,
+    );
+  };
+  return [
+    element("h3", {}, "Callers"),
+    callers.length ? list(callers) : hint("None: stacks start with it."),
+    element("h3", {}, "Callees"),
+    callees.length ? list(callees) : hint("None was sampled."),
+    hint("Shares are of this function's total."),
+  ];
+}
+
+/** @param {FunctionRow} own @param {string | null} unit @returns {Child[]} */
+function weights(own, unit) {
+  const { weight_histogram: buckets = [], memory_levels: levels = [] } = own;
+  if (!buckets.length && !levels.length) {
+    const how = "The event off-cpu has them, and hardware events such as mem-loads with `weights: true` or -W.";
+    return [
+      hint(
+        own.weighted === undefined ? `This event has no weights. ${how}` : "No sample in its own code has a weight.",
+      ),
+    ];
+  }
+  const amount = (/** @type {number | null | undefined} */ weight) => format.amount(weight ?? 0, unit);
+  const most = Math.max(...buckets.map((bucket) => bucket.count));
+  const accesses = levels.reduce((sum, level) => sum + level.accesses, 0);
+  const figures = [
+    fact(format.count(own.weighted ?? 0), "occurrences"),
+    fact(amount(own.avg_weight), unit === "nanoseconds" || !unit ? "average" : `${unit} on average`),
+    fact(amount(own.p50_weight), "p50"),
+    fact(amount(own.p99_weight), "p99"),
+  ];
+  const histogram = table(
+    [
+      { title: "From", cell: (bucket) => amount(bucket.from) },
+      { title: "Count", cell: (bucket) => format.count(bucket.count) },
+      { title: "", className: "wide histogram", cell: () => "", share: (bucket) => bucket.count / most },
+      shareColumn("Of weight", (bucket) => bucket.weight, own.weight),
+    ],
+    buckets,
+  );
+  const byLevel = table(
+    [
+      { title: "Memory level", className: "wide", cell: (level) => level.level },
+      shareColumn("Accesses", (level) => level.accesses, accesses),
+      { title: "Average", cell: (level) => amount(level.avg_weight) },
+    ],
+    levels,
+  );
+  return [
+    element("p", { className: "facts hint" }, ...figures),
+    buckets.length > 0 && histogram,
+    levels.length > 0 && byLevel,
+  ];
+}
+
+const tabs = Object.entries(TABS).map(([tab, label]) => {
+  return element("button", { value: tab, onclick: () => change({ tab }, { replace: true }) }, label);
+});
+fill(byId("tabs"), ...tabs);
+byId("details-close").onclick = () => change(CLOSED);

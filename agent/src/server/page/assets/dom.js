@@ -1,0 +1,67 @@
+// Builds elements. Strings only ever become text nodes, and never markup.
+
+/** @typedef {Node | string | null | false} Child */
+
+/** @param {string} id */
+export function byId(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
+/** Characters that hide or reorder text become escapes, as they do in the terminal. @param {string} text */
+export function printable(text) {
+  return text.replace(/(?!\t)[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, (c) => `\\u{${c.charCodeAt(0).toString(16)}}`);
+}
+
+/** Replaces the parent's children. @param {Element} parent @param {Child[]} children */
+export function fill(parent, ...children) {
+  const present = children.filter((child) => child !== null && child !== false);
+  parent.replaceChildren(...present.map((child) => (typeof child === "string" ? printable(child) : child)));
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Partial<HTMLElementTagNameMap[Tag]>} properties
+ * @param {Child[]} children
+ */
+export function element(tag, properties = {}, ...children) {
+  const made = document.createElement(tag);
+  Object.assign(made, properties);
+  fill(made, ...children);
+  return made;
+}
+
+/** A figure and what it is. @param {string} figure @param {string} label */
+export function fact(figure, label, className = "", title = "") {
+  return element("span", { className, title }, element("b", {}, figure), ` ${label}`);
+}
+
+/** @param {string} text */
+export function hint(text) {
+  return element("p", { className: "hint" }, text);
+}
+
+/** @param {string} text */
+export function notice(text) {
+  return element("p", { className: "notice" }, text);
+}
+
+/** @param {{clientX: number, clientY: number}} at @param {Child[]} lines */
+export function showTip({ clientX, clientY }, ...lines) {
+  const GAP = 14;
+  const tip = byId("tip");
+  fill(tip, ...lines.map((line) => (typeof line === "string" ? element("p", {}, line) : line)));
+  tip.hidden = false;
+  const x = Math.max(0, Math.min(clientX + GAP, innerWidth - tip.offsetWidth - GAP));
+  const fitsBelow = clientY + GAP + tip.offsetHeight < innerHeight;
+  tip.style.translate = `${x}px ${fitsBelow ? clientY + GAP : clientY - GAP - tip.offsetHeight}px`;
+}
+
+export function hideTip() {
+  byId("tip").hidden = true;
+}
+
+/** Whether the key is meant for the browser. @param {KeyboardEvent} event */
+export function isShortcut(event) {
+  return event.ctrlKey || event.metaKey || event.altKey;
+}

@@ -1,0 +1,197 @@
+// The flame graph's zoom, and its use by pointer and keyboard.
+
+import { byId, element, fill, hideTip, isShortcut, showTip } from "./dom.js";
+import { ROW, legend, paint } from "./flame-paint.js";
+import { Tree } from "./flame-tree.js";
+import * as format from "./format.js";
+import { onThemeChange } from "./theme.js";
+import { change, current, opening } from "./view.js";
+
+/** @import { FlameNode } from "./flame-tree.js" */
+
+const ZOOM_MILLISECONDS = matchMedia("(prefers-reduced-motion)").matches ? 1 : 160;
+/** Rows of callers that stay in sight above a zoomed node, or above the end of its trunk. */
+const CALLERS_SHOWN = 4;
+
+const area = byId("flame");
+const canvas = /** @type {HTMLCanvasElement} */ (area.querySelector("canvas"));
+
+/** @type {{answer: FlameAnswer, tree: Tree, zoom: FlameNode, cursor: FlameNode, search: string} | null} */
+let shown = null;
+/** @type {FlameNode | null} */
+let hovered = null;
+/** Where the zoom is moving from. @type {{node: FlameNode, at: number} | null} */
+let moving = null;
+let isPaintRequested = false;
+
+/** @param {FlameAnswer} answer */
+export function showFlame(answer) {
+  const view = current();
+  if (shown?.answer !== answer) {
+    const tree = new Tree(answer);
+    const zoom = tree.find(view.zoom);
+    const isElsewhere = zoom.id !== shown?.zoom.id;
+    [shown, hovered, moving] = [{ answer, tree, zoom, cursor: zoom, search: "" }, null, null];
+    showLegend();
+    showZoom(tree, zoom, isElsewhere);
+  }
+  const zoom = shown.tree.find(view.zoom);
+  if (zoom !== shown.zoom) {
+    moving = { node: shown.zoom, at: performance.now() };
+    shown.zoom = shown.cursor = zoom;
+    showZoom(shown.tree, zoom, true);
+  }
+  if (shown.search !== view.search) shown.tree.search((shown.search = view.search));
+  repaint();
+}
+
+/** @param {Tree} tree @param {FlameNode} zoom @param {boolean} scrolls */
+function showZoom(tree, zoom, scrolls) {
+  /** @type {HTMLElement} */ (canvas.parentElement).style.height = `${tree.height(zoom) * ROW}px`;
+  // A runtime's long way to `main` would fill the screen.
+  const trunk = tree.trunkEnd(zoom);
+  const first = (trunk - zoom.depth) * ROW > area.clientHeight / 2 ? trunk : zoom.depth;
+  if (scrolls) area.scrollTop = (first - CALLERS_SHOWN) * ROW;
+  byId("unzoom").hidden = zoom === tree.root;
+  byId("zoomed").hidden = zoom.frame.kind === "marker";
+  fill(byId("zoomed"), `Open ${format.shortName(zoom.frame.name)}`);
+}
+
+function showLegend() {
+  const swatches = legend(shown?.tree.isComparison ?? false).map(([label, colour]) => {
+    const swatch = element("span", { className: "swatch" }, label);
+    swatch.style.setProperty("--colour", colour);
+    return swatch;
+  });
+  fill(byId("kinds"), ...swatches);
+}
+
+function repaint() {
+  if (isPaintRequested) return;
+  isPaintRequested = true;
+  requestAnimationFrame(() => {
+    isPaintRequested = false;
+    paintNow();
+  });
+}
+
+function paintNow() {
+  if (!shown?.tree.root.value) return;
+  const { tree, zoom, cursor, search } = shown;
+  const done = moving ? Math.min(1, (performance.now() - moving.at) / ZOOM_MILLISECONDS) : 1;
+  const [old, left] = [moving?.node ?? zoom, (1 - done) ** 3];
+  const from = zoom.start + left * (old.start - zoom.start);
+  paint(canvas, tree, {
+    visible: { from, to: from + zoom.value + left * (old.value - zoom.value) },
+    scroll: area.scrollTop,
+    zoomDepth: zoom.depth,
+    isSearching: search.trim() !== "",
+    outlined: [hovered, area.matches(":focus-visible") ? cursor : null],
+  });
+  const above = Math.round(area.scrollTop / ROW);
+  byId("above").hidden = above === 0;
+  byId("above").textContent = `↑ ${format.plural(above, "more row")}`;
+  if (done < 1) repaint();
+}
+
+/** @param {Tree} tree @param {FlameNode} node */
+function describe(tree, node) {
+  const { root, unit } = tree;
+  const { binary, kind } = node.frame;
+  const before = `${format.percent(node.base, root.base)} in the baseline`;
+  return [
+    `${format.percent(node.value, root.value)} of all, ${format.amount(node.value, unit)}`,
+    tree.isComparison && `${before}: ${format.points(100 * tree.change(node))} points`,
+    binary !== "" && `${binary} · ${kind === "jit" ? "JIT" : kind}`,
+  ].filter((line) => line !== false);
+}
+
+/** @param {MouseEvent} event */
+function nodeUnder(event) {
+  if (!shown) return null;
+  const [box, { tree, zoom }] = [canvas.getBoundingClientRect(), shown];
+  const depth = Math.floor((event.clientY - box.top + area.scrollTop) / ROW);
+  return tree.at(depth, zoom.start + (zoom.value * (event.clientX - box.left)) / box.width);
+}
+
+/** @param {FlameNode} node */
+function zoomTo(node) {
+  change({ zoom: node.parent ? node.id.toString(36) : "" });
+}
+
+/** @param {FlameNode | undefined} node */
+function open(node) {
+  if (node && node.frame.kind !== "marker") change(opening({ function: node.frame.name, binary: node.frame.binary }));
+}
+
+/** @param {FlameNode | null} node */
+function hover(node) {
+  if (node !== hovered) repaint();
+  hovered = node;
+  canvas.style.cursor = node ? "pointer" : "";
+  if (!node) hideTip();
+}
+
+canvas.addEventListener("pointermove", (event) => {
+  hover(nodeUnder(event));
+  if (!shown || !hovered) return;
+  showTip(event, element("p", { className: "name" }, hovered.frame.name), ...describe(shown.tree, hovered));
+});
+
+canvas.addEventListener("pointerleave", () => hover(null));
+
+canvas.addEventListener("click", (event) => {
+  const node = nodeUnder(event);
+  hover(null);
+  if (node) (event.shiftKey ? open : zoomTo)(node);
+});
+
+/** @param {Tree} tree @param {FlameNode} zoom @param {FlameNode} cursor @param {string} key */
+function neighbour(tree, zoom, cursor, key) {
+  if (key === "ArrowUp") return cursor.parent;
+  if (key === "ArrowDown") {
+    const below = tree.inLineWith(cursor.depth + 1, cursor.depth < zoom.depth ? zoom : cursor);
+    return below.length ? below.reduce((widest, node) => (node.value > widest.value ? node : widest)) : null;
+  }
+  const row = tree.inLineWith(cursor.depth, zoom);
+  return row[row.indexOf(cursor) + (key === "ArrowLeft" ? -1 : 1)];
+}
+
+area.addEventListener("keydown", (event) => {
+  if (!shown || isShortcut(event)) return;
+  if (event.key === "Enter") return zoomTo(shown.cursor);
+  if (event.key === "d") return open(shown.cursor);
+  if (!event.key.startsWith("Arrow")) return;
+  event.preventDefault();
+  const node = (shown.cursor = neighbour(shown.tree, shown.zoom, shown.cursor, event.key) ?? shown.cursor);
+  const top = node.depth * ROW;
+  area.scrollTop = Math.min(top, Math.max(area.scrollTop, top + ROW - area.clientHeight));
+  const [box, lines] = [canvas.getBoundingClientRect(), describe(shown.tree, node)];
+  const clientX = box.left + (box.width * Math.max(0, node.start - shown.zoom.start)) / shown.zoom.value;
+  const at = { clientX, clientY: box.top + top - area.scrollTop + ROW / 2 };
+  showTip(at, element("p", { className: "name" }, node.frame.name), ...lines);
+  fill(byId("spoken"), [node.frame.name, ...lines].join(". "));
+  repaint();
+});
+
+area.addEventListener("scroll", repaint);
+area.addEventListener("focus", repaint);
+area.addEventListener("blur", () => {
+  hideTip();
+  repaint();
+});
+byId("above").onclick = () => (area.scrollTop = 0);
+byId("unzoom").onclick = () => change({ zoom: "" });
+byId("zoomed").onclick = () => open(shown?.zoom);
+
+onThemeChange(() => {
+  showLegend();
+  repaint();
+});
+
+new ResizeObserver(() => {
+  canvas.style.height = `${area.clientHeight}px`;
+  canvas.width = Math.round(area.clientWidth * devicePixelRatio);
+  canvas.height = Math.round(area.clientHeight * devicePixelRatio);
+  paintNow();
+}).observe(area);

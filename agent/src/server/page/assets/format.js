@@ -1,0 +1,102 @@
+// Numbers, times and names, as text.
+
+const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const COMPACT = new Intl.NumberFormat("en", { maximumSignificantDigits: 3, notation: "compact" });
+const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+
+/** @type {Record<string, [number, string][]>} */
+const SCALES = {
+  nanoseconds: [
+    [3600e9, "h"],
+    [60e9, "min"],
+    [1e9, "s"],
+    [1e6, "ms"],
+    [1e3, "µs"],
+    [1, "ns"],
+  ],
+  bytes: [
+    [2 ** 30, "GiB"],
+    [2 ** 20, "MiB"],
+    [2 ** 10, "KiB"],
+    [1, "B"],
+  ],
+};
+
+/** @param {number} value */
+export function count(value) {
+  return WHOLE.format(value);
+}
+
+/** @param {number} value @param {string} noun */
+export function plural(value, noun) {
+  return `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+}
+
+/** @param {number} value @param {string | null} unit */
+export function amount(value, unit) {
+  if (unit === null || !Object.hasOwn(SCALES, unit)) return COMPACT.format(value);
+  const [size, name] = SCALES[unit].find(([size]) => Math.abs(value) >= size) ?? [1, ""];
+  return `${THREE_DIGITS.format(value / size)} ${name}`.trim();
+}
+
+/** @param {number} perSecond @param {string} unit @param {string} event */
+export function rate(perSecond, unit, event) {
+  const things = unit === "nanoseconds" && (event === "cpu" ? "cores" : event === "off-cpu" && "waiting threads");
+  return things ? `${THREE_DIGITS.format(perSecond / 1e9)} ${things}` : `${amount(perSecond, unit)}/s`;
+}
+
+/** Never rounds a part to all or to nothing. @param {number} part @param {number} whole */
+export function percent(part, whole) {
+  const share = whole ? (100 * part) / whole : 0;
+  if (share > 0 && share < 0.05) return "<0.1%";
+  return share >= 99.95 && part < whole ? ">99.9%" : `${share.toFixed(1)}%`;
+}
+
+/** @param {number} change In percentage points. */
+export function points(change) {
+  const size = Math.abs(change).toFixed(1);
+  return size === "0.0" ? size : `${change < 0 ? "−" : "+"}${size}`;
+}
+
+/** @param {number} offset */
+export function hex(offset) {
+  return `0x${offset.toString(16)}`;
+}
+
+/** @param {Place} place */
+export function place({ file, line }) {
+  return file && line ? `${file.split("/").pop()}:${line}` : "";
+}
+
+/** In the browser's time zone. @param {number} time */
+export function clock(time, withSeconds = true) {
+  return new Date(time).toTimeString().slice(0, withSeconds ? 8 : 5);
+}
+
+/** @param {number} time */
+export function day(time) {
+  return new Date(time).toLocaleDateString("en", { month: "short", day: "numeric" });
+}
+
+/** @param {Span} span @param {string[] | null} files */
+export function span({ from, to }, files) {
+  if (files) {
+    const name = (/** @type {number} */ number) => files[number] ?? `file ${number + 1}`;
+    return to - from > 1 ? `${name(from)} … ${name(to - 1)}` : name(from);
+  }
+  const end = day(from) === day(to) ? clock(to) : `${day(to)} ${clock(to)}`;
+  return `${day(from)} ${clock(from)} – ${end}`;
+}
+
+/** The end of a name, which says most, without its type arguments. @param {string} name */
+export function shortName(name) {
+  let [depth, plain] = [0, ""];
+  for (const c of name) {
+    if (c === "<") depth++;
+    else if (c === ">" && depth > 0) depth--;
+    else if (depth === 0) plain += c;
+  }
+  const parts = plain.split(/::|\//).filter(Boolean);
+  const isClosure = parts.at(-1)?.startsWith("{");
+  return parts.length > 1 && depth === 0 ? parts.slice(isClosure ? -2 : -1).join("::") : name;
+}

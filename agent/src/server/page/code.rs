@@ -1,0 +1,150 @@
+//! A function's source, instructions and blocks. Files are found by what the profiles say, never by the request.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::answers::{Answer, in_renamed_binary, json};
+use super::query::Query;
+use super::reader::{Reader, keep_event};
+use crate::analysis::{self, Annotation, Blocks, Detail, Excerpt, Merger, SourceLine, Subject};
+use crate::binary::{DebugFiles, Disassembler, Listing, ListingError, Root};
+use crate::io_error::cause;
+use crate::profile::{BinaryId, LabelValue, Profile};
+use crate::server::internal;
+use crate::source_files::SourceFiles;
+
+/// The most recent processes that ran the function, in whose roots its binary is sought.
+const MAX_PROCESSES: usize = 8;
+const MAX_BUILDS: usize = 20;
+const MAX_INSTRUCTIONS: usize = 2000;
+const MAX_BLOCKS: usize = 100;
+
+/// Where code may be read.
+pub struct CodePlaces {
+    /// Source is read nowhere else.
+    pub source_directories: Vec<PathBuf>,
+    pub binaries: Binaries,
+}
+
+pub enum Binaries {
+    /// In the roots of the processes that ran them, which reaches into containers, and then in the agent's.
+    OfProcesses,
+    /// As `annotate` finds them.
+    Local { symfs: Option<Root> },
+}
+
+#[derive(Default, Serialize)]
+struct Body<'a> {
+    builds: Vec<Build<'a>>,
+    build: Option<&'a str>,
+    has_source_directories: bool,
+    lines: Vec<SourceLine<'a>>,
+    annotation: Option<Annotation<'a>>,
+    instructions_left_out: usize,
+    /// Why there are no instructions, or why they may be the wrong ones.
+    note: Option<String>,
+    blocks: Option<Blocks<'a>>,
+}
+
+#[derive(Serialize)]
+struct Build<'a> {
+    id: &'a str,
+    path: &'a str,
+    total: i64,
+}
+
+fn id_of(binary: &BinaryId) -> &str {
+    if binary.build_id.is_empty() { &binary.path } else { &binary.build_id }
+}
+
+pub fn code(reader: &mut Reader, query: &Query) -> Answer {
+    let (selection, limits, places) = (query.selection()?, reader.page.limits, &reader.page.code);
+    let by_function = reader.merged(&selection)?;
+    let function = in_renamed_binary(by_function.samples(), query.function());
+    let builds = Excerpt::of_builds(by_function.samples(), &function);
+    let Some(excerpt) = builds.iter().find(|it| id_of(&it.binary) == query.build).or(builds.first()) else {
+        return json(&Body::default());
+    };
+
+    // One function needs little, and the cached merges keep their room.
+    let (mut merger, mut pids) = (Merger::new(Detail::Everything, limits.merged / 2), Vec::new());
+    reader.each(&selection, |mut profile| {
+        keep_event(&mut profile, &selection);
+        note_processes(&profile, excerpt, &mut pids);
+        excerpt.cut(&mut profile);
+        merger.add(profile);
+    })?;
+    let profile = merger.finish();
+    let (Some(samples), true) = (profile.events.first(), profile.locations().any(|it| excerpt.holds(it))) else {
+        return json(&Body::default());
+    };
+    let subject = Subject::exactly(excerpt.binary.clone(), &function.name);
+    let branches = profile.all_branches();
+
+    let (listing, note) = match places.binaries.open(&subject.binary, &pids) {
+        Ok(disassembler) => {
+            let listing = disassembler.list(analysis::places(&subject, samples, &branches), limits.instructions);
+            let note = if subject.binary.build_id.is_empty() {
+                Some("The profile has no build id for this binary, so the file may be another build.".into())
+            } else {
+                (listing.len() >= limits.instructions).then(|| "The code is too long to be listed in full.".into())
+            };
+            (listing, note)
+        }
+        Err(problem) => (Listing::new(), Some(format!("No instructions of {}: {problem}.", subject.binary.path))),
+    };
+    let checkouts = places.source_directories.iter().map(Root::at).collect::<Result<_, _>>();
+    let checkouts = checkouts.map_err(|error| internal(format!("cannot open a source folder: {}", cause(&error))))?;
+    let mut sources = SourceFiles::new(checkouts, &[], limits.source);
+    let lines = analysis::source_lines(&subject, samples, |file, line| sources.line(file, line));
+    let mut annotation = Annotation::new(&subject, samples, &branches, &listing, |file, line| sources.line(file, line));
+    let mut own_branches = branches.clone();
+    own_branches.blocks.retain(|block, _| subject.holds(&block.start.location) || subject.holds(&block.end.location));
+
+    let builds = builds.iter().take(MAX_BUILDS);
+    json(&Body {
+        builds: builds.map(|it| Build { id: id_of(&it.binary), path: &it.binary.path, total: it.period }).collect(),
+        build: Some(id_of(&excerpt.binary)),
+        has_source_directories: !places.source_directories.is_empty(),
+        lines,
+        instructions_left_out: annotation.limit(MAX_INSTRUCTIONS),
+        annotation: Some(annotation),
+        note,
+        blocks: Some(Blocks::new(&own_branches, Some(MAX_BLOCKS))),
+    })
+}
+
+fn note_processes(profile: &Profile, excerpt: &Excerpt, pids: &mut Vec<u32>) {
+    let keys = profile.events.iter().flat_map(|samples| samples.stacks.keys());
+    for key in keys.filter(|key| key.stack.iter().any(|frame| excerpt.holds(frame))) {
+        if let Some((_, LabelValue::Number { value, .. })) = key.labels.iter().find(|(name, _)| name == "pid") {
+            pids.retain(|pid| *pid != *value as u32);
+            pids.insert(0, *value as u32);
+            pids.truncate(MAX_PROCESSES);
+        }
+    }
+}
+
+impl Binaries {
+    fn open(&self, binary: &BinaryId, pids: &[u32]) -> Result<Disassembler, String> {
+        let debug_files = DebugFiles::new(None).map_err(|error| cause(&error))?;
+        let own_root = Root::at("/").map_err(|error| cause(&error))?;
+        if let Self::Local { symfs } = self {
+            let symfs = symfs.as_ref().map(Root::try_clone).transpose().map_err(|error| cause(&error))?;
+            let roots: Vec<_> = symfs.into_iter().chain([own_root]).collect();
+            return Disassembler::open(binary, &roots, &debug_files).map_err(|error| error.to_string());
+        }
+        // A pid may have passed to another process, and a path to another file.
+        if binary.build_id.is_empty() && !binary.path.starts_with('[') {
+            return Err("it has no build id, so no file can be proved to be the one that ran".into());
+        }
+        let roots: Vec<_> = pids.iter().filter_map(|pid| Root::of_task(*pid).ok()).chain([own_root]).collect();
+        let remedy = "download the profile, and open it with `hotspur view --symfs DIR`";
+        Disassembler::open(binary, &roots, &debug_files).map_err(|error| match error {
+            ListingError::Unreadable(why) => format!("it cannot be read ({why}); {remedy}"),
+            ListingError::OtherBuild(_) => format!("the file there is another build now; {remedy}"),
+            error => error.to_string(),
+        })
+    }
+}

@@ -1,0 +1,155 @@
+//! The service and the totals of each profile that has been read, so that the timeline reads none twice.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::library::Entry;
+use crate::analysis::Usage;
+use crate::profile::{Profile, SERVICE_LABEL};
+
+/// Services past the limit share this name, as they do in the agent.
+const OTHER: &str = "[other]";
+/// For profiles of other tools, and of `record`.
+const NO_SERVICE: &str = "[unlabelled]";
+const MAX_SERVICES: usize = 4096;
+const MAX_EVENTS: usize = 64;
+/// In bytes.
+const MAX_NAME: usize = 256;
+/// With its share of a node that may be half empty.
+const BYTES_PER_ROW: usize = 60;
+
+#[derive(Clone, Serialize)]
+pub struct EventKind {
+    pub name: String,
+    unit: String,
+    /// Only if some sample has a weight.
+    weight_unit: Option<String>,
+}
+
+/// One event of one profile. Single precision is plenty for a chart.
+struct Row {
+    milliseconds: u32,
+    service: u16,
+    period: f32,
+    weight: f32,
+}
+
+#[derive(Default)]
+pub struct Index {
+    /// By the entry's number and the event, which [`key`] joins.
+    rows: BTreeMap<u64, Row>,
+    services: Vec<String>,
+    service_numbers: BTreeMap<String, u16>,
+    pub events: Vec<EventKind>,
+}
+
+/// Stands for the event of a profile that could not be read, or has none.
+const NO_EVENT: usize = MAX_EVENTS;
+
+fn key(number: u64, event: usize) -> u64 {
+    number * (NO_EVENT as u64 + 1) + event as u64
+}
+
+pub fn service_of(profile: &Profile) -> &str {
+    let name = profile.labels.get(SERVICE_LABEL).map_or(NO_SERVICE, String::as_str);
+    &name[..name.floor_char_boundary(MAX_NAME)]
+}
+
+impl Index {
+    pub fn is_full(&self, bytes: usize) -> bool {
+        self.rows.len() * BYTES_PER_ROW >= bytes
+    }
+
+    pub fn retain(&mut self, is_wanted: impl Fn(u64) -> bool) {
+        self.rows.retain(|row_key, _| is_wanted(row_key / key(1, 0)));
+    }
+
+    /// Returns false if it has none that is older than this one.
+    pub fn drop_oldest_before(&mut self, number: u64) -> bool {
+        let oldest = self.rows.keys().next().map(|first| first / key(1, 0)).filter(|oldest| *oldest < number);
+        oldest.inspect(|oldest| self.rows.extract_if(..key(oldest + 1, 0), |_, _| true).for_each(drop)).is_some()
+    }
+
+    /// `None` stands for a profile that could not be read, so that it is not tried again.
+    pub fn add(&mut self, number: u64, profile: Option<&Profile>) {
+        let milliseconds = profile.map_or(0, |profile| profile.duration.as_millis().try_into().unwrap_or(u32::MAX));
+        let service = self.service_number(profile.map_or(OTHER, service_of));
+        for samples in profile.iter().flat_map(|profile| &profile.events) {
+            let event = &samples.event;
+            let index = self.events.iter().position(|known| known.name == event.name).unwrap_or(self.events.len());
+            if index == MAX_EVENTS {
+                continue;
+            }
+            if index == self.events.len() {
+                self.events.push(EventKind { name: event.name.clone(), unit: event.unit.clone(), weight_unit: None });
+            }
+            let totals = samples.totals();
+            // The weight of a wait is its period.
+            if totals.weights.sum() != 0 && !event.is_off_cpu() {
+                self.events[index].weight_unit = Some(event.weight_unit.clone().unwrap_or_else(|| "count".into()));
+            }
+            let (period, weight) = (totals.period as f32, totals.weights.sum() as f32);
+            self.rows.insert(key(number, index), Row { milliseconds, service, period, weight });
+        }
+        if !self.has(number) {
+            self.rows.insert(key(number, NO_EVENT), Row { milliseconds, service, period: 0.0, weight: 0.0 });
+        }
+    }
+
+    fn service_number(&mut self, name: &str) -> u16 {
+        let name =
+            if self.services.len() < MAX_SERVICES || self.service_numbers.contains_key(name) { name } else { OTHER };
+        *self.service_numbers.entry(name.into()).or_insert_with(|| {
+            self.services.push(name.into());
+            self.services.len() as u16 - 1
+        })
+    }
+
+    pub fn has(&self, number: u64) -> bool {
+        self.service(number).is_some()
+    }
+
+    fn service(&self, number: u64) -> Option<&str> {
+        let (_, row) = self.rows.range(key(number, 0)..key(number + 1, 0)).next()?;
+        Some(&self.services[usize::from(row.service)])
+    }
+
+    /// Whether the profile is known to be of another service, and so need not be read.
+    pub fn rules_out(&self, number: u64, service: &str) -> bool {
+        self.service(number).is_some_and(|known| known != service && known != OTHER)
+    }
+
+    pub fn usage(&self, entry: &Entry, event: usize, by_weight: bool) -> Option<Usage<'_>> {
+        let row = self.rows.get(&key(entry.number, event))?;
+        Some(Usage {
+            service: &self.services[usize::from(row.service)],
+            start: entry.start,
+            end: entry.start.saturating_add(row.milliseconds.max(1).into()),
+            value: f64::from(if by_weight { row.weight } else { row.period }).max(0.0),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::examples::{profile, wait};
+
+    #[test]
+    fn a_profile_goes_with_all_its_events_and_only_for_a_newer_one() {
+        let (mut index, mut both) = (Index::default(), profile(&[("main", 1)]));
+        let waited = wait("app", "main", 5, 1);
+        both.event_mut(&waited.event).add(waited.key, &waited.totals);
+        both.labels.insert(SERVICE_LABEL.into(), "app".into());
+        [4, 5].into_iter().for_each(|number| index.add(number, Some(&both)));
+        index.add(6, None);
+
+        assert_eq!([4, 9].map(|number| index.drop_oldest_before(number)), [false, true]);
+        assert_eq!([4, 5, 6].map(|number| index.has(number)), [false, true, true]);
+        assert_eq!(
+            [(5, "app"), (5, "db"), (6, "db")].map(|(it, service)| index.rules_out(it, service)),
+            [false, true, false]
+        );
+    }
+}

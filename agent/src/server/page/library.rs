@@ -1,0 +1,109 @@
+//! The profiles that the page shows: an agent's storage, or the files of `hotspur view`.
+
+use std::io;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use crate::export::Catalog;
+use crate::profile::Profile;
+use crate::profile::pprof::{self, ReadError};
+
+/// Up to so many files stand side by side, wherever they lie in time, and are held as they were read.
+const FEW_FILES: usize = 12;
+
+pub enum Library {
+    Stored(Arc<Catalog>),
+    Files(Files),
+}
+
+#[derive(Clone, Copy)]
+pub struct Entry {
+    /// A later entry has a higher one.
+    pub number: u64,
+    /// In milliseconds since the epoch; the same as `number` where files stand side by side.
+    pub start: u64,
+    /// Of the stored file; 0 for one that `view` has read before.
+    pub size: u64,
+}
+
+#[derive(Default)]
+pub struct Files {
+    files: Vec<File>,
+    has_undated: bool,
+}
+
+struct File {
+    name: String,
+    start: u64,
+    contents: Contents,
+}
+
+enum Contents {
+    Whole(Profile),
+    /// A whole storage folder fits in memory this way.
+    Compressed(Vec<u8>),
+}
+
+impl Files {
+    pub fn add(&mut self, name: String, profile: Profile) -> io::Result<()> {
+        self.has_undated |= profile.start.is_none() || profile.duration.is_zero();
+        let start = profile.start.map_or(0, milliseconds);
+        let contents = if self.files.len() < FEW_FILES {
+            Contents::Whole(profile)
+        } else {
+            let mut bytes = Vec::new();
+            pprof::write(&profile, &mut bytes)?;
+            bytes.shrink_to_fit();
+            Contents::Compressed(bytes)
+        };
+        self.files.push(File { name, start, contents });
+        Ok(())
+    }
+
+    fn are_side_by_side(&self) -> bool {
+        self.files.len() <= FEW_FILES || self.has_undated
+    }
+}
+
+impl Library {
+    /// By number.
+    pub fn entries(&self) -> Vec<Entry> {
+        match self {
+            Self::Stored(catalog) => {
+                let stored = catalog.since(0).0.into_iter();
+                stored.map(|it| Entry { number: it.number, start: milliseconds(it.start), size: it.size }).collect()
+            }
+            Self::Files(all) => {
+                let start = |file: &File, number| if all.are_side_by_side() { number } else { file.start };
+                all.files
+                    .iter()
+                    .zip(0..)
+                    .map(|(it, number)| Entry { number, start: start(it, number), size: 0 })
+                    .collect()
+            }
+        }
+    }
+
+    /// The names of the files, if they stand side by side and not on an axis of time.
+    pub fn side_by_side(&self) -> Option<impl Iterator<Item = &str>> {
+        match self {
+            Self::Files(all) if all.are_side_by_side() => Some(all.files.iter().map(|file| file.name.as_str())),
+            _ => None,
+        }
+    }
+
+    pub fn read(&self, number: u64) -> Result<Profile, ReadError> {
+        let gone = || io::Error::from(io::ErrorKind::NotFound);
+        match self {
+            Self::Stored(catalog) => catalog.read(&*catalog.get(number).ok_or_else(gone)?),
+            Self::Files(all) => match &all.files.get(number as usize).ok_or_else(gone)?.contents {
+                Contents::Whole(profile) => Ok(profile.clone()),
+                Contents::Compressed(bytes) => pprof::read(bytes.as_slice()),
+            },
+        }
+    }
+}
+
+fn milliseconds(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as u64
+}

@@ -1,0 +1,75 @@
+//! What the page asks for, and how it is refused.
+
+use std::ops::Range;
+
+use axum::http::StatusCode;
+use clap::ValueEnum;
+use serde::Deserialize;
+
+use crate::analysis::{FunctionId, Sort};
+use crate::server::Refusal;
+
+/// The parameters of all routes. None names a file.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Query {
+    range: String,
+    base: String,
+    service: String,
+    pub event: String,
+    value: String,
+    pub inverted: bool,
+    pub search: String,
+    sort: String,
+    function: String,
+    binary: String,
+    pub build: String,
+}
+
+/// Which samples to merge.
+#[derive(Clone, PartialEq)]
+pub struct Selection {
+    /// Of the profiles' starts.
+    pub range: Range<u64>,
+    pub service: Option<String>,
+    pub event: String,
+    pub by_weight: bool,
+}
+
+pub fn bad_request(problem: &str) -> Refusal {
+    (StatusCode::BAD_REQUEST, format!("{problem}\n"))
+}
+
+impl Query {
+    pub fn selection(&self) -> Result<Selection, Refusal> {
+        self.selecting(&self.range)
+    }
+
+    pub fn baseline(&self) -> Result<Option<Selection>, Refusal> {
+        (!self.base.is_empty()).then(|| self.selecting(&self.base)).transpose()
+    }
+
+    fn selecting(&self, range: &str) -> Result<Selection, Refusal> {
+        let parsed = range.split_once('-').and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
+        let range = parsed.filter(|range| !range.is_empty());
+        let range = range.ok_or_else(|| bad_request("a range must be FROM-TO, in milliseconds since 1970"))?;
+        let by_weight = match self.value.as_str() {
+            "" => false,
+            "weight" => true,
+            _ => return Err(bad_request("value must be weight, or left out")),
+        };
+        let service = Some(self.service.clone()).filter(|service| !service.is_empty());
+        Ok(Selection { range, service, event: self.event.clone(), by_weight })
+    }
+
+    pub fn sort(&self) -> Result<Sort, Refusal> {
+        if self.sort.is_empty() {
+            return Ok(Sort::default());
+        }
+        Sort::from_str(&self.sort, false).map_err(|_| bad_request("sort must be self, total, weight or avg-weight"))
+    }
+
+    pub fn function(&self) -> FunctionId<'_> {
+        FunctionId { name: self.function.as_str().into(), binary: self.binary.as_str().into() }
+    }
+}

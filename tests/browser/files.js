@@ -1,0 +1,56 @@
+// node files.js SCENARIO URL [NAME]: what `hotspur view` and `hotspur convert` make of files.
+
+import assert from "node:assert/strict";
+import { drag, functions, inBrowser, open, pointAt, rows, search, settled, showTab } from "./browser.js";
+
+const [scenario, url, name] = process.argv.slice(2);
+
+const SCENARIOS = {
+  async branches(page) {
+    await page.goto(`${url}#function=count_up&binary=branchy&tab=blocks`);
+    await settled(page);
+    assert.deepEqual((await rows(page, "#details table:first-of-type")).map((cells) => cells[1]).sort(), [
+      "1,200",
+      "240",
+      "240",
+    ]);
+    await showTab(page, "Instructions");
+    assert.match(await page.textContent("#details thead"), /Runs.*Avg cycles/);
+    assert(!(await page.textContent("#details")).includes("for ("), "no source without --source");
+  },
+
+  async weights(page) {
+    await settled(page);
+    assert.equal((await functions(page))[0], "often+0x10");
+    await page.selectOption("#value", "weight");
+    await settled(page);
+    assert.equal((await functions(page))[0], "slow+0x10");
+    assert.match(await page.textContent("#trust"), /0\.0% named frames.*20\.0% lost/);
+    const { red, green, blue } = await pointAt(page, 0.7, 1);
+    assert(Math.abs(red - blue) < 15 && Math.abs(red - green) < 15, "unknown code is grey");
+    await open(page, "slow+0x10", "Weights");
+    assert.deepEqual((await rows(page, "#details"))[0].slice(0, 2), ["512", "2"]);
+  },
+
+  /** The second file has 50,000 stacks. */
+  async wide(page) {
+    await settled(page);
+    await drag(page, 0.75, 0.75);
+    assert.match(await page.textContent("#ranges"), /wide\.pb/);
+    assert.match(await page.textContent("#trust"), /from 1 profile(?!s)/);
+    await search(page, "step_4999");
+    assert.deepEqual(await functions(page), ["app::part_99::step_4999"]);
+    await page.click("#compare");
+    await settled(page);
+    assert.match(await page.textContent("#ranges"), /Baseline .*narrow\.pb.*Selection .*wide\.pb/);
+    assert.equal((await pointAt(page, 0.5, 1)).name, "main");
+  },
+
+  async svg(page) {
+    await page.locator("g:has(> title)", { hasText: name }).last().click();
+    assert((await page.locator("text").allTextContents()).some((text) => text.trim() === name));
+    assert.equal(await page.locator("img, marquee").count(), 0);
+  },
+};
+
+await inBrowser(url, SCENARIOS[scenario]);

@@ -1,0 +1,78 @@
+//! `hotspur view`, and the flame graph of `hotspur convert`.
+
+use std::fs;
+use std::net::TcpListener;
+use std::path::Path;
+
+use rustix::process::Signal;
+use tempfile::TempDir;
+
+use super::{MARKUP, markup_program, node, write_wide_profile};
+use crate::branches::stepped::Stepped;
+use crate::harness::perf_data::{PerfData, PerfSample};
+use crate::harness::{Process, Program, hotspur, run};
+
+fn view(scenario: &str, files: &[&Path]) {
+    let mut viewer = Process::spawn(hotspur().args(["view", "--listen", "127.0.0.1:0"]).args(files));
+    let url = format!("http://{}", viewer.wait_for_line("http://"));
+    Process::spawn(node("files.js").args([scenario, &url])).finish();
+    viewer.signal(Signal::INT);
+    assert_eq!(viewer.finish(), format!("{url}\n"));
+}
+
+#[test]
+fn a_recording_shows_its_blocks() {
+    let stepped = Stepped::new(&Program::new("branchy.c"));
+    view("branches", &[&stepped.recording]);
+}
+
+#[test]
+fn weights_can_be_the_value() {
+    let mut recording = PerfData::default();
+    recording.has_weights = true;
+    for (binary, address, weight, samples) in [("/gone/often", 0x10000, 4, 6), ("/gone/slow", 0x20000, 512, 2)] {
+        recording.map(binary, address, 0x1000, 0);
+        let sample = PerfSample { ip: address + 0x10, period: 100, weight, ..PerfSample::default() };
+        (0..samples).for_each(|_| recording.sample(&sample));
+    }
+    recording.lose(2);
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("perf.data"), recording.file()).unwrap();
+    view("weights", &[&folder.path().join("perf.data")]);
+}
+
+#[test]
+fn files_are_chosen_and_compared_also_with_50000_stacks() {
+    let folder = TempDir::new().unwrap();
+    let [narrow, wide] = ["narrow.pb.gz", "wide.pb.gz"].map(|name| folder.path().join(name));
+    write_wide_profile(&narrow, 100, 2);
+    write_wide_profile(&wide, 50_000, 1);
+    view("wide", &[&narrow, &wide]);
+}
+
+#[test]
+fn a_function_named_like_a_tag_stays_text_in_the_svg() {
+    let (folder, jit) = (TempDir::new().unwrap(), markup_program().build());
+    let [profile, svg] = ["jit.pb.gz", "jit.svg"].map(|name| folder.path().join(name));
+    Process::spawn(hotspur().args(["record", "-F997", "-o"]).arg(&profile).arg("--").arg(jit).args(["0.5", MARKUP]))
+        .finish();
+    run(hotspur().arg("convert").arg(&profile).arg("-o").arg(&svg));
+    // Folded stacks have no way to hold a semicolon.
+    let name = MARKUP.replace(';', ":");
+    Process::spawn(node("files.js").args(["svg", &format!("file://{}", svg.display()), &name])).finish();
+}
+
+#[test]
+fn what_cannot_be_viewed_is_named_with_a_remedy() {
+    let (file, taken) = (crate::report::fixture(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let taken = taken.local_addr().unwrap().to_string();
+    for (arguments, problem) in [
+        (&["absent.pb.gz"][..], "cannot read absent.pb.gz"),
+        (&["--source", "absent", "--listen", "127.0.0.1:0"], "source folder absent: no such file or directory; check"),
+        (&["--listen", &taken], "address already in use; give --listen another"),
+    ] {
+        let mut viewer = Process::spawn(hotspur().arg("view").arg(&file).args(arguments));
+        assert_eq!(viewer.wait().code(), Some(1));
+        assert!(viewer.stderr().contains(problem), "{}", viewer.stderr());
+    }
+}
