@@ -100,7 +100,7 @@ fn no_command_minds_a_closed_pipe() {
     });
     fs::write(folder.path().join("branches"), recording.file()).unwrap();
 
-    let servers = ["run --config agent.yaml".into()];
+    let servers = ["run --config agent.yaml".into(), format!("view profile --listen {address}")];
     let (record, top) = (format!("record -p {pid} -d 100ms -o -"), format!("top -p {pid} --delay 100ms"));
     let others = [
         &record,
@@ -130,9 +130,7 @@ fn no_command_minds_a_closed_pipe() {
         command.args(["120", HOTSPUR, "-v"]).args(line.split(' ')).current_dir(&folder);
         let mut child = command.stdin(Stdio::null()).stdout(closed()).stderr(closed()).spawn().unwrap();
         if servers.contains(&line) {
-            wait_until(&line, || {
-                ureq::get(format!("http://{address}/healthz")).config().proxy(None).build().call().is_ok()
-            });
+            wait_until(&line, || ureq::get(format!("http://{address}/")).config().proxy(None).build().call().is_ok());
             kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
         }
         assert_eq!(child.wait().unwrap().code(), Some(status), "{line}");
