@@ -6,10 +6,12 @@ use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
-use rustix::process::Signal;
+use rustix::process::{Resource, Rlimit, Signal, setrlimit};
 use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
 
-use crate::harness::{Agent, Process, Program, Record, Stack, assert_near, guest_kernel, hotspur, run, wait_until};
+use crate::harness::{
+    Agent, HOTSPUR, Process, Profile, Program, Record, Stack, assert_near, guest_kernel, hotspur, run, wait_until,
+};
 
 /// Changes a kernel setting until dropped.
 struct Setting {
@@ -32,7 +34,7 @@ impl Drop for Setting {
     }
 }
 
-fn require_guest() {
+pub fn require_guest() {
     assert!(guest_kernel().is_some(), "this test changes or profiles the whole machine: run `cargo xtask vm`");
 }
 
@@ -155,27 +157,53 @@ fn cpus_are_sampled_whenever_they_are_online() {
 
 #[test]
 #[ignore = "runs in the guests"]
-fn paranoid_3_is_named_with_its_remedies() {
+fn paranoid_3_and_4_are_named_with_their_remedies() {
     let doctor_without_sys_admin = |paranoid| {
         let _paranoid = Setting::new("/proc/sys/kernel/perf_event_paranoid", paranoid);
         spawn_without(CapabilitySet::SYS_ADMIN, hotspur().arg("doctor"), |mut doctor| {
             (doctor.wait().success(), doctor.stdout())
         })
     };
-    let (works, findings) = doctor_without_sys_admin("3");
-    assert!(!works && findings.contains("perf_event_paranoid=2") && findings.contains("CAP_SYS_ADMIN"), "{findings}");
+    for level in ["3", "4"] {
+        let (works, findings) = doctor_without_sys_admin(level);
+        let expected = [&format!("perf_event_paranoid is {level}"), "perf_event_paranoid=2", "CAP_SYS_ADMIN"];
+        assert!(!works && expected.iter().all(|words| findings.contains(words)), "{findings}");
+    }
     let (works, findings) = doctor_without_sys_admin("2");
     assert!(works, "{findings}");
 }
 
+#[test]
+#[ignore = "runs in the guests"]
+fn a_low_limit_on_locked_memory_is_enough_or_is_named() {
+    require_guest();
+    // The shell below can only lower it.
+    setrlimit(Resource::Memlock, Rlimit { current: None, maximum: None }).unwrap();
+    // The usual limits in containers. Before Linux 5.11, BPF maps count against them.
+    for (kibibytes, is_enough) in [("64", guest_kernel().as_deref() != Some("5.10")), ("8192", true)] {
+        let (file, mut command) = (tempfile::NamedTempFile::new().unwrap(), Command::new("sh"));
+        command.args(["-c", r#"ulimit -l $0 && exec "$@""#, kibibytes, HOTSPUR, "record", "-F", "97", "-o"]);
+        command.arg(file.path()).arg("--").arg(Program::new("split.c").build()).arg("1");
+        let unable_to_raise_it = CapabilitySet::SYS_RESOURCE | CapabilitySet::IPC_LOCK;
+        let (works, log) =
+            spawn_without(unable_to_raise_it, &mut command, |mut record| (record.wait().success(), record.stderr()));
+        assert_eq!(works, is_enough, "{log}");
+        if works {
+            Profile::read(file.path()).assert_share(0.5, |stack| stack.is_whole() && stack.has(&["main", "work"]));
+        } else {
+            assert!(log.contains("locked-memory limit, which is 64 KiB") && log.contains("ulimit -l"), "{log}");
+        }
+    }
+}
+
 /// Only the spawning thread's bounding set shrinks, which its children inherit.
 fn spawn_without<T: Send>(
-    capability: CapabilitySet,
+    capabilities: CapabilitySet,
     command: &mut Command,
     watch: impl FnOnce(Process) -> T + Send,
 ) -> T {
     let spawn = || {
-        remove_capability_from_bounding_set(capability).unwrap();
+        capabilities.iter().try_for_each(remove_capability_from_bounding_set).unwrap();
         watch(Process::spawn(command))
     };
     thread::scope(|scope| scope.spawn(spawn).join().unwrap())

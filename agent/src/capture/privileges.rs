@@ -1,8 +1,9 @@
 //! Turns "operation not permitted" into what is missing.
 
+use rustix::process::{Resource, getrlimit};
 use rustix::thread::CapabilitySet;
 
-use super::CaptureError;
+use super::{CaptureError, unwind_choice};
 use crate::process::Status;
 
 /// Whether this process has any of these capabilities in effect.
@@ -30,16 +31,23 @@ pub(super) fn perf_event_denied() -> CaptureError {
             "kernel.perf_event_paranoid is {level}, at which this kernel gives perf events only to CAP_SYS_ADMIN; \
              run `sysctl kernel.perf_event_paranoid=2` on the host, or grant CAP_SYS_ADMIN"
         )),
-        _ => denied("perf_event_open", ""),
+        _ => denied("perf_event_open"),
     }
 }
 
 pub(super) fn bpf_denied() -> CaptureError {
-    denied("bpf", ", and before Linux 5.11 raise the locked-memory limit (`ulimit -l 65536`)")
+    match getrlimit(Resource::Memlock).current.filter(|_| unwind_choice::locks_maps()) {
+        Some(bytes) => CaptureError::Denied(format!(
+            "the bpf system call was refused: before Linux 5.11, BPF maps count against the locked-memory limit, which \
+             is {} KiB; lift it (`ulimit -l unlimited`; in a container: --ulimit memlock=-1), or grant CAP_SYS_RESOURCE",
+            bytes >> 10
+        )),
+        None => denied("bpf"),
+    }
 }
 
 /// For a call that failed although the capabilities are there.
-fn denied(call: &str, more_advice: &str) -> CaptureError {
+fn denied(call: &str) -> CaptureError {
     let uid_map = std::fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
     let cause = if !uid_map.is_empty() && !uid_map.contains(&u32::MAX.to_string()) {
         "capabilities inside a user namespace do not count; run hotspur outside it (not in a rootless container)"
@@ -48,7 +56,7 @@ fn denied(call: &str, more_advice: &str) -> CaptureError {
     } else {
         "check for kernel lockdown and for an SELinux or AppArmor policy that forbids it"
     };
-    CaptureError::Denied(format!("the {call} system call was refused: {cause}{more_advice}"))
+    CaptureError::Denied(format!("the {call} system call was refused: {cause}"))
 }
 
 /// A number under `/proc/sys/kernel`.

@@ -30,12 +30,16 @@ pub fn load<T>(
     }
     let system = rustix::system::uname();
     let release = system.release().to_string_lossy();
+    let too_old = format!("Linux {release} refuses the unwinder, which needs 5.17 or later");
     let obstacle = if may_lock_up(&release, &system.version().to_string_lossy()) {
         format!("on Linux {release}, reading a stack from an interrupt can lock up the machine")
+    } else if locks_maps() {
+        // A failed attempt's tables would count against the limit for a while yet.
+        too_old
     } else {
         match load(settings, true) {
             Ok(programs) => return Ok((programs, UnwindChoice::Kernel)),
-            Err(CaptureError::Refused(_)) => format!("Linux {release} refuses the unwinder, which needs 5.17 or later"),
+            Err(CaptureError::Refused(_)) => too_old,
             Err(error) => return Err(error),
         }
     };
@@ -43,6 +47,11 @@ pub fn load<T>(
         UnwindMode::Kernel => Err(CaptureError::KernelUnwind(obstacle)),
         _ => in_user_space(&obstacle),
     }
+}
+
+/// Whether BPF maps count against the locked-memory limit.
+pub fn locks_maps() -> bool {
+    version_numbers(&rustix::system::uname().release().to_string_lossy()).is_some_and(|version| version < (5, 11, 0))
 }
 
 /// From 5.19 until fixed in 6.1.36 and 6.3.10, reading user memory can wait for a lock that the interrupted
