@@ -25,6 +25,19 @@ fn containers_and_units_get_profiles_of_their_own_and_may_go_at_any_time() {
 }
 
 #[test]
+fn a_target_cgroup_may_be_removed_while_another_is_sampled() {
+    let (removed, lasting) = (Cgroup::new(), Cgroup::new());
+    let targets = format!("targets: {{cgroups: {:?}}}", [&removed.path, &lasting.path]);
+    let mut agent = Agent::start(&format!("{targets}\ninterval: 200ms\n{}", Agent::FAST));
+    wait_for_series(&agent, &busy_in(&removed), "service_name=split");
+    let path = removed.path.clone();
+    drop(removed);
+    assert!(!path.exists());
+    wait_for_series(&agent, &busy_in(&lasting), "service_name=split");
+    agent.stop();
+}
+
+#[test]
 fn a_process_that_is_moved_gets_new_labels() {
     let root = Cgroup::new();
     let (unit, process) = (named(&root, "late.service"), busy_in(&root));

@@ -1,6 +1,7 @@
 //! Labels from cgroups and pods, and the rules that choose processes.
 
 mod cgroups;
+mod guest;
 mod pods;
 
 use std::collections::BTreeSet;
