@@ -143,8 +143,8 @@ async function keyboardAlone(page) {
 async function waits(page) {
   await choose(page, { service: "waits", event: "off-cpu" });
   await open(page, "wait_long", "Weights");
-  const [shortest] = await rows(page, "#details");
-  assert.match(shortest[0], /^\d\d(\.\d)? ms$/);
+  const [commonest] = (await rows(page, "#details")).sort((a, b) => b[1] - a[1]);
+  assert.match(commonest[0], /^\d\d(\.\d)? ms$/);
   await page.click("#details-close");
   await page.getByRole("button", { name: "Inverted" }).click();
   await settled(page);

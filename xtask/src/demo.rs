@@ -51,6 +51,7 @@ pub fn run(shell: &Shell, options: &Options) -> Result<()> {
 
     let url = relay_log(&mut agent)?;
     println!("\nhotspur is profiling wordcount (pid {}). Ctrl-C stops both.\n", workload.id());
+    println!("  Page      {url}/");
     println!("  Metrics   {url}/metrics");
     println!("  Profile   {url}/debug/pprof/profile?seconds=5");
     println!("  Storage   {}\n\nThe first hot functions:\n", storage.display());

@@ -22,6 +22,7 @@ const FILES: &[(&str, &str)] = &embedded![
     "format.js",
     "functions.js",
     "icon.svg",
+    "layout.css",
     "main.js",
     "page.css",
     "ranges.js",

@@ -44,7 +44,7 @@ pub struct Index {
     pub events: Vec<EventKind>,
 }
 
-/// Stands for the event of a profile that could not be read, or has none.
+/// Stands for the event of a profile that could not be read, or has no samples.
 const NO_EVENT: usize = MAX_EVENTS;
 
 fn key(number: u64, event: usize) -> u64 {
@@ -88,6 +88,9 @@ impl Index {
             // The weight of a wait is its period.
             if totals.weights.sum() != 0 && !event.is_off_cpu() {
                 self.events[index].weight_unit = Some(event.weight_unit.clone().unwrap_or_else(|| "count".into()));
+            }
+            if samples.stacks.is_empty() {
+                continue;
             }
             let (period, weight) = (totals.period as f32, totals.weights.sum() as f32);
             self.rows.insert(key(number, index), Row { milliseconds, service, period, weight });

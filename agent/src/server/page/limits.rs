@@ -1,7 +1,7 @@
 //! How the page divides its memory.
 
 /// A profile that is being decoded takes up to about so many times the size of its file.
-const DECODING_FACTOR: usize = 32;
+const DECODING_FACTOR: usize = 40;
 
 #[derive(Clone, Copy)]
 pub struct Limits {

@@ -158,8 +158,10 @@ impl Reader<'_> {
 
     fn merge(&mut self, selection: &Selection, version: (usize, Option<u64>)) -> Result<Merged, Refusal> {
         let (mut merger, mut trust) = (Merger::new(Detail::Functions, self.page.limits.merged), Trust::default());
-        let coverage = self.each(selection, |mut profile| {
+        let mut with_samples = 0;
+        let mut coverage = self.each(selection, |mut profile| {
             keep_event(&mut profile, selection);
+            with_samples += usize::from(profile.events.iter().any(|samples| !samples.stacks.is_empty()));
             let service = profile.labels.get(SERVICE_LABEL).filter(|_| selection.service.is_none());
             let labels: Labels =
                 service.map(|it| (SERVICE_LABEL.into(), LabelValue::Text(it.clone()))).into_iter().collect();
@@ -171,6 +173,7 @@ impl Reader<'_> {
             }
             merger.add(profile);
         })?;
+        coverage.profiles = with_samples;
         let mut profile = merger.finish();
         // Files of different tools may give one name to events of different units.
         profile.events.truncate(1);

@@ -54,13 +54,15 @@ interface FlameAnswer {
   };
 }
 
+type Bucket = { from: number; count: number; weight: number };
+
 interface Weighed {
   weight: number;
   avg_weight: number;
   weighted?: number;
   p50_weight?: number | null;
   p99_weight?: number | null;
-  weight_histogram?: { from: number; count: number; weight: number }[];
+  weight_histogram?: Bucket[];
   memory_levels?: { level: string; accesses: number; weight: number; avg_weight: number }[];
 }
 

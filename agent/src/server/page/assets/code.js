@@ -109,7 +109,7 @@ function instructions({ note, instructions_left_out }, { instructions, total }, 
   listing.className = "listing";
   const leftOut =
     instructions_left_out > 0 && notice(`${format.plural(instructions_left_out, "colder instruction")} left out.`);
-  return [note !== null && notice(note), leftOut, listing, hint(SHARES)];
+  return [note !== null && notice(note), leftOut, listing, hint(`${SHARES} Here, self includes inlined code.`)];
 }
 
 /** @param {CodeAnswer} code @returns {Child[]} */

@@ -62,7 +62,8 @@ export function showChoices({ services, events }, shown) {
   ];
   choose("value", values, shown.value);
   byId("value-label").hidden = !event?.weight_unit && !shown.value;
-  byId("service-label").hidden = byId("event-label").hidden = false;
+  byId("service-label").hidden = `${names}` === "[unlabelled]";
+  byId("event-label").hidden = false;
   byId("download").setAttribute("href", address("download", { range: shown.range, service: shown.service }));
 }
 

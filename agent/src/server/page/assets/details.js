@@ -9,6 +9,7 @@ import { CLOSED, change, current } from "./view.js";
 /** @import { Child } from "./dom.js" */
 
 const TABS = { calls: "Calls", source: "Source", instructions: "Instructions", weights: "Weights", blocks: "Blocks" };
+const MAX_FINE_BUCKETS = 20;
 
 const panel = byId("details");
 /** @type {unknown[]} */
@@ -83,9 +84,26 @@ function calls({ callers, callees, unit }, own) {
   ];
 }
 
+/** Many buckets become one for each doubling, so that their shape fits the screen. @param {Bucket[]} buckets */
+function fewer(buckets) {
+  if (buckets.length <= MAX_FINE_BUCKETS) return buckets;
+  const doubling = (/** @type {Bucket} */ bucket) => (bucket.from > 0 ? Math.floor(Math.log2(bucket.from)) : -1);
+  const [first, last] = [doubling(buckets[0]), doubling(buckets[buckets.length - 1])];
+  const joined = Array.from({ length: last - first + 1 }, (_, at) => ({
+    from: Math.floor(2 ** (first + at)),
+    count: 0,
+    weight: 0,
+  }));
+  for (const bucket of buckets) {
+    joined[doubling(bucket) - first].count += bucket.count;
+    joined[doubling(bucket) - first].weight += bucket.weight;
+  }
+  return joined;
+}
+
 /** @param {FunctionRow} own @param {string | null} unit @returns {Child[]} */
 function weights(own, unit) {
-  const { weight_histogram: buckets = [], memory_levels: levels = [] } = own;
+  const [buckets, levels] = [fewer(own.weight_histogram ?? []), own.memory_levels ?? []];
   if (!buckets.length && !levels.length) {
     const how = "The event off-cpu has them, and hardware events such as mem-loads with `weights: true` or -W.";
     return [

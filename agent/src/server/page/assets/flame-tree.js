@@ -32,6 +32,8 @@ function frameOf({ name, binary, kind }) {
 /** As much of a name as fits in so many characters. @param {Frame} frame @param {number} room */
 export function fittedLabel(frame, room) {
   if (frame.label.length <= room) return frame.label;
+  const offset = frame.kind === "unknown" ? (/\+0x\w+$/.exec(frame.label)?.[0] ?? "") : "";
+  if (offset && offset.length + 4 < room) return `${frame.label.slice(0, room - offset.length - 1)}…${offset}`;
   frame.short ??= shortName(frame.label);
   return frame.short.length <= room ? frame.short : `${frame.short.slice(0, room - 1)}…`;
 }

@@ -22,6 +22,7 @@ let shown = null;
 let hovered = null;
 /** Where the zoom is moving from. @type {{node: FlameNode, at: number} | null} */
 let moving = null;
+let shownSubject = "";
 let isPaintRequested = false;
 
 /** @param {FlameAnswer} answer */
@@ -30,7 +31,12 @@ export function showFlame(answer) {
   if (shown?.answer !== answer) {
     const tree = new Tree(answer);
     const zoom = tree.find(view.zoom);
-    const isElsewhere = zoom.id !== shown?.zoom.id;
+    // Newer samples of the same thing leave the graph where the user has scrolled it.
+    const subject = `${[view.service, view.event, view.inverted]}`;
+    const isElsewhere =
+      subject !== shownSubject || zoom.id !== shown?.zoom.id || tree.height(zoom) * ROW < area.scrollTop;
+    shownSubject = subject;
+    byId("profile").style.setProperty("--flame-height", `${tree.rows.length * ROW}px`);
     [shown, hovered, moving] = [{ answer, tree, zoom, cursor: zoom, search: "" }, null, null];
     showLegend();
     showZoom(tree, zoom, isElsewhere);
@@ -90,7 +96,7 @@ function paintNow() {
   });
   const above = Math.round(area.scrollTop / ROW);
   byId("above").hidden = above === 0;
-  byId("above").textContent = `↑ ${format.plural(above, "more row")}`;
+  byId("above").textContent = `↑ ${format.plural(above, "row")}`;
   if (done < 1) repaint();
 }
 

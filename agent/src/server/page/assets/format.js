@@ -1,11 +1,16 @@
 // Numbers, times and names, as text.
 
 const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
-const COMPACT = new Intl.NumberFormat("en", { maximumSignificantDigits: 3, notation: "compact" });
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 
 /** @type {Record<string, [number, string][]>} */
 const SCALES = {
+  count: [
+    [1e12, "T"],
+    [1e9, "G"],
+    [1e6, "M"],
+    [1e3, "k"],
+  ],
   nanoseconds: [
     [3600e9, "h"],
     [60e9, "min"],
@@ -34,8 +39,8 @@ export function plural(value, noun) {
 
 /** @param {number} value @param {string | null} unit */
 export function amount(value, unit) {
-  if (unit === null || !Object.hasOwn(SCALES, unit)) return COMPACT.format(value);
-  const [size, name] = SCALES[unit].find(([size]) => Math.abs(value) >= size) ?? [1, ""];
+  const scale = unit !== null && Object.hasOwn(SCALES, unit) ? SCALES[unit] : SCALES.count;
+  const [size, name] = scale.find(([size]) => Math.abs(value) >= size) ?? [1, ""];
   return `${THREE_DIGITS.format(value / size)} ${name}`.trim();
 }
 
@@ -78,11 +83,18 @@ export function day(time) {
   return new Date(time).toLocaleDateString("en", { month: "short", day: "numeric" });
 }
 
+/** Without the folders that all the files share. @param {string[]} files @param {number} number */
+export function fileName(files, number) {
+  const parts = files[number]?.split("/") ?? [`file ${number + 1}`];
+  const differs = (/** @type {string} */ part, /** @type {number} */ at) =>
+    files.some((file) => file.split("/")[at] !== part);
+  return parts.slice(parts.findIndex(differs)).join("/");
+}
+
 /** @param {Span} span @param {string[] | null} files */
 export function span({ from, to }, files) {
   if (files) {
-    const name = (/** @type {number} */ number) => files[number] ?? `file ${number + 1}`;
-    return to - from > 1 ? `${name(from)} … ${name(to - 1)}` : name(from);
+    return to - from > 1 ? `${fileName(files, from)} … ${fileName(files, to - 1)}` : fileName(files, from);
   }
   const end = day(from) === day(to) ? clock(to) : `${day(to)} ${clock(to)}`;
   return `${day(from)} ${clock(from)} – ${end}`;

@@ -104,7 +104,7 @@ function diffColumns() {
   const columns = (key) => [
     ...[/** @type {const} */ ("old"), /** @type {const} */ ("new")].map((side) => ({
       ...shareColumn(
-        side === "old" ? `Baseline ${key}` : `Selection ${key}`,
+        side === "old" ? `Base ${key}` : `New ${key}`,
         (/** @type {DiffRow} */ row) => row[key][side],
         100,
       ),

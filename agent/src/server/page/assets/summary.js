@@ -20,10 +20,11 @@ function facts({ total, unit, profiles, samples, truncated, frames, unnamed_fram
   // Some of other tools' profiles do not count their samples.
   const counted = samples > 0 ? ` in ${format.plural(samples, "sample")}` : "";
   return [
-    fact(
-      format.amount(total, unit),
-      `${["nanoseconds", "bytes", "count"].includes(unit) ? "" : unit}${counted} from ${format.plural(profiles, "profile")}`,
-    ),
+    profiles > 0 &&
+      fact(
+        format.amount(total, unit),
+        `${["nanoseconds", "bytes", "count"].includes(unit) ? "" : unit}${counted} from ${format.plural(profiles, "profile")}`,
+      ),
     samples > 0 && fact(whole, "whole stacks", grade(truncated / samples), "The others start at [truncated]"),
     frames > 0 && fact(named, "named frames", grade(unnamed_frames / frames), "The others lack symbols or a perf map"),
     samples + allLost > 0 &&
@@ -42,7 +43,7 @@ function shortcomings({ folded, total, too_large, damaged }, name) {
     folded > 0 &&
       `To stay within memory, the lightest stacks of ${name} (${format.percent(folded, total)}) are under [folded], without their callers. ${remedy}`,
     too_large > 0 &&
-      `Left out of ${name}: ${format.plural(too_large, "profile")} too large for the agent's memory. \`hotspur view\` opens such files.`,
+      `Left out of ${name}: ${format.plural(too_large, "profile")} too large for the agent's memory. \`hotspur view\` opens such files, and a shorter \`interval\` makes them smaller.`,
     damaged > 0 &&
       `Left out of ${name}: ${format.plural(damaged, "profile")} that could not be read. \`hotspur report\` on the stored files says why.`,
   ];

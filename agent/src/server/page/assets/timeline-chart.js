@@ -61,7 +61,7 @@ export function drawTicks({ axis, files }) {
   for (let at = Math.ceil((axis.from - zone) / step) * step + zone; at < end; at += step) {
     const time = format.clock(at, seconds < MINUTE);
     const date = seconds >= DAY || time === "00:00" ? format.day(at) : time;
-    const tick = element("span", {}, files ? (files[at]?.split("/").pop() ?? `${at + 1}`) : date);
+    const tick = element("span", {}, files ? format.fileName(files, at) : date);
     tick.style.left = `${(100 * (at - axis.from)) / length}%`;
     tick.style.width = `${(100 * step) / length}%`;
     ticks.push(tick);
