@@ -12,7 +12,7 @@ async function measure() {
   const time = (sceneOf) => {
     const times = Array.from({ length: 100 }, (_, step) => {
       const start = performance.now();
-      const whole = { visible: { from: 0, to: tree.root.value }, scroll: 0, zoomDepth: 0, outlined: [] };
+      const whole = { visible: { from: 0, to: tree.root.value }, scroll: 0, zoomDepth: 0 };
       paint(canvas, tree, { ...whole, ...sceneOf(step) });
       canvas.getContext("2d").getImageData(0, 0, 1, 1);
       return performance.now() - start;
@@ -26,7 +26,7 @@ async function measure() {
     zooming: time((step) => ({ visible: { from: 0, to: tree.root.value * 0.95 ** step } })),
   };
   tree.search("part_1");
-  return { ...figures, searching: time(() => ({ isSearching: true })) };
+  return { ...figures, searching: time(() => ({})) };
 }
 
 async function scenario(page) {

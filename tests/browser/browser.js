@@ -18,7 +18,12 @@ export async function inBrowser(url, scenario, { expectedErrors = /^$/, ...optio
   const folders = process.env.PATH.split(delimiter);
   const executablePath = folders.map((folder) => join(folder, "chromium")).find(existsSync);
   assert(executablePath, "there is no chromium on PATH; run `cargo xtask test`");
-  const args = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"];
+  const args = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+  ];
   const browser = await chromium.launch({ executablePath, args });
   try {
     const page = await browser.newPage({ viewport: { width: 1280, height: 800 }, ...options });

@@ -107,3 +107,26 @@ impl Library {
 fn milliseconds(time: SystemTime) -> u64 {
     time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as u64
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::profile::examples::profile;
+
+    #[test]
+    fn many_dated_files_lie_in_time_and_all_read_back() {
+        let at = |second| {
+            let start = Some(SystemTime::UNIX_EPOCH + Duration::from_secs(second));
+            Profile { start, duration: Duration::from_secs(1), ..profile(&[("main", second as i64)]) }
+        };
+        for (count, last, last_start) in [(12, at(99), 11), (13, at(99), 99_000), (13, profile(&[("main", 1)]), 12)] {
+            let mut files = Files::default();
+            (1..count).map(at).chain([last.clone()]).for_each(|profile| files.add(String::new(), profile).unwrap());
+            let library = Library::Files(files);
+            let entry = *library.entries().last().unwrap();
+            assert_eq!((entry.start, library.read(entry.number).unwrap()), (last_start, last));
+        }
+    }
+}

@@ -70,7 +70,7 @@ function source({ lines, has_source_directories }, total) {
   return [
     !hasText && notice(why),
     ...files,
-    hint(hasText ? `${SHARES} The text is the folder's, whichever version ran.` : SHARES),
+    hint(hasText ? `${SHARES} The text may be of another version than ran.` : SHARES),
   ];
 }
 

@@ -36,13 +36,14 @@ export function showControls(status) {
   const window = windowName(view, status);
   const windows = [...Object.keys(MINUTES), "all"].map((name) => [name, name]);
   choose("window", parse(window) ? [...windows, [window, "zoomed"]] : windows, window);
+  byId("when").hidden = status.files?.length === 1;
   byId("window-label").hidden = status.files !== null;
   byId("updates").hidden = byId("routes").hidden = status.sinks === null;
   byId("live").ariaPressed = `${view.live !== ""}`;
   byId("invert").ariaPressed = `${view.inverted !== ""}`;
   byId("tall").ariaPressed = `${byId("profile").classList.toggle("tall", view.tall !== "")}`;
   if (!typing) search.value = view.search;
-  document.title = [view.service, "hotspur"].filter(Boolean).join(" · ");
+  document.title = [status.files?.length === 1 ? status.files[0] : view.service, "hotspur"].filter(Boolean).join(" · ");
 }
 
 /** @param {TimelineAnswer} timeline @param {Parameters} shown */

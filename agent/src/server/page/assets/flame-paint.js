@@ -1,78 +1,15 @@
-// Paints the visible rows of a flame graph, with at most about one rectangle for each pixel of a row.
+// Paints the visible rows of a flame graph. Tens of thousands of rectangles would take several frames to draw, so each
+// row is written as one line of an image, which is then stretched.
 
+import { alpha, coloursOf } from "./flame-colours.js";
 import { fittedLabel } from "./flame-tree.js";
-import { isDark } from "./theme.js";
 
-/** @import { FlameNode, Tree } from "./flame-tree.js" */
+/** @import { Line, Tree } from "./flame-tree.js" */
 
 export const ROW = 18;
 const PADDING = 4;
+const FEWEST_LETTERS = 3;
 const TEXT = "#17130f";
-const SHADES = 6;
-const LEVELS = 12;
-/** A smaller change of share never gets the full colour, so that two equal profiles look equal. */
-const LARGE_CHANGE = 0.05;
-
-/** Hue, its spread, and saturation. @type {Record<FrameKind, [number, number, number]>} */
-const KINDS = {
-  native: [16, 26, 88],
-  kernel: [198, 18, 62],
-  jit: [112, 36, 44],
-  unknown: [30, 0, 5],
-  marker: [220, 0, 16],
-};
-
-/** @param {boolean} dark */
-function makePalette(dark) {
-  const shades = (/** @type {FrameKind} */ kind) => {
-    const [hue, spread, saturation] = KINDS[kind];
-    const lightness = kind === "marker" ? (dark ? 62 : 89) : dark ? 60 : 72;
-    return Array.from({ length: SHADES }, (_, shade) => {
-      return `hsl(${hue + (spread * shade) / SHADES} ${saturation * (dark ? 0.75 : 1)}% ${lightness + (shade % 2) * 3}%)`;
-    });
-  };
-  const changes = Array.from({ length: 2 * LEVELS + 1 }, (_, index) => {
-    const size = Math.abs(index - LEVELS) / LEVELS;
-    return `hsl(${index < LEVELS ? 215 : 4} ${(dark ? 78 : 90) * size ** 0.7}% ${dark ? 66 - 5 * size : 90 - 23 * size}%)`;
-  });
-  const kinds = {
-    native: shades("native"),
-    kernel: shades("kernel"),
-    jit: shades("jit"),
-    unknown: shades("unknown"),
-    marker: shades("marker"),
-  };
-  return {
-    kinds,
-    changes,
-    faded: dark ? 0.62 : 0.4,
-    found: dark ? "#d18cf7" : "#d79bf7",
-    outline: dark ? "#fff" : "#000",
-  };
-}
-
-const PALETTES = { light: makePalette(false), dark: makePalette(true) };
-
-function palette() {
-  return isDark() ? PALETTES.dark : PALETTES.light;
-}
-
-/** Labels and their colours. @param {boolean} isComparison @returns {[string, string][]} */
-export function legend(isComparison) {
-  const { kinds, changes } = palette();
-  if (isComparison)
-    return [
-      ["smaller share", changes[1]],
-      ["same", changes[LEVELS]],
-      ["larger share", changes[2 * LEVELS - 1]],
-    ];
-  return [
-    ["native", kinds.native[2]],
-    ["kernel", kinds.kernel[2]],
-    ["JIT", kinds.jit[2]],
-    ["unknown", kinds.unknown[2]],
-  ];
-}
 
 /**
  * @param {HTMLCanvasElement} canvas
@@ -81,58 +18,61 @@ export function legend(isComparison) {
  * @param {Span} scene.visible The part of the root's value that fills the width.
  * @param {number} scene.scroll In pixels.
  * @param {number} scene.zoomDepth Rows above it are faded.
- * @param {boolean} scene.isSearching
- * @param {(FlameNode | null)[]} scene.outlined
  */
-export function paint(canvas, tree, { visible, scroll, zoomDepth, isSearching, outlined }) {
-  const [context, colours, width] = [canvas.getContext("2d"), palette(), canvas.clientWidth];
-  if (!context) return;
-  context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
-  context.clearRect(0, 0, width, canvas.clientHeight);
+export function paint(canvas, tree, { visible, scroll, zoomDepth }) {
+  const [context, width, first] = [canvas.getContext("2d"), canvas.clientWidth, Math.floor(scroll / ROW)];
+  const rows = Math.min(tree.rows.length, Math.ceil((scroll + canvas.clientHeight) / ROW)) - first;
+  if (!context || width === 0 || rows <= 0) return;
   context.font = `11px ${getComputedStyle(canvas).getPropertyValue("--mono")}`;
-  context.textBaseline = "middle";
-  const [letter, scale] = [context.measureText("m").width, width / (visible.to - visible.from)];
-  const x = (/** @type {number} */ at) => Math.round(Math.min(width, Math.max(0, (at - visible.from) * scale)));
-  const colourOf = (/** @type {FlameNode} */ node) => {
-    if (!tree.isComparison)
-      return node.frame.isFound ? colours.found : colours.kinds[node.frame.kind][node.frame.hash % SHADES];
-    const change = tree.change(node) / Math.max(tree.largestChange, LARGE_CHANGE);
-    return colours.changes[LEVELS + Math.sign(change) * Math.round(LEVELS * Math.abs(change) ** 0.75)];
-  };
+  const letter = context.measureText("m").width;
 
-  const end = Math.min(tree.rows.length, Math.ceil((scroll + canvas.clientHeight) / ROW));
-  for (let depth = Math.floor(scroll / ROW); depth < end; depth++) {
-    const [row, y] = [tree.rows[depth], depth * ROW - scroll];
-    let [painted, paintedFound] = [0, 0];
-    for (
-      let index = tree.firstAfter(depth, visible.from);
-      index < row.length && row[index].start < visible.to;
-      index++
-    ) {
-      const node = row[index];
-      const left = x(node.start);
-      const right = Math.max(x(node.start + node.value), left + 1);
-      // Of the nodes that share a pixel only the first shows, unless a later one was searched for.
-      if (right <= (node.frame.isFound ? paintedFound : painted)) continue;
-      painted = right;
-      if (node.frame.isFound) paintedFound = right;
-
-      const isFaded = isSearching ? !node.frame.isFound : depth < zoomDepth;
-      const from = node.frame.isFound ? left : Math.max(left, paintedFound);
-      context.globalAlpha = isFaded ? colours.faded : 1;
-      context.fillStyle = colourOf(node);
-      context.fillRect(from, y, right - from - (right - from > 2 ? 1 : 0), ROW - 1);
-      const room = Math.floor((right - left - 2 * PADDING) / letter);
-      if (room < 3) continue;
-      context.globalAlpha = 1;
-      context.fillStyle = TEXT;
-      context.fillText(fittedLabel(node.frame, room), left + PADDING, y + ROW / 2, right - left - PADDING);
+  const image = new ImageData(width, rows);
+  /** @type {[text: string, left: number, row: number, width: number][]} */
+  const labels = [];
+  for (let row = 0; row < rows; row++) {
+    const [depth, pixels] = [first + row, new Int32Array(image.data.buffer, 4 * row * width, width)];
+    const [line, found] = [tree.lines[depth], tree.foundLines?.[depth]];
+    const isFaded = found !== undefined || depth < zoomDepth;
+    for (const [index, left, length] of fillLine(pixels, line, visible, coloursOf(tree, line, false), alpha(isFaded))) {
+      const room = Math.floor((length - 2 * PADDING) / letter);
+      if (room >= FEWEST_LETTERS) labels.push([fittedLabel(line.nodes[index].frame, room), left, row, length]);
     }
+    // On top, so that no match is lost among the nodes that share its pixel.
+    if (found) fillLine(pixels, found, visible, coloursOf(tree, found, true), alpha(false));
   }
-  context.globalAlpha = 1;
-  context.strokeStyle = colours.outline;
-  for (const node of outlined.filter((node) => node !== null)) {
-    const [left, right] = [x(node.start), x(node.start + node.value)];
-    context.strokeRect(left + 0.5, node.depth * ROW - scroll + 0.5, Math.max(1, right - left - 2), ROW - 2);
+
+  const lines = new OffscreenCanvas(width, rows);
+  lines.getContext("2d")?.putImageData(image, 0, 0);
+  context.resetTransform();
+  context.clearRect(0, 0, canvas.width, canvas.height);
+  context.scale(devicePixelRatio, devicePixelRatio);
+  context.translate(0, Math.round(first * ROW - scroll));
+  context.imageSmoothingEnabled = false;
+  context.drawImage(lines, 0, 0, width, rows * ROW);
+  for (let row = 1; row <= rows; row++) context.clearRect(0, row * ROW - 1, width, 1);
+  context.fillStyle = TEXT;
+  context.textBaseline = "middle";
+  for (const [text, left, row, room] of labels)
+    context.fillText(text, left + PADDING, (row + 0.5) * ROW, room - PADDING);
+}
+
+/**
+ * Of the nodes that share a pixel, only the first shows. Returns the index, place and length of each wide one.
+ * @param {Int32Array} pixels @param {Line} line @param {Span} visible @param {Int32Array} colours @param {number} alpha
+ */
+function fillLine(pixels, { starts, ends }, { from, to }, colours, alpha) {
+  const [width, scale, wide] = [pixels.length, pixels.length / (to - from), /** @type {number[][]} */ ([])];
+  let right = 0;
+  let paintedValue = from;
+  for (let index = 0; index < ends.length; index++) {
+    if (ends[index] <= paintedValue) continue;
+    const left = Math.max(right, Math.round((starts[index] - from) * scale));
+    if (left >= width) break;
+    right = Math.min(width, Math.max(left + 1, Math.round((ends[index] - from) * scale)));
+    paintedValue = from + right / scale;
+    const gap = right - left > 2 ? 1 : 0;
+    for (let x = left; x < right - gap; x++) pixels[x] = colours[index] | alpha;
+    if (right - left > 2 * PADDING) wide.push([index, left, right - left]);
   }
+  return wide;
 }

@@ -15,6 +15,14 @@ import { shortName } from "./format.js";
  * @property {number} id A hash of its path, which names it in links, whatever the range.
  */
 
+/** A row's nodes, with their places apart for a quick scan. @typedef {{nodes: FlameNode[], starts: Float64Array, ends: Float64Array}} Line */
+
+/** @param {FlameNode[]} nodes @returns {Line} */
+function lineOf(nodes) {
+  const starts = new Float64Array(nodes.map((node) => node.start));
+  return { nodes, starts, ends: new Float64Array(nodes.map((node) => node.start + node.value)) };
+}
+
 /** FNV-1a's step. @param {number} hash @param {number} value */
 function mix(hash, value) {
   return Math.imul(hash ^ value, 0x01000193) >>> 0;
@@ -58,6 +66,9 @@ export class Tree {
       (this.rows[node.depth] ??= []).push(node);
       this.largestChange = Math.max(this.largestChange, Math.abs(this.change(node)));
     }
+    this.lines = this.rows.map(lineOf);
+    /** Only during a search. @type {Line[] | null} */
+    this.foundLines = null;
   }
 
   /** Of its share, since the baseline. @param {FlameNode} node */
@@ -79,6 +90,7 @@ export class Tree {
   search(text) {
     const wanted = text.trim().toLowerCase();
     this.frames.forEach((frame) => (frame.isFound = wanted !== "" && frame.name.toLowerCase().includes(wanted)));
+    this.foundLines = wanted ? this.rows.map((row) => lineOf(row.filter((node) => node.frame.isFound))) : null;
   }
 
   /** The index of the first node of a row that ends after this position. @param {number} depth @param {number} at */

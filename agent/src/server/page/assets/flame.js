@@ -1,7 +1,8 @@
 // The flame graph's zoom, and its use by pointer and keyboard.
 
 import { byId, element, fill, hideTip, isShortcut, showTip } from "./dom.js";
-import { ROW, legend, paint } from "./flame-paint.js";
+import { legend } from "./flame-colours.js";
+import { ROW, paint } from "./flame-paint.js";
 import { Tree } from "./flame-tree.js";
 import * as format from "./format.js";
 import { onThemeChange } from "./theme.js";
@@ -83,7 +84,7 @@ function repaint() {
 
 function paintNow() {
   if (!shown?.tree.root.value) return;
-  const { tree, zoom, cursor, search } = shown;
+  const { tree, zoom } = shown;
   const done = moving ? Math.min(1, (performance.now() - moving.at) / ZOOM_MILLISECONDS) : 1;
   const [old, left] = [moving?.node ?? zoom, (1 - done) ** 3];
   const from = zoom.start + left * (old.start - zoom.start);
@@ -91,13 +92,30 @@ function paintNow() {
     visible: { from, to: from + zoom.value + left * (old.value - zoom.value) },
     scroll: area.scrollTop,
     zoomDepth: zoom.depth,
-    isSearching: search.trim() !== "",
-    outlined: [hovered, area.matches(":focus-visible") ? cursor : null],
   });
+  showOutline();
   const above = Math.round(area.scrollTop / ROW);
   byId("above").hidden = above === 0;
   byId("above").textContent = `↑ ${format.plural(above, "row")}`;
   if (done < 1) repaint();
+}
+
+/** An element, so that a moving pointer repaints nothing. */
+function showOutline() {
+  const node = hovered ?? (area.matches(":focus-visible") ? shown?.cursor : null);
+  byId("outline").hidden = !node;
+  if (!node || !shown) return;
+  const { start, value } = shown.zoom;
+  const [left, right] = [node.start, node.start + node.value].map((at) =>
+    Math.min(1, Math.max(0, (at - start) / value)),
+  );
+  const box = {
+    top: `${node.depth * ROW}px`,
+    height: `${ROW - 1}px`,
+    left: `${100 * left}%`,
+    width: `${100 * (right - left)}%`,
+  };
+  Object.assign(byId("outline").style, box);
 }
 
 /** @param {Tree} tree @param {FlameNode} node */
@@ -132,8 +150,8 @@ function open(node) {
 
 /** @param {FlameNode | null} node */
 function hover(node) {
-  if (node !== hovered) repaint();
   hovered = node;
+  showOutline();
   canvas.style.cursor = node ? "pointer" : "";
   if (!node) hideTip();
 }
@@ -177,14 +195,15 @@ area.addEventListener("keydown", (event) => {
   const at = { clientX, clientY: box.top + top - area.scrollTop + ROW / 2 };
   showTip(at, element("p", { className: "name" }, node.frame.name), ...lines);
   fill(byId("spoken"), [node.frame.name, ...lines].join(". "));
-  repaint();
+  hovered = null;
+  showOutline();
 });
 
 area.addEventListener("scroll", repaint);
-area.addEventListener("focus", repaint);
+area.addEventListener("focus", showOutline);
 area.addEventListener("blur", () => {
   hideTip();
-  repaint();
+  showOutline();
 });
 byId("above").onclick = () => (area.scrollTop = 0);
 byId("unzoom").onclick = () => change({ zoom: "" });

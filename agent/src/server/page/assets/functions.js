@@ -84,7 +84,7 @@ function reportColumns({ total, unit, weight_unit }, rows) {
   };
   const weights = [
     { ...amount("Weight", (row) => row.weight, weight_unit), key: "weight" },
-    { ...amount("Average", (row) => row.avg_weight, weight_unit), key: "avg-weight" },
+    { ...amount("Average", (row) => row.avg_weight, weight_unit), key: "avg-weight", className: "" },
     amount("p99", (row) => row.p99_weight ?? 0, weight_unit),
   ];
   return [
