@@ -12,7 +12,7 @@ pub fn provide(shell: &Shell) -> Result<()> {
     packages::install(shell, packages::NODE)?;
     let _there = shell.push_dir(TESTS);
     let install = cmd!(shell, "npm ci --ignore-scripts --prefer-offline --no-audit --no-fund --engine-strict");
-    install.run().context("the browser tests and the page's linters need Node.js 20 or later")
+    install.run().context("the browser tests and the page's linters need Node.js 18.18 or later")
 }
 
 pub fn lint(shell: &Shell) -> Result<()> {
