@@ -60,7 +60,8 @@ export function showDetails(answer, code) {
     ...(code ? codeTab(tab, code, answer) : tab === "weights" ? weights(own, answer.weight_unit) : calls(answer, own)),
   );
   body.scrollTop = 0;
-  const hottest = body.querySelector(".hottest");
+  // A warning, or a choice of builds, must not be scrolled away unseen.
+  const hottest = !body.querySelector(".notice, select") && body.querySelector(".hottest");
   if (hottest)
     body.scrollTop = hottest.getBoundingClientRect().top - body.getBoundingClientRect().top - body.clientHeight / 2;
   if (hadFocus) (body.querySelector("a") ?? panel).focus();
