@@ -1,4 +1,4 @@
-//! Builds the end-to-end tests, which run as root or in a guest and so not through cargo.
+//! Builds the end-to-end tests and the benchmarks, which run as root or in a guest and so not through cargo.
 
 use std::path::PathBuf;
 
@@ -28,18 +28,25 @@ pub struct EndToEnd {
 
 impl EndToEnd {
     pub fn build(shell: &Shell) -> Result<Self> {
-        let build = cmd!(shell, "cargo test {TESTED...} --test e2e --no-run --message-format json-render-diagnostics");
-        let messages = build.read()?.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>()?;
-        let executable = |name: &str| {
-            let mut of_target = messages.iter().filter(|message| message["target"]["name"] == name);
-            let path = of_target.find_map(|message| message["executable"].as_str());
-            path.map(PathBuf::from).with_context(|| format!("cargo built no {name}"))
-        };
-        Ok(Self { tests: executable("e2e")?, hotspur: executable("hotspur")? })
+        let [tests, hotspur] = executables(shell, &["--test", "e2e"], ["e2e", "hotspur"])?;
+        Ok(Self { tests, hotspur })
     }
 
     pub fn names(&self, shell: &Shell) -> Result<Vec<String>> {
         let list = shell.cmd(&self.tests).args(["--list", "--format", "terse"]).read()?;
         Ok(list.lines().filter_map(|line| line.strip_suffix(": test")).map(str::to_owned).collect())
     }
+}
+
+/// Builds the test or benchmark that `selection` names, and returns where cargo put the programs called `names`.
+pub fn executables<const N: usize>(shell: &Shell, selection: &[&str], names: [&str; N]) -> Result<[PathBuf; N]> {
+    let build = cmd!(shell, "cargo test {TESTED...} {selection...} --no-run --message-format json-render-diagnostics");
+    let messages = build.read()?.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>()?;
+    let mut paths = names.map(|_| PathBuf::new());
+    for (name, path) in names.into_iter().zip(&mut paths) {
+        let mut of_target = messages.iter().filter(|message| message["target"]["name"] == name);
+        let found = of_target.find_map(|message| message["executable"].as_str());
+        *path = found.with_context(|| format!("cargo built no {name}"))?.into();
+    }
+    Ok(paths)
 }

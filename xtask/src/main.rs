@@ -1,6 +1,7 @@
 //! Development tasks: `cargo xtask --help`.
 
 mod browser;
+mod bench;
 mod cargo;
 mod conda;
 mod demo;
@@ -35,6 +36,12 @@ enum Task {
         /// Run only the tests whose names contain this
         filter: Option<String>,
     },
+    /// Measure hotspur's cost beside perf's; `cargo xtask bench --help` lists the parts
+    #[command(disable_help_flag = true)]
+    Bench {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Run end-to-end tests on other kernels, in QEMU guests
     Vm(vm::Options),
     /// Fuzz the parsers with libFuzzer
@@ -66,6 +73,7 @@ fn run() -> Result<()> {
         Task::Demo(options) => demo::run(&shell, &options),
         Task::Dist(options) => dist::run(&shell, &options),
         Task::Test { filter } => test::run(&shell, filter.as_deref().unwrap_or_default()),
+        Task::Bench { arguments } => bench::run(&shell, &arguments),
         Task::Vm(options) => vm::run(&shell, &options),
         Task::Fuzz(options) => fuzz::run(&shell, &options),
         Task::Lint => lint::run(&shell),

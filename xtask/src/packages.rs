@@ -57,6 +57,14 @@ pub const GUESTS: &[Need] = &[
     ("xz", "xz-utils"),
 ];
 
+pub const BENCHMARKS: &[Need] = &[
+    ("/usr/bin/sqlite3", "sqlite3"),
+    ("/usr/bin/time", "time"),
+    ("gcc", "gcc"),
+    ("perf", "linux-perf"),
+    ("unshare", "util-linux"),
+];
+
 pub const DIST: &[Need] =
     &[("/usr/share/ca-certificates/mozilla", "ca-certificates"), ("podman", "podman"), ("runc", "runc")];
 

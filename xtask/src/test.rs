@@ -1,6 +1,7 @@
 //! Runs every test.
 
 use std::env;
+use std::path::Path;
 
 use anyhow::Result;
 use xshell::{Shell, cmd};
@@ -18,14 +19,15 @@ pub fn run(shell: &Shell, filter: &str) -> Result<()> {
     cmd!(shell, "cargo test {TESTED...} --lib -- {filter}").run()?;
     let built = EndToEnd::build(shell)?;
     dist::run(shell, &dist::Options::default())?;
-    run_live(shell, &built, filter)?;
+    run_live(shell, &built.tests, &[filter.into()])?;
     vm::run_matching(shell, &built, filter)?;
     Ok(cmd!(shell, "cargo test --locked --package xtask -- {filter}").run()?)
 }
 
-fn run_live(shell: &Shell, built: &EndToEnd, filter: &str) -> Result<()> {
+/// Runs a program that profiles and compiles, as root.
+pub fn run_live(shell: &Shell, program: &Path, arguments: &[String]) -> Result<()> {
     let Some((user, group)) = ordinary_user()? else {
-        return Ok(as_root(shell, &built.tests)?.arg(filter).run()?);
+        return Ok(as_root(shell, program)?.args(arguments).run()?);
     };
     // What root's compilers cache stays out of the user's home, and is handed to the user afterwards.
     let scratch = folders::target().join("tmp");
@@ -34,7 +36,7 @@ fn run_live(shell: &Shell, built: &EndToEnd, filter: &str) -> Result<()> {
     for (variable, default) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
         tests = tests.env(variable, env::var_os(variable).unwrap_or_else(|| own_home.join(default).into()));
     }
-    let outcome = tests.arg(&built.tests).arg(filter).run();
+    let outcome = tests.arg(program).args(arguments).run();
     as_root(shell, "chown")?.args(["-R", &format!("{user}:{group}")]).arg(scratch).run()?;
     Ok(outcome?)
 }

@@ -1,6 +1,7 @@
 //! What the tests share: programs to profile, ways to run hotspur, and questions to ask of a profile.
 
 mod agent;
+mod bpf;
 mod isolation;
 mod kubernetes;
 mod metrics;
@@ -14,12 +15,14 @@ mod terminal;
 
 use std::cell::OnceCell;
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 pub use agent::Agent;
+pub use bpf::Bpf;
 pub use isolation::{Cgroup, PidNamespace};
 pub use kubernetes::Kubernetes;
 pub use metrics::Metrics;
@@ -46,6 +49,15 @@ pub fn guest_kernel() -> Option<String> {
 /// Whether `unwind: auto` should take the kernel's path. Of the kernels that tests run on, only 5.10 lacks it.
 pub fn kernel_can_unwind() -> bool {
     guest_kernel().as_deref() != Some("5.10")
+}
+
+/// `librustc_driver` and `libLLVM`, which are among the largest binaries that any machine has.
+pub fn rustc_libraries() -> [PathBuf; 2] {
+    let folder = PathBuf::from(run(Command::new("rustc").args(["--print", "sysroot"])).trim()).join("lib");
+    ["librustc_driver-", "libLLVM.so"].map(|prefix| {
+        let mut files = folder.read_dir().unwrap().map(Result::unwrap);
+        files.find(|file| file.file_name().to_string_lossy().starts_with(prefix)).expect("rustup's rustc").path()
+    })
 }
 
 /// Polls until `probe` gives a value. `what` completes "waiting for ...".

@@ -38,16 +38,19 @@ pub struct PerfSample {
     pub data_source: u64,
 }
 
-/// A recording of `cycles` in one process. Set the public fields before adding records.
+/// A recording of `cycles`. Set the first three fields before adding records.
 #[derive(Default)]
 pub struct PerfData {
     pub is_big_endian: bool,
     /// `PERF_SAMPLE_BRANCH_*` bits. With none, samples have no branch records.
     pub branch_filter: u32,
     pub has_weights: bool,
+    /// Of the records that follow; [`PID`] by default.
+    pub pid: Option<u32>,
+    /// In nanoseconds. Each record moves it on a little.
+    pub time: u64,
     records: Vec<u8>,
     build_ids: Vec<u8>,
-    time: u64,
 }
 
 impl PerfData {
@@ -69,7 +72,7 @@ impl PerfData {
     }
 
     fn task(&self) -> Vec<u8> {
-        self.numbers(&[(PID.into(), 4); 2])
+        self.numbers(&[(self.pid.unwrap_or(PID).into(), 4); 2])
     }
 
     fn side_band(&mut self, kind: u32, misc: u16, body: &[u8]) {
@@ -93,6 +96,13 @@ impl PerfData {
 
     pub fn lose(&mut self, samples: u64) {
         self.side_band(sys::PERF_RECORD_LOST, 0, &self.words(&[EVENT_ID, samples]));
+    }
+
+    /// Marks that every CPU's buffer has been written once.
+    #[allow(dead_code, reason = "only the benchmarks use it")]
+    pub fn end_round(&mut self) {
+        const FINISHED_ROUND: u32 = 68;
+        self.records.extend(self.record(FINISHED_ROUND, 0, &[]));
     }
 
     pub fn sample(&mut self, sample: &PerfSample) {

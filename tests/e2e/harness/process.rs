@@ -96,6 +96,12 @@ impl Process {
         wait_for(&format!("{} to end", self.name), || self.child.try_wait().unwrap())
     }
 
+    /// For a command that may take long, or whose end is timed.
+    #[allow(dead_code, reason = "only the benchmarks use it")]
+    pub fn wait_without_limit(&mut self) -> ExitStatus {
+        self.child.wait().unwrap()
+    }
+
     /// Waits for it to succeed, and returns its standard output.
     #[track_caller]
     pub fn finish(&mut self) -> String {

@@ -1,0 +1,65 @@
+//! What hotspur costs, beside perf. `docs/performance.md` has the method and the figures.
+#![allow(clippy::unwrap_used, reason = "a benchmark that cannot measure should stop")]
+
+mod agent;
+mod clocks;
+mod cost;
+mod files;
+#[path = "../e2e/harness/mod.rs"]
+#[allow(dead_code, unused_imports, reason = "it is shared with the end-to-end tests")]
+mod harness;
+mod host_stream;
+mod sampling;
+mod soak;
+mod table;
+mod workload;
+
+use std::time::Duration;
+
+use clap::Parser;
+
+/// Measures hotspur's cost beside perf's, and prints the medians of alternating runs. Keep the machine quiet.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask bench")]
+struct Options {
+    /// [default: all but soak]
+    parts: Vec<Part>,
+    /// Runs of each contender
+    #[arg(long, default_value = "3", value_parser = clap::value_parser!(u8).range(1..))]
+    rounds: u8,
+    /// The length of a recording; the steady state is measured for twice as long, and the soak lasts 20 times as long
+    #[arg(long, default_value = "30s", value_parser = humantime::parse_duration)]
+    duration: Duration,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Part {
+    /// `hotspur record` and `perf record` on sqlite3
+    Record,
+    /// BPF time for each frame of a deep stack
+    Deep,
+    /// `hotspur run` in its steady state
+    Agent,
+    /// `report` and `blocks` on large recordings, beside `perf report`
+    Files,
+    /// A large host's samples, and ten times the processes, stacks and samples
+    Scale,
+    /// The agent's memory and descriptors while processes and binaries come and go
+    Soak,
+}
+
+fn main() {
+    let options = Options::parse();
+    let _statistics = aya::sys::enable_stats(aya::sys::Stats::RunTime).expect("timing BPF programs takes root");
+    let usual = [Part::Record, Part::Deep, Part::Agent, Part::Files, Part::Scale];
+    for part in if options.parts.is_empty() { &usual } else { &options.parts[..] } {
+        match part {
+            Part::Record => sampling::record(&options),
+            Part::Deep => sampling::deep(&options),
+            Part::Agent => agent::steady_state(&options),
+            Part::Files => files::beside_perf_report(&options),
+            Part::Scale => files::scale(&options),
+            Part::Soak => soak::run(&options),
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! The cost of a recording, from its start to finished, symbolized output.
+
+use std::path::Path;
+use std::process::Command;
+use std::thread;
+
+use tempfile::TempDir;
+
+use crate::Options;
+use crate::cost::{self, Measured, mebibytes};
+use crate::harness::{Bpf, Process, Profile, Program, hotspur};
+use crate::table::{Table, Target, judge};
+use crate::workload::Sqlite;
+
+const CPU: &str = "CPU, s";
+const PER_SAMPLE: &str = "BPF, µs a sample";
+const SPEED: &str = "Queries a second";
+const MEMORY: &str = "Memory, MiB";
+const FILE: &str = "File, MiB";
+
+pub fn record(options: &Options) {
+    let (sqlite, folder) = (Sqlite::start(Command::new(Sqlite::PATH)), TempDir::new().unwrap());
+    let mut table = Table::new(format!("Recording sqlite3 for {:?}", options.duration));
+    let wait = || sqlite.speed_over(options.duration);
+    for _ in 0..options.rounds {
+        table.add("No profiler", &[(SPEED, wait())]);
+        for hertz in [997, 19] {
+            let file = folder.path().join("profile.pb.gz");
+            let mut speed = 0.0;
+            let figures = with_hotspur(&sqlite.process, hertz, &file, || speed = wait());
+            table.add(&format!("hotspur, {hertz} Hz"), &[&figures[..], &[(SPEED, speed)]].concat());
+
+            let file = folder.path().join("perf.data");
+            let recorder = perf_record(&sqlite.process, hertz, &file);
+            let (speed, recording) = (wait(), recorder.interrupt());
+            let naming = cost::of(Command::new("perf").args(["script", "-i"]).arg(&file));
+            let size = mebibytes(file.metadata().unwrap().len());
+            table.add(
+                &format!("perf with DWARF, {hertz} Hz"),
+                &[(CPU, recording.cpu + naming.cpu), (MEMORY, recording.peak_memory), (FILE, size), (SPEED, speed)],
+            );
+            std::fs::remove_file(file).unwrap();
+        }
+    }
+    table.print();
+    let ours = |column| table.median("hotspur, 997 Hz", column);
+    judge("CPU as a share of perf's", ours(CPU) / table.median("perf with DWARF, 997 Hz", CPU), Target::AtMost(0.25));
+    judge(PER_SAMPLE, ours(PER_SAMPLE), Target::AtMost(5.0));
+}
+
+pub fn deep(options: &Options) {
+    const DEPTHS: [u32; 2] = [20, 1000];
+    let (mut table, folder) = (Table::new("Deep stacks, at 997 Hz"), TempDir::new().unwrap());
+    let row = |depth| format!("{depth} frames");
+    for depth in (0..options.rounds).flat_map(|_| DEPTHS) {
+        let deep = Process::spawn(Program::new("deep.c").command().arg(depth.to_string()));
+        let wait = || thread::sleep(options.duration / 4);
+        table.add(&row(depth), &with_hotspur(&deep, 997, &folder.path().join("profile.pb.gz"), wait));
+    }
+    table.print();
+    let per_frame = table.median(&row(DEPTHS[1]), PER_SAMPLE) / f64::from(DEPTHS[1]);
+    judge("BPF, µs a frame", per_frame, Target::AtMost(0.15));
+}
+
+fn with_hotspur(target: &Process, hertz: u32, file: &Path, wait: impl FnOnce()) -> Vec<(&'static str, f64)> {
+    let mut record = hotspur();
+    record.args(["record", "-F", &hertz.to_string(), "-p", &target.pid().to_string(), "-o"]).arg(file);
+    let mut recorder = Measured::start(&record);
+    recorder.process.wait_for_line("recording;");
+    wait();
+    let bpf = Bpf::of(recorder.process.innermost_pid());
+    let cost = recorder.interrupt();
+    let profile = Profile::read(file);
+    let samples = |whole_only: bool| -> f64 {
+        profile.stacks.iter().filter(|stack| !whole_only || stack.is_whole()).map(|stack| stack.samples as f64).sum()
+    };
+    vec![
+        (CPU, cost.cpu + bpf.seconds),
+        // The program also runs for other processes' time, and that is charged to these samples.
+        (PER_SAMPLE, 1e6 * bpf.seconds / samples(false)),
+        (MEMORY, cost.peak_memory + mebibytes(bpf.map_bytes)),
+        (FILE, mebibytes(file.metadata().unwrap().len())),
+        ("Whole stacks, %", 100.0 * samples(true) / samples(false)),
+    ]
+}
+
+pub fn perf_record(target: &Process, hertz: u32, file: &Path) -> Measured {
+    let mut perf = Command::new("perf");
+    perf.args(["record", "-e", "cpu-clock", "--call-graph", "dwarf", "-F", &hertz.to_string()]);
+    Measured::start(perf.args(["-p", &target.pid().to_string(), "-o"]).arg(file))
+}

@@ -1,0 +1,27 @@
+//! The kernel's account of a process's BPF programs and maps.
+
+use std::collections::HashMap;
+use std::fs;
+
+/// The first two count only while someone holds what `aya::sys::enable_stats` returns.
+#[derive(Clone, Copy, Debug)]
+pub struct Bpf {
+    pub seconds: f64,
+    pub map_bytes: u64,
+}
+
+impl Bpf {
+    pub fn of(pid: u32) -> Self {
+        let entries = fs::read_dir(format!("/proc/{pid}/fdinfo")).unwrap();
+        let descriptors: Vec<_> = entries.filter_map(|entry| fs::read_to_string(entry.unwrap().path()).ok()).collect();
+        let field = |text: &str, name: &str| {
+            text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.trim().parse::<u64>().ok())
+        };
+        // Several descriptors can be of one program or map.
+        let sum = |id, name| {
+            let by_id = descriptors.iter().filter_map(|text| field(text, id).zip(field(text, name)));
+            by_id.collect::<HashMap<_, _>>().values().sum::<u64>()
+        };
+        Self { seconds: sum("prog_id", "run_time_ns") as f64 / 1e9, map_bytes: sum("map_id", "memlock") }
+    }
+}
