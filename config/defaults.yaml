@@ -14,6 +14,7 @@ events:
 
 recursion: collapse           # or keep
 unwind: auto                  # or kernel, user
+memory_limit: 128MiB          # for everything, BPF maps included
 stack_copy: 16KiB             # for stacks that are unwound in user space
 unwind_tables: 8MiB
 # ring_size: 1MiB             # by default it follows the sampling rate

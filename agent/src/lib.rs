@@ -13,6 +13,7 @@ mod host;
 mod http_client;
 mod io_error;
 mod labels;
+mod memory;
 mod perfdata;
 mod pipeline;
 mod printable;

@@ -14,6 +14,7 @@ pub struct Settings {
     pub unwind: UnwindSettings,
     /// Bytes for the BPF ring, before rounding. By default it follows the sampling rate.
     pub ring_size: Option<u64>,
+    pub memory_limit: u64,
     pub debuginfod: Option<DebuginfodSettings>,
     /// Whether an event or branch records that the machine lacks are only a warning, as in a mixed fleet.
     pub tolerates_lacks: bool,
@@ -22,7 +23,7 @@ pub struct Settings {
 impl Settings {
     pub fn new(targets: Targets, events: Vec<EventSpec>) -> Self {
         let (recursion, unwind) = Default::default();
-        Self { targets, events, recursion, unwind, ring_size: None, debuginfod: None, tolerates_lacks: false }
+        Self { targets, events, recursion, unwind, ring_size: None, memory_limit: crate::memory::DEFAULT_LIMIT, debuginfod: None, tolerates_lacks: false }
     }
 }
 

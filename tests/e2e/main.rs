@@ -19,6 +19,7 @@ mod labels;
 mod lifetimes;
 mod listener;
 mod manual;
+mod memory;
 mod names;
 mod overload;
 mod page;

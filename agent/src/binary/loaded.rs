@@ -1,6 +1,6 @@
 //! One binary as the pipeline uses it: each address is named once, however often it is sampled.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::rc::Rc;
@@ -13,7 +13,12 @@ use rustc_hash::FxHashMap;
 use super::unwind::UnwindInfo;
 use super::x86::{self, Run};
 use super::{DebugFiles, Image, Root, Symbols, hex};
+use crate::memory::{self, Detail};
 use crate::profile::{BinaryId, Block, Location, Site};
+
+/// In calls of [`Binary::rest`].
+const IDLE_AFTER: u32 = 10;
+const RETRY_SHED_AFTER: u32 = 60;
 
 pub struct Binary {
     pub id: Arc<BinaryId>,
@@ -25,15 +30,17 @@ pub struct Binary {
     locations: RefCell<FxHashMap<Frame, Arc<Location>>>,
     /// By the file offsets of their ends. `None` for an impossible one.
     blocks: RefCell<FxHashMap<[u64; 2], Option<Arc<Block>>>>,
-    /// Whether its file has been read since the last [`Self::rest`].
-    was_read: Cell<bool>,
+    /// Calls of [`Self::rest`] since its file was last read.
+    rests: Cell<u32>,
+    /// And since it first gave a poorer answer for lack of memory.
+    rests_since_shed: Cell<Option<u32>>,
     has_panicked: Cell<bool>,
 }
 
 struct Contents {
     image: Rc<Image>,
     symbols: RefCell<Symbols>,
-    unwind: OnceCell<UnwindInfo>,
+    unwind: RefCell<Option<UnwindInfo>>,
 }
 
 impl Binary {
@@ -41,7 +48,7 @@ impl Binary {
         let build_id = image.as_ref().map(|image| hex(image.build_id())).unwrap_or_default();
         let contents = image.map(Rc::new).and_then(|image| {
             let symbols = catch_unwind(AssertUnwindSafe(|| Symbols::new(image.clone(), path, root, debug_files)));
-            Some(Contents { image, symbols: symbols.ok()?.into(), unwind: OnceCell::new() })
+            Some(Contents { image, symbols: symbols.ok()?.into(), unwind: RefCell::default() })
         });
         Self {
             id: Arc::new(BinaryId { path: path.to_string_lossy().into_owned(), build_id }),
@@ -49,7 +56,8 @@ impl Binary {
             contents,
             locations: RefCell::default(),
             blocks: RefCell::default(),
-            was_read: Cell::new(true),
+            rests: Cell::new(0),
+            rests_since_shed: Cell::new(None),
             has_panicked: Cell::new(false),
         }
     }
@@ -89,16 +97,24 @@ impl Binary {
     pub fn unwind_rows(&self, first_offset: u64) -> Option<Vec<Row>> {
         self.read(|Contents { image, symbols, unwind }| {
             let symbols = symbols.borrow();
-            Some(unwind.get_or_init(|| UnwindInfo::new(image, &symbols)).rows(image, &symbols, first_offset))
+            Some(unwind.borrow_mut().get_or_insert_with(|| UnwindInfo::new(image, &symbols)).rows(image, &symbols, first_offset))
         })
     }
 
     /// A file that changes under a parser can make it panic. That costs this binary, not the agent.
     fn read<T>(&self, read: impl FnOnce(&Contents) -> Option<T>) -> Option<T> {
         let contents = self.contents.as_ref().filter(|_| !self.has_panicked.get())?;
-        self.was_read.set(true);
+        self.rests.set(0);
+        let times_shed = || [Detail::Lines, Detail::Names].map(memory::times_shed);
+        let shed_before = times_shed();
         let result = catch_unwind(AssertUnwindSafe(|| read(contents)));
         self.has_panicked.set(result.is_err());
+        if times_shed() != shed_before {
+            self.rests_since_shed.update(|rests| rests.or(Some(0)));
+        }
+        if memory::has_many_file_pages() {
+            contents.symbols.borrow().release_pages();
+        }
         result.ok().flatten().filter(|_| !contents.image.is_damaged())
     }
 
@@ -109,28 +125,43 @@ impl Binary {
     pub fn forget_locations(&self) {
         self.locations.take();
         self.blocks.take();
+        self.contents.iter().for_each(|contents| contents.symbols.borrow().forget_functions());
     }
 
-    /// Takes in a downloaded debug file, and gives back the pages that were read.
+    /// Gives back the pages that were read, and drops the answers that a downloaded debug file or more room can improve.
     pub fn rest(&self) {
         let Some(contents) = &self.contents else { return };
         if contents.symbols.borrow_mut().refresh() {
             self.forget_locations();
         }
-        if self.was_read.take() {
+        self.rests_since_shed.update(|rests| rests.map(|rests| rests.saturating_add(1)));
+        if self.rests_since_shed.get() >= Some(RETRY_SHED_AFTER) && !memory::is_short_of(Detail::Caches) {
+            self.rests_since_shed.set(None);
+            self.forget_locations();
+            self.trim();
+        }
+        if self.rests.replace(self.rests.get().saturating_add(1)) == 0 {
             contents.symbols.borrow().release_pages();
         }
     }
 
-    /// About how many bytes [`Self::trim`] would free.
-    pub fn index_bytes(&self) -> usize {
-        self.contents.as_ref().map_or(0, |contents| contents.symbols.borrow().memory_use())
+    /// Whether no new address has come for a while.
+    pub fn is_idle(&self) -> bool {
+        self.rests.get() >= IDLE_AFTER
     }
 
-    /// Drops its symbol indexes. They are built again if a new address needs them.
+    /// About how many bytes [`Self::trim`] would free.
+    pub fn index_bytes(&self) -> usize {
+        self.contents.as_ref().map_or(0, |Contents { symbols, unwind, .. }| {
+            symbols.borrow().memory_use() + unwind.borrow().as_ref().map_or(0, UnwindInfo::memory_use)
+        })
+    }
+
+    /// Drops its indexes. They are built again if a new address needs them.
     pub fn trim(&self) {
         if let Some(contents) = &self.contents {
             contents.symbols.borrow_mut().trim();
+            contents.unwind.take();
         }
     }
 }

@@ -9,6 +9,7 @@ use object::{LittleEndian, elf, pod};
 
 use super::headers::SectionEntry;
 use super::image::{Image, string_at};
+use crate::memory::{self, Detail};
 
 /// A table with more entries is not read.
 const MAX_SYMBOLS: usize = 4 << 20;
@@ -60,6 +61,10 @@ impl<'image> RawTable<'image> {
         table.get(MAX_SYMBOLS).is_none().then_some(table)
     }
 
+    fn len(&self) -> usize {
+        self.symbols.len() / if self.is_64 { size_of::<elf::Sym64<LittleEndian>>() } else { size_of::<elf::Sym32<LittleEndian>>() }
+    }
+
     pub fn get(&self, index: usize) -> Option<RawSymbol> {
         if self.is_64 {
             self.get_as::<elf::Sym64<LittleEndian>>(index)
@@ -105,16 +110,18 @@ impl SymbolTable {
         let section = sections.iter().find(|section| section.kind == kind)?;
         let table = RawTable::new(image, section)?;
         // Assembly often omits the type. An ifunc's address is its resolver, not the function of that name.
-        let functions = table.iter().filter(|symbol| {
+        let is_function = |symbol: &RawSymbol| {
             symbol.is_defined
                 && symbol.len > 0
                 && symbol.name > 0
                 && matches!(symbol.kind, elf::STT_FUNC | elf::STT_NOTYPE)
-        });
-        let entries = functions.filter_map(|symbol| {
+        };
+        let entries = table.iter().filter(is_function).filter_map(|symbol| {
             Some(Entry { start: symbol.start, len: symbol.len.try_into().ok()?, name: symbol.name })
         });
-        let mut functions: Vec<_> = entries.take(MAX_FUNCTIONS).collect();
+        let most = table.len().min(MAX_FUNCTIONS);
+        let mut functions = memory::allows(Detail::Names, most * size_of::<Entry>()).then(|| Vec::with_capacity(most))?;
+        functions.extend(entries.take(most));
         functions.sort_unstable_by_key(|entry| entry.start);
         image.release_pages();
         let strings = sections.get(section.link)?.file_range.clone();

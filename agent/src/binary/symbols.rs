@@ -128,6 +128,11 @@ impl Symbols {
         true
     }
 
+    /// Later answers no longer share their names with earlier ones.
+    pub fn forget_functions(&self) {
+        self.functions.take();
+    }
+
     /// About how many bytes `trim` would free on the heap.
     pub fn memory_use(&self) -> usize {
         let tables: usize = self.indexes.tables.get().into_iter().flatten().map(SymbolTable::memory_use).sum();

@@ -1,7 +1,13 @@
 //! Where the running kernel keeps the fields that the programs read. Rust BPF has no CO-RE.
 
-use btf_rs::{Btf, Struct, Type};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+
+use btf_rs::{Backend, Btf, Struct, Type};
 use hotspur_abi::config::KernelOffsets;
+use rustc_hash::FxHashMap;
+use rustix::fs::MemfdFlags;
 
 use super::CaptureError;
 use crate::io_error::cause;
@@ -9,10 +15,13 @@ use crate::io_error::cause;
 const PATH: &str = "/sys/kernel/btf/vmlinux";
 
 pub fn kernel_offsets() -> Result<KernelOffsets, CaptureError> {
-    let bytes = std::fs::read(PATH).map_err(|error| CaptureError::Btf(format!("{PATH}: {}", cause(&error))))?;
-    let btf = Btf::from_bytes(&bytes).map_err(|error| CaptureError::Btf(format!("{PATH}: {error}")))?;
-    let offset = |structure: &str, field: &str| {
-        let types = btf.resolve_types_by_name(structure).unwrap_or_default();
+    let copy = copy_in_memory().map_err(|error| CaptureError::Btf(format!("{PATH}: {}", cause(&error))))?;
+    // The other backend makes objects of all types, which takes ten times the time and the memory.
+    let btf = Btf::from_file_with_backend(format!("/proc/self/fd/{}", copy.as_raw_fd()), Backend::Mmap);
+    let btf = btf.map_err(|error| CaptureError::Btf(format!("{PATH}: {error}")))?;
+    let mut by_name = FxHashMap::default();
+    let mut offset = |structure: &'static str, field: &str| {
+        let types = by_name.entry(structure).or_insert_with(|| btf.resolve_types_by_name(structure).unwrap_or_default());
         let found = types.iter().find_map(|candidate| match candidate {
             Type::Struct(candidate) => field_offset(&btf, candidate, field),
             _ => None,
@@ -36,6 +45,13 @@ pub fn kernel_offsets() -> Result<KernelOffsets, CaptureError> {
         sample_data_source: offset("perf_sample_data", "data_src")?,
         sample_flags: offset("perf_sample_data", "sample_flags").unwrap_or(KernelOffsets::ABSENT),
     })
+}
+
+/// Most kernels do not let the file itself be mapped.
+fn copy_in_memory() -> io::Result<File> {
+    let mut copy = File::from(rustix::fs::memfd_create("btf", MemfdFlags::CLOEXEC)?);
+    copy.write_all(&std::fs::read(PATH)?)?;
+    Ok(copy)
 }
 
 /// Looks inside unnamed structs and unions too, as C does.

@@ -16,6 +16,7 @@ use super::perf_ring::PerfRing;
 use super::programs::{Marks, Programs};
 use super::scope::Scope;
 use super::{CaptureError, privileges};
+use crate::memory::{self, Detail};
 use crate::records::{Record, RecordKind};
 
 /// A guest that is told of steal time has seen some by the time it has booted.
@@ -124,7 +125,13 @@ impl Cpu {
     /// Adds the targets' side-band records to `records`, and keeps stack copies for [`Self::copies`].
     pub fn drain(&mut self, marks: &Marks, records: &mut Vec<Record>) {
         for Sampler { group, copies } in self.sampling.iter_mut().flatten() {
-            group.ring.drain(|raw| decode::stack_copy(raw).into_iter().for_each(|copy| copies.add(copy)));
+            group.ring.drain(|raw| {
+                if memory::allows(Detail::StackCopies, raw.data.len())
+                    && let Some(copy) = decode::stack_copy(raw)
+                {
+                    copies.add(copy);
+                }
+            });
         }
         self.side_band.ring.drain(|raw| {
             if decode::is_of_interest(raw, (raw.id() == self.unfiltered_id).then_some(marks))
@@ -142,6 +149,12 @@ impl Cpu {
     pub fn drop_copies_until(&mut self, time: u64) {
         self.sampling.iter_mut().flatten().for_each(|sampler| sampler.copies.drop_until(time));
     }
+}
+
+/// Of one CPU's perf rings, at most.
+pub fn ring_sizes(events: &[PlannedEvent]) -> Vec<usize> {
+    let of_copies = |planned: &PlannedEvent| planned.variants.iter().map(|variant| copy_ring_bytes(planned, variant)).max();
+    events.iter().filter_map(of_copies).chain([SIDE_BAND_RING_BYTES]).collect()
 }
 
 /// A copy takes its full size in the ring, however short the stack. This holds a quarter second's.

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use rustix::event::epoll;
 
 use super::CaptureError;
-use super::cpu::{Cpu, LARGEST_RING_BYTES, Plan, SMALLEST_RING_BYTES};
+use super::cpu::{Cpu, Plan, SMALLEST_RING_BYTES};
 use super::programs::Programs;
 
 const CHECK_EVERY_NANOS: u64 = 500_000_000;
@@ -31,6 +31,7 @@ fn incarnation(cpu: u32) -> u64 {
 impl Cpus {
     /// Under a low locked-memory limit, every CPU makes do with smaller rings.
     pub fn open(mut plan: Plan, numbers: &[u32], programs: &mut Programs) -> Result<Self, CaptureError> {
+        let wanted = plan.ring_limit;
         loop {
             let mut open = Vec::new();
             let opened = numbers.iter().try_for_each(|&number| {
@@ -44,7 +45,7 @@ impl Cpus {
                 }
                 Err(error) => return Err(error),
                 Ok(()) => {
-                    if plan.ring_limit < LARGEST_RING_BYTES {
+                    if plan.ring_limit < wanted {
                         tracing::warn!(
                             "the locked-memory limit leaves {} KiB for each perf ring, so bursts may cost stacks; \
                              raise it (`ulimit -l`), or grant CAP_IPC_LOCK",

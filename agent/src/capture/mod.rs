@@ -19,6 +19,7 @@ mod queue;
 mod roots;
 mod scope;
 mod shared_memory;
+mod sizes;
 mod unwind_choice;
 mod waits;
 
@@ -35,15 +36,17 @@ pub use queue::Drained;
 pub use shared_memory::SharedMemory;
 pub use unwind_choice::UnwindChoice;
 
-use self::cpu::{LARGEST_RING_BYTES, Plan};
+use self::cpu::Plan;
 use self::cpus::Cpus;
 use self::drain::Drainer;
 use self::event::{PlannedEvent, Planner};
 use self::programs::{ProgramSettings, Programs};
 use self::scope::Selected;
+use self::sizes::Demand;
 use self::waits::Waits;
+use crate::memory;
 use crate::profile::Event;
-use crate::settings::Settings;
+use crate::settings::{Settings, UnwindSettings};
 
 /// The BPF ring was full.
 const LOST_RING_FULL: &str = "ring_full";
@@ -66,6 +69,8 @@ pub struct Capture {
     pub first_pids: Vec<u32>,
     /// Present if stacks are unwound in the kernel.
     pub kernel_tables: Option<KernelTables>,
+    /// Bytes for unwind tables, wherever they are.
+    pub table_budget: u64,
     pub unwind_choice: UnwindChoice,
     queue: queue::Receiver,
     stopper: Stopper,
@@ -81,16 +86,30 @@ impl Capture {
         let waits = planned.iter().position(|event| event.kind == EventKind::OffCpu);
         let waits = waits.map(|index| Waits::new(index, planned[index].nanos));
 
+        let possible_cpus = aya::util::nr_cpus().map_err(|(path, source)| CaptureError::read(path, source))?;
+        let demand = Demand {
+            samples_per_second: planned.iter().map(|event| event.samples_per_second).sum::<u64>() * cpus.len() as u64,
+            sample_ring: settings.ring_size,
+            tables: settings.unwind.table_budget,
+            cpu_rings: cpu::ring_sizes(&planned),
+            cpus: cpus.len(),
+            possible_cpus,
+            marks_processes: selected.marks_processes(),
+            follows_waits: waits.is_some(),
+        };
+        let sizes = demand.within(settings.memory_limit);
+        demand.warn_of_cuts(&sizes);
+        memory::set_limit(settings.memory_limit as usize, (sizes.others + sizes.tables) as usize)?;
+
         let program_settings = ProgramSettings {
             pid_namespace: selected.pid_namespace,
             softirq_code: selected.includes_idle().then(softirq_code).flatten().unwrap_or_default(),
             marks_processes: selected.marks_processes(),
             targets_are_marked: selected.marks_processes() && selected.scopes.len() == 1,
             follows_waits: waits.is_some(),
-            perf_events: planned.len() * selected.scopes.len(),
-            samples_per_second: planned.iter().map(|event| event.samples_per_second).sum::<u64>() * cpus.len() as u64,
-            ring_size: settings.ring_size,
-            unwind: settings.unwind,
+            perf_events: planned.len() * selected.scopes.len() * possible_cpus,
+            ring_bytes: sizes.sample_ring,
+            unwind: UnwindSettings { table_budget: sizes.tables, ..settings.unwind },
         };
         let (mut programs, unwind_choice) = unwind_choice::load(&program_settings, Programs::load)?;
         let kernel_tables = programs.kernel_tables.take();
@@ -99,12 +118,12 @@ impl Capture {
         let first_pids = selected.mark_and_list(&programs.marks);
         let events: Vec<_> = planned.iter().map(|planned| planned.event.clone()).collect();
         let branch_filters = planned.iter().map(|planned| planned.branches.map_or(0, BranchFilter::bits)).collect();
-        let plan = Plan { events: planned, scopes: selected.scopes, ring_limit: LARGEST_RING_BYTES };
+        let plan = Plan { events: planned, scopes: selected.scopes, ring_limit: sizes.cpu_ring_limit };
         let cpus = Cpus::open(plan, &cpus, &mut programs)?;
 
         let (sender, queue) = queue::bounded();
         let stopper = Drainer::new(programs, cpus, sender, waits, kernel_tables.is_some())?.start()?;
-        Ok(Self { events, branch_filters, availability, first_pids, kernel_tables, unwind_choice, queue, stopper })
+        Ok(Self { events, branch_filters, availability, first_pids, kernel_tables, table_budget: sizes.tables, unwind_choice, queue, stopper })
     }
 
     pub fn stopper(&self) -> Stopper {

@@ -21,21 +21,15 @@ use crate::settings::UnwindSettings;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/hotspur.x86_64.o");
 
-/// Room for a second of samples with 60 frames each; a drain comes well before that.
-const RING_BYTES_PER_SAMPLE: u64 = 512;
-const RING_BYTES: Range<u64> = 256 << 10..16 << 20;
-
 pub struct ProgramSettings {
     pub pid_namespace: u32,
     pub softirq_code: Range<u64>,
     pub marks_processes: bool,
     pub targets_are_marked: bool,
     pub follows_waits: bool,
-    /// On each CPU.
+    /// On all CPUs that there may ever be.
     pub perf_events: usize,
-    /// On all CPUs together, at most.
-    pub samples_per_second: u64,
-    pub ring_size: Option<u64>,
+    pub ring_bytes: u64,
     pub unwind: UnwindSettings,
 }
 
@@ -65,12 +59,10 @@ impl Programs {
         let raise = |to| rustix::process::setrlimit(Resource::Memlock, Rlimit { current: to, maximum: to });
         let _ = raise(None).or_else(|_| raise(limit));
 
-        let ring_bytes = (settings.samples_per_second * RING_BYTES_PER_SAMPLE).clamp(RING_BYTES.start, RING_BYTES.end);
-        let ring_bytes = settings.ring_size.unwrap_or(ring_bytes).next_power_of_two();
         let config = Config {
             softirq_start: settings.softirq_code.start,
             softirq_end: settings.softirq_code.end,
-            wakeup_bytes: ring_bytes / 4,
+            wakeup_bytes: settings.ring_bytes / 4,
             stack_copy_bytes: settings.unwind.stack_copy,
             pid_namespace: settings.pid_namespace,
             targets_are_marked: settings.targets_are_marked.into(),
@@ -79,18 +71,20 @@ impl Programs {
                 as u32,
             offsets: btf::kernel_offsets()?,
         };
-        Self::try_load(settings, &config, ring_bytes as u32, walk_in_kernel).map_err(|error| explain(&*error))
+        Self::try_load(settings, &config, walk_in_kernel).map_err(|error| explain(&*error))
     }
 
-    fn try_load(settings: &ProgramSettings, config: &Config, ring_bytes: u32, walk: bool) -> Result<Self, AnyError> {
+    fn try_load(settings: &ProgramSettings, config: &Config, walk: bool) -> Result<Self, AnyError> {
         let sizes = if walk { TableSizes::within(settings.unwind.table_budget) } else { TableSizes::UNUSED };
         let mark_bytes = if settings.marks_processes { PID_LIMIT } else { 8 };
-        let possible_cpus = aya::util::nr_cpus().map_err(|(_, error)| error)?;
-        let mut object = EbpfLoader::new()
-            .btf(None)
+        // aya parses the kernel's BTF unasked. That memory goes back before the maps take theirs.
+        let mut loader = EbpfLoader::new();
+        loader.btf(None);
+        crate::memory::settle();
+        let mut object = loader
             .override_global("CONFIG", bytemuck::bytes_of(config), true)
-            .map_max_entries("SAMPLES", ring_bytes)
-            .map_max_entries("EVENTS", (settings.perf_events * possible_cpus) as u32)
+            .map_max_entries("SAMPLES", settings.ring_bytes as u32)
+            .map_max_entries("EVENTS", settings.perf_events as u32)
             .map_max_entries("MARKS", mark_bytes / 8)
             .map_max_entries("BLOCKED", if settings.follows_waits { MAX_BLOCKED_TASKS } else { 1 })
             .map_max_entries("PROCESSES", sizes.processes)

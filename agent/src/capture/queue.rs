@@ -6,12 +6,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 
 use super::LOST_BACKLOG;
+use crate::memory::{self, Detail};
 use crate::records::{Record, RecordKind};
 
-/// With this much waiting, samples go without their stack copies.
+/// With this much waiting, or a fifth of the heap, samples go without their stack copies.
 const SHED_COPIES_AT: usize = 24 << 20;
 /// With this much, records are dropped and counted.
 const SHED_RECORDS_AT: usize = 32 << 20;
+/// This much may wait however short memory is, so that sampling goes on.
+const ALWAYS_ALLOWED: usize = 512 << 10;
 
 /// What one visit to the rings found.
 #[derive(Debug, Default)]
@@ -54,14 +57,13 @@ impl Sender {
         let mut drained = Drained { until, is_last, footprint: size_of::<Drained>(), ..Drained::default() };
         for mut record in records {
             let total = waiting + drained.footprint;
+            let is_full = total >= SHED_RECORDS_AT || (total >= ALWAYS_ALLOWED && !memory::allows(Detail::Samples, 0));
             match &mut record.kind {
-                RecordKind::Sample(sample) if total >= SHED_RECORDS_AT => {
-                    self.count_lost(sample.event, LOST_BACKLOG, 1)
-                }
-                _ if total >= SHED_RECORDS_AT => self.side_band_lost = true,
+                RecordKind::Sample(sample) if is_full => self.count_lost(sample.event, LOST_BACKLOG, 1),
+                _ if is_full => self.side_band_lost = true,
                 kind => {
                     if let RecordKind::Sample(sample) = kind
-                        && total >= SHED_COPIES_AT
+                        && total >= SHED_COPIES_AT.min(memory::heap_limit() / 5)
                     {
                         sample.drop_stack_copy();
                     }

@@ -2,9 +2,10 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::memory::{self, Detail};
 use crate::records::{RawSample, Record, RecordKind};
 
-/// Past this much in stack copies of blocked threads, further ones are held without theirs.
+/// Past this much in stack copies of blocked threads, or a sixth of the heap, further ones are held without theirs.
 const MAX_HELD_BYTES: usize = 16 << 20;
 const MAX_WAITS: usize = hotspur_abi::config::MAX_BLOCKED_TASKS as usize;
 const AUDIT_EVERY_NANOS: u64 = 60_000_000_000;
@@ -37,11 +38,11 @@ impl Waits {
 
     pub fn begin(&mut self, time: u64, mut sample: RawSample) {
         self.unfinished += u64::from(self.take(sample.tid).is_some());
-        if self.blocked.len() >= MAX_WAITS {
+        if self.blocked.len() >= MAX_WAITS || !memory::allows(Detail::Samples, 0) {
             self.unfinished += 1;
             return;
         }
-        if self.held_bytes >= MAX_HELD_BYTES {
+        if self.held_bytes >= MAX_HELD_BYTES.min(memory::heap_limit() / 6) {
             sample.drop_stack_copy();
         }
         self.held_bytes += sample.footprint();

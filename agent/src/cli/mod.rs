@@ -61,6 +61,7 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    crate::memory::configure_allocator();
     let cli = Cli::parse();
     logging::start(if cli.verbose { cli.log_level.max(Level::DEBUG) } else { cli.log_level });
     let result = match cli.command {

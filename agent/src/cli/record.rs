@@ -11,7 +11,8 @@ use super::subject::Subject;
 use crate::capture::BranchFilter;
 use crate::config::Span;
 use crate::export::set_period;
-use crate::pipeline::Live;
+use crate::memory;
+use crate::pipeline::{Allowance, Live};
 use crate::profile::{Budget, Profile, SERVICE_LABEL, pprof};
 use crate::settings::{Recursion, Targets};
 
@@ -105,12 +106,12 @@ impl Record {
 fn collect(live: Live, recursion: Recursion) -> Profile {
     let mut profile = Profile::of_events(live.events());
     let (started, mut until) = (live.started(), live.started());
-    let (mut budget, mut overflowed) = (BUDGET, 0);
+    let (mut allowance, mut overflowed) = (Allowance::new(BUDGET, memory::heap_limit() / 4), 0);
     // Two are enough to know that no single one names the profile.
     let mut services = Vec::new();
     for batch in live {
         for (_, sample) in &batch.samples {
-            overflowed += u64::from(!budget.add(&mut profile, sample));
+            overflowed += u64::from(!allowance.add(&mut profile, sample));
             if services.len() < 2 && !services.contains(&sample.service) {
                 services.push(sample.service.clone());
             }
@@ -120,7 +121,7 @@ fn collect(live: Live, recursion: Recursion) -> Profile {
         until = batch.until;
     }
     if overflowed > 0 {
-        tracing::warn!("{overflowed} samples are under [overflow]: too many distinct stacks; lower -F or -d");
+        tracing::warn!("{overflowed} samples are under [overflow]: too many distinct stacks; lower -F or -d, or raise --memory-limit");
     }
     if let [only] = &*services {
         profile.labels.insert(SERVICE_LABEL.into(), only.to_string());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::capture::{BranchFilter, EventName};
-use crate::config::{Debuginfod, Frequency, Period, Pid, Size, StackCopy, Text, UnwindTables, Url};
+use crate::config::{Debuginfod, Frequency, MemoryLimit, Period, Pid, Size, StackCopy, Text, UnwindTables, Url};
 use crate::settings::{EventSpec, Rate, Recursion, Settings, Targets, UnwindMode, UnwindSettings};
 
 #[derive(clap::Args)]
@@ -54,6 +54,9 @@ pub struct SamplingFlags {
     /// Memory for unwind tables
     #[arg(long, value_name = "SIZE", default_value_t = Size(UnwindSettings::default().table_budget))]
     unwind_tables: UnwindTables,
+    /// Memory for everything; a whole recording must fit in a quarter of it
+    #[arg(long, value_name = "SIZE", default_value = "1GiB")]
+    memory_limit: MemoryLimit,
     /// A server to fetch debug files from; may be repeated
     #[arg(long, value_name = "URL")]
     debuginfod: Vec<Url>,
@@ -103,6 +106,7 @@ impl SamplingFlags {
                 table_budget: self.unwind_tables.0,
             },
             ring_size: None,
+            memory_limit: self.memory_limit.0,
             debuginfod: Debuginfod { urls, cache_directory, ..Debuginfod::default() }.settings(),
             tolerates_lacks: false,
         }

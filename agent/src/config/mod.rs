@@ -19,8 +19,8 @@ use std::time::Duration;
 
 use events::Events;
 pub use rules::{Kubernetes, Pattern, Rule};
-pub use sections::{Debuginfod, Frequency, Period, Pid, StackCopy, UnwindTables};
 use sections::{Metrics, Page, RingSize, Storage, TargetLists};
+pub use sections::{Debuginfod, Frequency, MemoryLimit, Period, Pid, StackCopy, UnwindTables};
 use serde::{Deserialize, Serialize};
 use sinks::Sinks;
 pub use sinks::{Sink, SinkKind};
@@ -51,6 +51,7 @@ pub struct Config {
     events: Events,
     recursion: Choice<Recursion>,
     unwind: Choice<UnwindMode>,
+    memory_limit: MemoryLimit,
     stack_copy: StackCopy,
     unwind_tables: UnwindTables,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -79,6 +80,7 @@ impl Default for Config {
             events: Events::default(),
             recursion: Choice::default(),
             unwind: Choice(unwind.mode),
+            memory_limit: Size(crate::memory::DEFAULT_LIMIT),
             stack_copy: Size(unwind.stack_copy),
             unwind_tables: Size(unwind.table_budget),
             ring_size: None,
@@ -146,6 +148,7 @@ impl Config {
                 table_budget: self.unwind_tables.0,
             },
             ring_size: self.ring_size.map(|size| size.0),
+            memory_limit: self.memory_limit.0,
             debuginfod: self.debuginfod.settings(),
             tolerates_lacks: true,
         }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::value::{Count, Size, Span, Text, Url};
+use crate::memory::LIMIT_RANGE;
 use crate::settings::{DebuginfodSettings, UnwindSettings as Unwind};
 
 /// Up to the kernel's PID_MAX_LIMIT.
@@ -13,6 +14,7 @@ pub type Frequency = Count<1, { crate::capture::MAX_FREQUENCY }>;
 pub type Period = Count<1, { i64::MAX as u64 }>;
 pub type StackCopy = Size<{ *Unwind::STACK_COPY_RANGE.start() }, { *Unwind::STACK_COPY_RANGE.end() }>;
 pub type UnwindTables = Size<{ *Unwind::TABLE_BUDGET_RANGE.start() }, { *Unwind::TABLE_BUDGET_RANGE.end() }>;
+pub type MemoryLimit = Size<{ *LIMIT_RANGE.start() }, { *LIMIT_RANGE.end() }>;
 /// The least holds the largest sample.
 pub type RingSize = Size<{ 16 << 10 }, { 1 << 30 }>;
 type DiskSpace = Size<{ 4 << 10 }, { 1 << 40 }>;

@@ -59,6 +59,7 @@ fn a_mistake_is_named_with_its_line() {
         ("listen: 7275", "such as 127.0.0.1:7275"),
         ("recursion: fold", "expected collapse or keep"),
         ("stack_copy: 64KiB", "from 1KiB to 60KiB"),
+        ("memory_limit: 128", "from 48MiB to 1TiB"),
         ("ring_size: 4KiB", "from 16KiB to 1GiB"),
         ("targets: {pids: [-1]}", "a whole number from 1"),
         ("targets: [1]", "the keys `pids` and `cgroups`"),

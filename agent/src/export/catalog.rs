@@ -9,6 +9,7 @@ use std::time::SystemTime;
 
 use tokio::sync::watch;
 
+use crate::memory;
 use crate::profile::Profile;
 use crate::profile::pprof::{self, ReadError};
 
@@ -105,11 +106,15 @@ impl Catalog {
     }
 
     pub fn read(&self, profile: &StoredProfile) -> Result<Profile, ReadError> {
-        match profile.place() {
-            Place::Disk => pprof::read(BufReader::new(File::open(self.directory.join(&*profile.name))?)),
-            Place::Memory(bytes) => pprof::read(&*bytes),
-            Place::Gone => Err(io::Error::from(ErrorKind::NotFound).into()),
-        }
+        memory::large_job(|| {
+            // Decoded, it takes several times as much.
+            let room = memory::heap_limit().saturating_sub(memory::heap()) / 4;
+            match profile.place() {
+                Place::Disk => pprof::read_at_most(BufReader::new(File::open(self.directory.join(&*profile.name))?), room),
+                Place::Memory(bytes) => pprof::read_at_most(&*bytes, room),
+                Place::Gone => Err(io::Error::from(ErrorKind::NotFound).into()),
+            }
+        })
     }
 }
 

@@ -5,15 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::metrics::OverflowCounters;
-use super::{BUDGET, OTHER, set_period};
-use crate::pipeline::{Batch, Timestamp};
-use crate::profile::{Budget, EventProfile, Origin, Profile, SERVICE_LABEL, Sample};
+use super::{OTHER, allowance, set_period};
+use crate::pipeline::{Allowance, Batch, Timestamp};
+use crate::profile::{EventProfile, Origin, Profile, SERVICE_LABEL, Sample};
 
 /// Each is a file, in every interval.
 const MAX_SERVICES: usize = 256;
 /// Each is also a series in the sinks' backends, which stays active there long after its interval.
 const MAX_RECENT_SERVICES: usize = 1000;
 const RECENT: Duration = Duration::from_secs(600);
+/// An interval that fills up sooner goes on without its new stacks, so that files do not multiply.
+const SHORTEST_EARLY: Duration = Duration::from_secs(1);
 
 /// A service in one place, such as a container.
 type Instance = (Arc<str>, Origin);
@@ -24,7 +26,9 @@ pub struct Intervals {
     pub blank: Profile,
     overflow: OverflowCounters,
     start: Timestamp,
-    budget: Budget,
+    allowance: Allowance,
+    /// Whether an interval that fills up can be stored at once.
+    pub may_end_early: bool,
     services: BTreeMap<Instance, Profile>,
     /// The start of the last interval in which each had a profile.
     recent_services: BTreeMap<Instance, Timestamp>,
@@ -39,7 +43,8 @@ impl Intervals {
             blank,
             overflow,
             start,
-            budget: BUDGET,
+            allowance: allowance(),
+            may_end_early: true,
             services: BTreeMap::new(),
             recent_services: BTreeMap::new(),
             losses: Profile::default(),
@@ -54,6 +59,10 @@ impl Intervals {
         }
         for (time, sample) in &batch.samples {
             self.advance(*time, &mut closed);
+            if self.may_end_early && self.allowance.is_running_out() && *time >= self.start + SHORTEST_EARLY {
+                self.overflow.early_ends.inc();
+                closed.push(self.close(*time));
+            }
             self.add(sample);
         }
         self.advance(batch.until, &mut closed);
@@ -77,7 +86,7 @@ impl Intervals {
             service = (OTHER.into(), Origin::default());
         }
         let profile = self.services.entry(service).or_insert_with(|| self.blank.clone());
-        if !self.budget.add(profile, sample) {
+        if !self.allowance.add(profile, sample) {
             self.overflow.stacks.inc_by(sample.totals.samples.unsigned_abs());
         }
     }
@@ -96,7 +105,7 @@ impl Intervals {
         std::mem::take(&mut self.losses).events.iter().for_each(|losses| self.share_out(losses));
         let mut period = Profile::default();
         set_period(&mut period, std::mem::replace(&mut self.start, end), end);
-        self.budget = BUDGET;
+        self.allowance = allowance();
         self.recent_services.retain(|_, last| end <= *last + self.length + RECENT);
 
         let complete = |((service, origin), mut profile): (Instance, Profile)| {
@@ -132,7 +141,7 @@ impl Intervals {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::export::{Metrics, example_batch};
+    use crate::export::{BUDGET, Metrics, example_batch};
     use crate::pipeline::Loss;
     use crate::profile::Event;
 
@@ -160,6 +169,19 @@ mod tests {
         assert_eq!(summary(&closed[0]), [("a", 10, 5, 0), ("b", 10, 2, 0)]);
         assert_eq!(summary(&closed[1]), [("a", 10, 8, 0)]);
         assert_eq!(summary(&intervals.close(Duration::from_secs(43))), [("b", 3, 16, 0)]);
+    }
+
+    #[test]
+    fn a_full_interval_ends_early_if_it_can_be_stored_and_otherwise_overflows() {
+        let batch = example_batch(&[(0, "a", "f", 1), (0, "a", "g", 2), (3, "a", "h", 4), (12, "a", "h", 8)], 13);
+        let run = |may_end_early| {
+            let mut intervals = Intervals { allowance: Allowance::new(BUDGET, 1), may_end_early, ..of_ten_seconds() };
+            (intervals.observe(&batch).concat(), intervals.overflow.stacks.get())
+        };
+        let (closed, overflowed) = run(true);
+        assert_eq!((summary(&closed), overflowed), (vec![("a", 3, 3, 0), ("a", 10, 12, 0)], 2));
+        let (closed, overflowed) = run(false);
+        assert_eq!((summary(&closed), overflowed), (vec![("a", 10, 7, 0)], 6));
     }
 
     #[test]

@@ -22,7 +22,7 @@ use tokio::sync::watch;
 pub use windows::{Requests, Windows};
 use writer::Writer;
 
-use crate::pipeline::{self, Batch, Timestamp};
+use crate::pipeline::{self, Allowance, Batch, Timestamp};
 use crate::profile::{Budget, Event, Profile, SERVICE_LABEL};
 
 /// The service or function that stands for all those past a limit.
@@ -30,6 +30,11 @@ const OTHER: &str = "[other]";
 
 /// For all services of an interval together, and for each requested profile.
 const BUDGET: Budget = Budget { stacks: 100_000, frames: 2_000_000, branches: 100_000 };
+
+/// Storing or sending a profile takes up to three times its size, for which the memory limit must leave room.
+fn allowance() -> Allowance {
+    Allowance::new(BUDGET, crate::memory::heap_limit() / 10)
+}
 
 /// Runs on the sampling thread, and waits for nothing there but the copying of a scrape.
 pub struct Exporter {
@@ -55,6 +60,7 @@ impl Exporter {
             }
             self.metrics.observe(&batch);
             self.windows.observe(&batch, &intervals.blank);
+            intervals.may_end_early = writer.is_idle();
             intervals.observe(&batch).into_iter().for_each(|profiles| writer.offer(profiles));
             until = batch.until;
         }

@@ -12,6 +12,7 @@ use super::folder::{self, VERSION_FILE};
 use super::metrics::StorageCounters;
 use crate::atomic_file;
 use crate::io_error::{cause, explain};
+use crate::memory;
 use crate::profile::{Profile, pprof};
 
 /// A file takes whole blocks of a disk. Counting those also bounds the number of files.
@@ -116,7 +117,7 @@ impl Storage {
 
     fn accept(&mut self, number: usize, profile: &Profile) -> Result<(), String> {
         let mut bytes = Vec::new();
-        pprof::write(profile, &mut bytes).map_err(|error| cause(&error))?;
+        memory::large_job(|| pprof::write(profile, &mut bytes)).map_err(|error| cause(&error))?;
         let size = (bytes.len() as u64).next_multiple_of(BLOCK_SIZE);
         if size > self.max_size {
             self.counters.too_large.inc();
@@ -166,7 +167,7 @@ impl Storage {
 
     /// The oldest go first here too, so on a full disk a profile is offered the room of the oldest files.
     fn bound_memory(&mut self, disk_is_full: bool) {
-        while self.in_memory.size > self.max_size.min(MAX_IN_MEMORY)
+        while self.in_memory.size > self.max_size.min(MAX_IN_MEMORY).min(memory::heap_limit() as u64 / 6)
             && let Some(needed) = self.in_memory.profiles.front().map(|oldest| oldest.size)
         {
             if disk_is_full && self.on_disk.size >= needed {

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
-use super::{BUDGET, set_period};
-use crate::pipeline::{self, Batch, Timestamp};
-use crate::profile::{Budget, Profile, SERVICE_LABEL};
+use super::{allowance, set_period};
+use crate::pipeline::{self, Allowance, Batch, Timestamp};
+use crate::profile::{Profile, SERVICE_LABEL};
 
 /// Bounds the requests that wait for the next batch, whose callers may have left already.
 const MAX_WAITING: usize = 64;
@@ -42,7 +42,7 @@ pub struct Windows {
 struct Window {
     request: Request,
     profile: Profile,
-    budget: Budget,
+    allowance: Allowance,
 }
 
 impl Windows {
@@ -52,7 +52,7 @@ impl Windows {
     }
 
     pub(super) fn observe(&mut self, batch: &Batch, blank: &Profile) {
-        let opened = self.requests.try_iter().map(|request| Window { request, profile: blank.clone(), budget: BUDGET });
+        let opened = self.requests.try_iter().map(|request| Window { request, profile: blank.clone(), allowance: allowance() });
         self.open.extend(opened);
         self.open.retain(|window| !window.request.reply.is_closed());
         self.open.iter_mut().for_each(|window| window.observe(batch));
@@ -70,7 +70,7 @@ impl Window {
         let Request { from, until, service, .. } = &self.request;
         for (time, sample) in &batch.samples {
             if (from..until).contains(&time) && service.as_ref().is_none_or(|service| *service == *sample.service) {
-                self.budget.add(&mut self.profile, sample);
+                self.allowance.add(&mut self.profile, sample);
             }
         }
         for loss in &batch.losses {

@@ -1,5 +1,8 @@
 //! Stores profiles on a thread of its own, so that a slow disk never holds up sampling.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, SyncSender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -17,6 +20,8 @@ pub struct Writer {
     intervals: SyncSender<Vec<Profile>>,
     thread: JoinHandle<()>,
     dropped: IntCounter,
+    /// Intervals that were offered and are not yet stored.
+    unfinished: Arc<AtomicUsize>,
 }
 
 impl Writer {
@@ -24,14 +29,27 @@ impl Writer {
         let capacity = QUEUE_INTERVALS.max(QUEUE_TIME.div_duration_f64(interval) as usize);
         let dropped = storage.counters().queue_full.clone();
         let (intervals, waiting) = mpsc::sync_channel::<Vec<Profile>>(capacity);
-        let thread = thread::spawn(move || waiting.iter().for_each(|profiles| storage.store(&profiles)));
-        Self { intervals, thread, dropped }
+        let unfinished = Arc::new(AtomicUsize::new(0));
+        let left = unfinished.clone();
+        let thread = thread::spawn(move || {
+            for profiles in waiting {
+                storage.store(&profiles);
+                left.fetch_sub(1, Relaxed);
+            }
+        });
+        Self { intervals, thread, dropped, unfinished }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.unfinished.load(Relaxed) == 0
     }
 
     /// Drops the interval if too many wait already.
     pub fn offer(&self, profiles: Vec<Profile>) {
         let count = profiles.len();
+        self.unfinished.fetch_add(1, Relaxed);
         if self.intervals.try_send(profiles).is_err() {
+            self.unfinished.fetch_sub(1, Relaxed);
             self.dropped.inc_by(count as u64);
             tracing::warn!("dropped {count} profiles, as the disk is too slow; raise `interval` or move `storage`");
         }

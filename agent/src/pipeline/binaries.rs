@@ -10,15 +10,18 @@ use rustc_hash::FxHashMap;
 
 use crate::binary::{Binary, DebugFiles, Image, hex};
 use crate::host::{Host, RecordedHost};
+use crate::memory::{self, Detail};
 use crate::process::{Backing, MappedFile, Mapping, Relatives};
 use crate::records::Inode;
 
 /// A binary that no process maps is kept for its next run, though that keeps its file system busy.
 const KEEP_UNUSED_SWEEPS: u32 = 10;
 const MAX_UNUSED: usize = 256;
-/// Over all binaries. Past these, caches are emptied, the largest first.
-const MAX_LOCATIONS: usize = 200_000;
-const MAX_INDEX_BYTES: usize = 64 << 20;
+/// Over all binaries, whatever the memory limit. Past these, caches are emptied, the largest first.
+const MAX_LOCATIONS: usize = 500_000;
+const MAX_INDEX_BYTES: usize = 128 << 20;
+/// Emptying a smaller cache of names frees too little to be worth naming them again.
+const FEW_LOCATIONS: usize = 256;
 
 pub struct Binaries {
     pub host: Host,
@@ -162,22 +165,37 @@ impl Binaries {
             is_used || (entry.unused_sweeps <= KEEP_UNUSED_SWEEPS && unused <= MAX_UNUSED)
         });
         self.known.values().for_each(|entry| entry.binary.rest());
-        self.shed(MAX_LOCATIONS, Binary::cached_locations, Binary::forget_locations);
-        self.shed(MAX_INDEX_BYTES, Binary::index_bytes, Binary::trim);
+        let total = |size: fn(&Binary) -> usize| self.all().map(size).sum::<usize>();
+        self.shed(Binary::cached_locations, Binary::forget_locations, || total(Binary::cached_locations) > MAX_LOCATIONS);
+        self.shed(Binary::index_bytes, Binary::trim, || total(Binary::index_bytes) > MAX_INDEX_BYTES);
     }
 
-    fn shed(&self, limit: usize, size: fn(&Binary) -> usize, free: fn(&Binary)) {
-        let binaries = || self.known.values().map(|entry| &*entry.binary);
-        let mut total: usize = binaries().map(size).sum();
-        if total > limit {
-            let mut by_size: Vec<_> = binaries().map(|binary| (size(binary), binary)).collect();
-            by_size.sort_by_key(|(size, _)| *size);
-            while total > limit
-                && let Some((size, largest)) = by_size.pop()
-            {
-                free(largest);
-                total -= size;
-            }
+    /// Frees caches until there is room for that detail. Indexes that are in use go only for more than caches.
+    pub fn relieve(&mut self, detail: Detail) {
+        let known = self.known.len();
+        self.known.retain(|_, entry| Rc::strong_count(&entry.binary) > 1);
+        memory::count_shed(Detail::Caches, (known - self.known.len()) as u64);
+        let is_short = || memory::is_short_of(detail);
+        self.shed(|binary| if binary.is_idle() { binary.index_bytes() } else { 0 }, Binary::trim, is_short);
+        self.shed(|binary| binary.cached_locations().saturating_sub(FEW_LOCATIONS), Binary::forget_locations, is_short);
+        if detail > Detail::Caches {
+            self.shed(Binary::index_bytes, Binary::trim, is_short);
+        }
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Binary> {
+        self.known.values().map(|entry| &*entry.binary)
+    }
+
+    fn shed(&self, size: fn(&Binary) -> usize, free: fn(&Binary), is_too_much: impl Fn() -> bool) {
+        if !is_too_much() {
+            return;
+        }
+        let mut by_size: Vec<_> = self.all().map(|binary| (size(binary), binary)).filter(|(size, _)| *size > 0).collect();
+        by_size.sort_by_key(|(size, _)| *size);
+        while let Some((_, largest)) = by_size.pop().filter(|_| is_too_much()) {
+            free(largest);
+            memory::count_shed(Detail::Caches, 1);
         }
     }
 }

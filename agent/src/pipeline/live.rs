@@ -7,6 +7,7 @@ use super::{Batch, Loss, Timestamp, now};
 use crate::binary::{DebugFiles, KernelSymbols};
 use crate::capture::{Availability, Capture, CaptureError, Stopper, UnwindChoice};
 use crate::labels::Labeler;
+use crate::memory::{self, Detail};
 use crate::process::Process;
 use crate::profile::Event;
 use crate::settings::Settings;
@@ -27,11 +28,12 @@ impl Live {
         let mut kernel = KernelSymbols::new();
         let mut capture = Capture::start(settings, || kernel.softirq_text())?;
         let started = now();
-        let tables = TableStore::new(settings.unwind.table_budget, capture.kernel_tables.take())
+        let tables = TableStore::new(capture.table_budget, capture.kernel_tables.take())
             .map_err(|source| CaptureError::system("reserve memory for unwind tables", source))?;
         let mut resolver = Resolver::new(capture.events.clone(), settings.recursion, tables, kernel, debug_files);
         resolver.branch_filters = capture.branch_filters.clone();
-        for pid in std::mem::take(&mut capture.first_pids) {
+        // Any others are read at their first sample.
+        for pid in std::mem::take(&mut capture.first_pids).into_iter().take_while(|_| !memory::is_short_of(Detail::Caches)) {
             resolver.processes.read_from_proc(pid, pid, started.as_nanos() as u64);
         }
         Ok(Self { capture, resolver, started })

@@ -1,5 +1,6 @@
 //! From time-ordered events to named samples.
 
+mod allowance;
 mod batch;
 mod binaries;
 mod branches;
@@ -9,6 +10,7 @@ mod process_code;
 mod recorded_kernel;
 mod resolver;
 
+pub use allowance::Allowance;
 pub use batch::{Batch, Loss, Timestamp, UnwindCounts, now};
 pub use binaries::Binaries;
 pub use live::Live;

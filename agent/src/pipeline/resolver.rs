@@ -12,6 +12,7 @@ use super::{Batch, Binaries, UnwindCounts, branches};
 use crate::binary::{DebugFiles, KernelSymbols};
 use crate::host::Host;
 use crate::labels::{Identity, Labeler};
+use crate::memory::{self, Detail};
 use crate::process::{Cgroups, Process, ProcessTable};
 use crate::profile::{
     BinaryId, Event, Location, MemoryLevel, Origin, Sample, StackKey, Totals, Weights, collapse_recursion,
@@ -39,6 +40,8 @@ pub struct Resolver {
     kernel: KernelFrames,
     batches: u64,
     next_sweep: u64,
+    /// The size of the heap at which not to wait for the next sweep.
+    relieve_at: usize,
 }
 
 impl Resolver {
@@ -60,6 +63,7 @@ impl Resolver {
             kernel: KernelFrames::new(kernel),
             batches: 0,
             next_sweep: 0,
+            relieve_at: 0,
         }
     }
 
@@ -79,6 +83,9 @@ impl Resolver {
         self.labeler.iter_mut().for_each(Labeler::refresh);
         let mut batch = Batch { until: Duration::from_nanos(until), ..Batch::default() };
         for Record { time, kind } in records {
+            if memory::heap() >= self.relieve_at {
+                self.relieve(time);
+            }
             match kind {
                 RecordKind::Sample(raw) => match self.identify(&raw, time) {
                     Some(identity) => {
@@ -118,10 +125,29 @@ impl Resolver {
             self.next_sweep = until.saturating_add(SWEEP_EVERY_NANOS);
             self.processes.sweep(until).into_iter().for_each(|process| self.tables.withdraw(process.pid));
             self.binaries.sweep();
+            if matches!(self.processes.host, Host::Live) {
+                memory::settle();
+                self.relieve(until);
+            }
         }
         batch.unwinding.tables_evicted = self.tables.take_evicted();
         batch.unwinding.table_bytes = self.tables.bytes_in_use();
         batch
+    }
+
+    /// Empties caches while memory is short, those that cost least to fill again first.
+    fn relieve(&mut self, time: u64) {
+        // With stack copies at stake, even what is in use goes.
+        for (level, idle_nanos) in [(Detail::Caches, 30_000_000_000), (Detail::StackCopies, 250_000_000)] {
+            if memory::is_short_of(level) {
+                let forgotten = self.processes.forget_idle(time.saturating_sub(idle_nanos));
+                memory::count_shed(Detail::Caches, forgotten.len() as u64);
+                forgotten.into_iter().for_each(|process| self.tables.withdraw(process.pid));
+                self.processes.iter_mut().for_each(|process| process.jit.forget_locations());
+                self.binaries.relieve(level);
+            }
+        }
+        self.relieve_at = memory::heap() + memory::spare(Detail::Caches).max(memory::heap_limit() / 25);
     }
 
     /// `None` if the rules leave the sample out.

@@ -90,6 +90,10 @@ impl Jit {
         self.map.refresh(&root, owner.inner_pid, owner.uid)
     }
 
+    pub fn forget_locations(&mut self) {
+        self.locations = FxHashMap::default();
+    }
+
     pub fn is_python_trampoline(&self, addresses: Range<u64>) -> bool {
         self.map.is_python_trampoline(addresses)
     }

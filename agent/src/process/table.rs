@@ -177,6 +177,11 @@ impl ProcessTable {
         self.processes.extract_if(is_gone).map(|(_, process)| process).collect()
     }
 
+    /// Returns the processes that were not sampled since then. Each is read again if it is.
+    pub fn forget_idle(&mut self, since: u64) -> Vec<Process> {
+        self.processes.extract_if(|_, process| process.last_active < since).map(|(_, process)| process).collect()
+    }
+
     fn entry(&mut self, pid: u32, time: u64) -> &mut Process {
         if self.processes.len() >= MAX_PROCESSES && !self.processes.contains_key(&pid) {
             self.forget_quietest();

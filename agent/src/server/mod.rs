@@ -117,7 +117,7 @@ async fn profile(State(agent): State<Arc<Agent>>, query: Query<ProfileQuery>) ->
             }
         }
         let mut bytes = Vec::new();
-        pprof::write(&profile, &mut bytes).map(|()| bytes)
+        crate::memory::large_job(|| pprof::write(&profile, &mut bytes)).map(|()| bytes)
     });
     let bytes = encoding.await.map_err(internal)?.map_err(internal)?;
     Ok(([(CONTENT_DISPOSITION, r#"attachment; filename="profile.pb.gz""#)], bytes))

@@ -55,6 +55,22 @@ impl Cgroup {
         Self::below(&mount.expect("cgroup2 is mounted").mount_point.join(own.pathname.trim_start_matches('/')))
     }
 
+    /// One in which the kernel kills whatever needs more memory. It is on the tree that has that controller.
+    pub fn with_memory_limit(bytes: u64) -> Self {
+        let myself = procfs::process::Process::myself().unwrap();
+        let has_memory = |cgroup: &procfs::ProcessCGroup| cgroup.controllers.iter().any(|name| name == "memory");
+        let (parent, limits) = match myself.cgroups().unwrap().into_iter().find(has_memory) {
+            Some(own) => (format!("/sys/fs/cgroup/memory{}", own.pathname), ["memory.limit_in_bytes", "memory.swappiness"]),
+            // On the v2 tree, a cgroup with processes cannot hand the controller on.
+            None => ("/sys/fs/cgroup".into(), ["memory.max", "memory.swap.max"]),
+        };
+        let cgroup = Self::below(parent.as_ref());
+        fs::write(cgroup.path.join(limits[0]), bytes.to_string()).unwrap();
+        // It is absent where there is no swap.
+        _ = fs::write(cgroup.path.join(limits[1]), "0");
+        cgroup
+    }
+
     pub fn below(parent: &Path) -> Self {
         Self { path: tempfile::Builder::new().prefix("hotspur-test-").tempdir_in(parent).unwrap().keep() }
     }

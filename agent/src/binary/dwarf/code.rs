@@ -3,6 +3,7 @@
 use gimli::{AttributeValue, DebuggingInformationEntry, UnitOffset, UnitRef};
 
 use super::metered::{Fuel, Metered};
+use crate::memory::{self, Detail};
 
 /// A unit that needs more is left to the symbol table.
 pub const MAX_UNIT_BYTES: usize = 16 << 20;
@@ -101,7 +102,7 @@ impl Code {
         };
         self.scopes.push(Scope { entry: entry.offset().0.try_into().ok()?, call });
         let mut ranges = unit.die_ranges(entry).ok()?;
-        while self.memory_use() <= MAX_UNIT_BYTES {
+        while self.may_grow() {
             let Some(range) = ranges.next().ok()? else { return Some(scope) };
             let len = u32::try_from(range.end.saturating_sub(range.begin)).unwrap_or(0);
             // Linkers leave discarded code at address zero.
@@ -117,7 +118,7 @@ impl Code {
         let mut rows = program.rows();
         let mut sequence = None;
         while let Some((header, row)) = fuel.limit(READS_PER_ROW, || rows.next_row()).ok()? {
-            if self.memory_use() > MAX_UNIT_BYTES || header.file_names().len() > MAX_FILES {
+            if !self.may_grow() || header.file_names().len() > MAX_FILES {
                 return None;
             }
             let (first_address, first_row) = *sequence.get_or_insert((row.address(), self.rows.len()));
@@ -161,6 +162,11 @@ impl Code {
         let span =
             self.spans[..self.spans.partition_point(|span| (span.parent, span.start) <= (parent, address))].last();
         span.filter(|span| span.parent == parent && address - span.start < span.len.into())
+    }
+
+    /// A list that grows doubles.
+    fn may_grow(&self) -> bool {
+        self.memory_use() <= MAX_UNIT_BYTES && memory::allows(Detail::Lines, self.memory_use() / 2)
     }
 
     pub fn memory_use(&self) -> usize {

@@ -17,6 +17,7 @@ use self::units::Units;
 use super::image::Image;
 use super::inflate::MAX_INFLATED;
 use super::source_frame::SourceFrame;
+use crate::memory::{self, Detail};
 
 /// Those that say nothing about code are never decompressed.
 const NEEDED: [SectionId; 10] = [
@@ -61,7 +62,7 @@ impl DwarfFile {
     fn load(image: &Rc<Image>) -> Option<Self> {
         let compressed = NEEDED.iter().filter_map(|id| image.section_entry(id.name())?.compression);
         let inflated_bytes = compressed.fold(0, |total: u64, (_, len)| total.saturating_add(len));
-        if inflated_bytes > MAX_INFLATED {
+        if inflated_bytes > MAX_INFLATED || !memory::allows(Detail::Lines, inflated_bytes as usize) {
             return None;
         }
         let Ok(sections) = DwarfSections::load(|id| {
@@ -100,7 +101,8 @@ impl Dwarf {
 
     /// The innermost inlined function first. Empty if the address is not described, or its description is damaged.
     pub fn frames(&mut self, address: u64) -> Vec<SourceFrame<'_>> {
-        self.with_dependent_mut(|_, lookup| lookup.frames(address)).unwrap_or_default()
+        let has_room = memory::allows(Detail::Lines, 0);
+        has_room.then(|| self.with_dependent_mut(|_, lookup| lookup.frames(address))).flatten().unwrap_or_default()
     }
 
     pub fn memory_use(&self) -> usize {

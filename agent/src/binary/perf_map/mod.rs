@@ -12,12 +12,15 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use self::entries::Entries;
 use super::root::Root;
 use super::source_frame::Functions;
+use crate::memory::{self, Detail};
 use crate::profile::Line;
 
 /// For one call. The rest waits for the next.
 const MAX_READ: u64 = 4 << 20;
 /// Lines further than this from the end would be displaced by the later ones, and are skipped.
 const MAX_BACKLOG: u64 = 32 << 20;
+/// For the text, and the entries made of it.
+const BYTES_PER_BYTE_READ: usize = 3;
 const MAX_LABEL: usize = 1024;
 const TAIL_LEN: usize = 256;
 
@@ -68,6 +71,11 @@ impl PerfMap {
         if !self.progress.continues(&file, &metadata) {
             changed = self.entries.memory_use() > 0;
             (self.entries, self.progress) = Default::default();
+        }
+        // Lines that go unread could make the known ones false, so it is all or nothing.
+        let unread = metadata.len().saturating_sub(self.progress.offset).min(MAX_READ);
+        if unread > 0 && !memory::allows(Detail::Names, BYTES_PER_BYTE_READ * unread as usize) {
+            return std::mem::take(self).entries.memory_use() > 0 || changed;
         }
         let progress = &mut self.progress;
         (progress.inode, progress.modified, progress.len) = (metadata.ino(), modified(&metadata), metadata.len());

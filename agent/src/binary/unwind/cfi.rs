@@ -3,16 +3,13 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use gimli::{
-    BaseAddresses, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, LittleEndian, UnwindContext, UnwindOffset, UnwindSection,
-};
+use gimli::{BaseAddresses, DebugFrame, EhFrame, EhFrameHdr, LittleEndian, UnwindContext, UnwindOffset, UnwindSection};
 
 use super::Canvas;
 use super::cfi_rule::{self, Reader};
+use super::function_index::FunctionIndex;
 use crate::binary::Image;
 
-/// Functions past this many have no rules. Their index takes 32 MiB.
-const MAX_FUNCTIONS: usize = 2 << 20;
 /// Far above what compilers write. They bound the work that a crafted entry can cause.
 const MAX_CIE_BYTES: usize = 1 << 10;
 const MAX_FDE_BYTES: usize = 4 << 20;
@@ -21,19 +18,12 @@ pub struct Cfi {
     data: Data,
     is_eh_frame: bool,
     bases: BaseAddresses,
-    /// Sorted by address.
-    functions: Vec<Function>,
+    functions: FunctionIndex,
 }
 
 enum Data {
     InImage(Rc<Image>, std::ops::Range<usize>),
     Inflated(Vec<u8>),
-}
-
-struct Function {
-    start: u64,
-    len: u32,
-    entry_offset: u32,
 }
 
 impl Data {
@@ -65,14 +55,19 @@ impl Cfi {
             }
         };
         let (data, bases) = (Data::new(image, bytes), BaseAddresses::default().set_eh_frame(address));
-        let functions = index(&EhFrame::new(data.bytes(), LittleEndian), data.bytes(), &bases);
+        let functions = FunctionIndex::from_linker(image, address)
+            .unwrap_or_else(|| FunctionIndex::build(&EhFrame::new(data.bytes(), LittleEndian), data.bytes(), &bases));
         Some(Self { data, is_eh_frame: true, bases, functions })
     }
 
     pub fn debug_frame(image: &Rc<Image>) -> Option<Self> {
         let (data, bases) = (Data::new(image, image.section(".debug_frame")?.data), BaseAddresses::default());
-        let functions = index(&DebugFrame::new(data.bytes(), LittleEndian), data.bytes(), &bases);
+        let functions = FunctionIndex::build(&DebugFrame::new(data.bytes(), LittleEndian), data.bytes(), &bases);
         Some(Self { data, is_eh_frame: false, bases, functions })
+    }
+
+    pub fn memory_use(&self) -> usize {
+        self.functions.memory_use() + if let Data::Inflated(bytes) = &self.data { bytes.len() } else { 0 }
     }
 
     pub fn paint(&self, canvas: &mut Canvas) {
@@ -85,15 +80,16 @@ impl Cfi {
 
     fn paint_from<'data, S: UnwindSection<Reader<'data>>>(&self, section: &S, canvas: &mut Canvas) {
         let wanted = canvas.addresses.clone();
-        let first = self.functions.partition_point(|function| function.start <= wanted.start).saturating_sub(1);
         let (mut context, mut budget) = (UnwindContext::new(), 2 * MAX_FDE_BYTES);
-        for function in self.functions[first..].iter().take_while(|function| function.start < wanted.end) {
-            let offset = (function.entry_offset as usize).into();
-            let Ok(entry) = section.fde_from_offset(&self.bases, offset, S::cie_from_offset) else { continue };
-            let Some(rest) = budget.checked_sub(entry.entry_len()) else { return };
+        for (offset, next_start) in self.functions.reaching_into(wanted.clone()) {
+            let Ok(entry) = section.fde_from_offset(&self.bases, offset.into(), short_cie(self.data.bytes())) else { continue };
+            if entry.entry_len() > MAX_FDE_BYTES {
+                continue;
+            }
+            let Some(rest) = budget.checked_sub(entry.entry_len() + entry.cie().entry_len()) else { return };
             budget = rest;
             let Ok(mut table) = entry.rows(section, &self.bases, &mut context) else { continue };
-            let end = function.start.saturating_add(function.len.into()).min(wanted.end);
+            let end = entry.end_address().min(next_start).min(wanted.end);
             while let Ok(Some(row)) = table.next_row()
                 && row.start_address() < end
             {
@@ -106,38 +102,17 @@ impl Cfi {
     }
 }
 
-/// Reads up to the first damaged entry.
-fn index<'data, S: UnwindSection<Reader<'data>>>(section: &S, bytes: &[u8], bases: &BaseAddresses) -> Vec<Function> {
-    let (mut entries, mut functions) = (section.entries(bases), Vec::new());
-    // A CIE is parsed again for each FDE that refers to it, so its length is checked first.
-    let short_cie = |section: &S, bases: &BaseAddresses, offset: S::Offset| {
+/// Reads a CIE of the section with these bytes. That happens again for each FDE, so its length is checked first.
+pub fn short_cie<'data, S: UnwindSection<Reader<'data>>>(
+    bytes: &[u8],
+) -> impl Fn(&S, &BaseAddresses, S::Offset) -> gimli::Result<gimli::CommonInformationEntry<Reader<'data>>> {
+    |section, bases, offset| {
         let mut entry = Reader::new(bytes.get(UnwindOffset::into(offset)..).unwrap_or_default(), LittleEndian);
         match gimli::Reader::read_initial_length(&mut entry)? {
             (..=MAX_CIE_BYTES, _) => section.cie_from_offset(bases, offset),
             _ => Err(gimli::Error::UnsupportedOffset),
         }
-    };
-    while let Ok(Some(entry)) = entries.next()
-        && functions.len() < MAX_FUNCTIONS
-    {
-        // The linker leaves entries of discarded functions at address 0.
-        if let CieOrFde::Fde(partial) = entry
-            && let Ok(entry) = partial.parse(short_cie)
-            && let (start @ 1.., Ok(len @ 1..)) = (entry.initial_address(), u32::try_from(entry.len()))
-            && let Ok(entry_offset) = u32::try_from(entry.offset())
-            && entry.entry_len() <= MAX_FDE_BYTES
-        {
-            functions.push(Function { start, len, entry_offset });
-        }
     }
-    functions.sort_unstable_by_key(|function| function.start);
-    functions.dedup_by_key(|function| function.start);
-    for next in 1..functions.len() {
-        let room = functions[next].start - functions[next - 1].start;
-        functions[next - 1].len = room.min(functions[next - 1].len.into()) as u32;
-    }
-    functions.shrink_to_fit();
-    functions
 }
 
 /// For a binary whose section headers were stripped.

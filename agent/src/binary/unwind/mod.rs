@@ -2,6 +2,7 @@
 
 mod cfi;
 mod cfi_rule;
+mod function_index;
 mod go;
 mod undescribed;
 
@@ -31,6 +32,10 @@ impl UnwindInfo {
         let debug_frame = || Cfi::debug_frame(image).or_else(|| Cfi::debug_frame(&symbols.debug_image()?));
         let debug_frame = symbols.go_table().is_none().then(debug_frame).flatten();
         Self { sources: debug_frame.into_iter().chain(Cfi::eh_frame(image)).collect() }
+    }
+
+    pub fn memory_use(&self) -> usize {
+        self.sources.iter().map(Cfi::memory_use).sum()
     }
 
     /// Never empty: the first row is at the chunk's first byte.

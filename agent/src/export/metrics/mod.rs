@@ -4,6 +4,7 @@ mod branches;
 mod collector;
 mod cpu_time;
 mod hottest;
+mod memory;
 mod sinks;
 mod weights;
 
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use branches::BranchCollector;
 use collector::CpuTimeCollector;
 pub use hottest::SeriesLimits;
+use memory::MemoryCollector;
 use prometheus::core::Collector;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result, TextEncoder};
 pub use sinks::{SinkMetrics, SinkSeries};
@@ -49,6 +51,8 @@ pub struct Metrics {
 pub struct OverflowCounters {
     pub stacks: IntCounter,
     pub services: IntCounter,
+    /// Intervals that ended early instead.
+    pub early_ends: IntCounter,
 }
 
 #[derive(Clone)]
@@ -78,6 +82,7 @@ impl Metrics {
 
         let build = IntGaugeVec::new(Opts::new("hotspur_build_info", "The agent's version."), &["version"])?;
         register(&registry, build)?.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
+        register(&registry, MemoryCollector::new()?)?;
         let overflowed =
             counters("hotspur_samples_overflowed_total", "Samples stored without their stack or service.", &["limit"])?;
         let dropped = counters("hotspur_profiles_dropped_total", "Profiles that could not be stored.", &["reason"])?;
@@ -100,6 +105,7 @@ impl Metrics {
             overflow: OverflowCounters {
                 stacks: overflowed.with_label_values(&["stacks"]),
                 services: overflowed.with_label_values(&["services"]),
+                early_ends: counter("hotspur_intervals_ended_early_total", "Intervals stored early, as they were full.")?,
             },
             storage: StorageCounters {
                 bytes: gauge("hotspur_storage_bytes", "Disk space of the stored profiles.")?,

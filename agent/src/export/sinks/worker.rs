@@ -17,6 +17,7 @@ use super::status::{Loss, Reporter};
 use crate::config::Sink;
 use crate::export::catalog::{Catalog, StoredProfile};
 use crate::io_error::{cause, explain};
+use crate::memory;
 use crate::profile::pprof::ReadError;
 
 /// Then the rest goes too, or a collector that refuses everything would be offered each stack alone.
@@ -165,7 +166,7 @@ impl Worker {
         if let Some(warning) = protocol::label_warning(self.sink.kind.0, parts.labels()) {
             self.reporter.warn("labels", &warning);
         }
-        while let Some(Encoded { message, stacks, next }) = parts.encode(pending.position, pending.max_size) {
+        while let Some(Encoded { message, stacks, next }) = memory::large_job(|| parts.encode(pending.position, pending.max_size)) {
             let size = message.len();
             pending.position = match self.send(message).await {
                 Ok(()) => next,

@@ -65,17 +65,26 @@ pub fn uncompressed(profile: &Profile) -> Vec<u8> {
 }
 
 /// Reads pprof, gzipped or plain.
-pub fn read(mut input: impl BufRead) -> Result<Profile, ReadError> {
+pub fn read(input: impl BufRead) -> Result<Profile, ReadError> {
+    read_at_most(input, usize::MAX)
+}
+
+/// A profile of more than `room` bytes, uncompressed, is an error of the kind `OutOfMemory`.
+pub fn read_at_most(mut input: impl BufRead, room: usize) -> Result<Profile, ReadError> {
+    let most = room.min(limits::MAX_BYTES);
     // No protobuf message starts with gzip's first byte, whose wire type does not exist.
     let bytes = match input.fill_buf()?.first() {
         None => return Err(ReadError::Empty),
-        Some(0x1f) => read_bounded(MultiGzDecoder::new(input)).map_err(|error| match error.kind() {
+        Some(0x1f) => read_bounded(MultiGzDecoder::new(input), most).map_err(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof => ReadError::Damaged("its gzip stream ends early"),
             io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData => ReadError::Damaged("it is not valid gzip"),
             _ => ReadError::Io(error),
         })?,
-        Some(_) => read_bounded(input)?,
+        Some(_) => read_bounded(input, most)?,
     };
+    if bytes.len() > room {
+        return Err(io::Error::new(io::ErrorKind::OutOfMemory, "it does not fit in `memory_limit` now").into());
+    }
     limits::check_encoded(&bytes)?;
     let message = wire::Profile::decode(bytes.as_slice()).map_err(|_| ReadError::NotPprof)?;
     drop(bytes);
@@ -83,8 +92,8 @@ pub fn read(mut input: impl BufRead) -> Result<Profile, ReadError> {
 }
 
 /// Stops one byte past the limit.
-fn read_bounded(input: impl Read) -> io::Result<Vec<u8>> {
+fn read_bounded(input: impl Read, most: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    input.take(limits::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    input.take(most as u64 + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
 }

@@ -1,0 +1,52 @@
+//! The agent's memory, read at each scrape.
+
+use std::collections::HashMap;
+
+use prometheus::core::{Collector, Desc};
+use prometheus::proto::{Gauge, MetricFamily, MetricType};
+
+use super::collector::{counter, family, labelled};
+use crate::memory::{self, Detail};
+
+#[derive(Clone)]
+pub struct MemoryCollector([Desc; 4]);
+
+impl MemoryCollector {
+    pub fn new() -> prometheus::Result<Self> {
+        let describe = |name: &str, help: &str, labels: &[&str]| {
+            Desc::new(name.into(), help.into(), labels.iter().map(|&label| label.into()).collect(), HashMap::new())
+        };
+        Ok(Self([
+            describe("hotspur_memory_limit_bytes", "The agent's memory limit.", &[])?,
+            describe("hotspur_memory_heap_limit_bytes", "What the limit leaves for the heap.", &[])?,
+            describe("hotspur_memory_bytes", "The agent's memory.", &["part"])?,
+            describe("hotspur_memory_shed_total", "Times that detail was given up for lack of memory.", &["detail"])?,
+        ]))
+    }
+}
+
+impl Collector for MemoryCollector {
+    fn desc(&self) -> Vec<&Desc> {
+        self.0.iter().collect()
+    }
+
+    fn collect(&self) -> Vec<MetricFamily> {
+        let bytes = |labels: &[_], bytes: usize| {
+            let (mut gauge, mut metric) = (Gauge::default(), labelled(labels));
+            gauge.set_value(bytes as f64);
+            metric.set_gauge(gauge);
+            metric
+        };
+        let usage = memory::usage();
+        let gauges = [
+            vec![bytes(&[], usage.limit)],
+            vec![bytes(&[], usage.heap_limit)],
+            vec![bytes(&[("part", "heap")], usage.heap), bytes(&[("part", "kernel")], usage.kernel)],
+        ];
+        let mut families: Vec<_> = self.0.iter().zip(gauges).map(family).collect();
+        families.iter_mut().for_each(|family| family.set_field_type(MetricType::GAUGE));
+        let shed = Detail::ALL.map(|detail| counter(&[("detail", detail.label())], memory::times_shed(detail) as f64));
+        families.push(family((&self.0[3], shed.into())));
+        families
+    }
+}

@@ -1,0 +1,53 @@
+//! The C library's allocator, counted and kept from hoarding.
+#![allow(unsafe_code, reason = "it calls into glibc")]
+
+use std::alloc::System;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::LazyLock;
+
+use cap::Cap;
+
+/// It only counts: a refused allocation would end the process.
+#[global_allocator]
+static ALLOCATOR: Cap<System> = Cap::new(System, usize::MAX);
+
+pub fn allocated() -> usize {
+    ALLOCATOR.allocated()
+}
+
+/// Call it before any thread starts.
+pub fn configure_allocator() {
+    // With one arena, what a thread frees is of use to the others. Left alone, glibc also raises both thresholds
+    // to the size of the largest block that it has seen, and then keeps such blocks.
+    #[cfg(target_env = "gnu")]
+    for (setting, value) in [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 1 << 20), (libc::M_TRIM_THRESHOLD, 2 << 20)] {
+        // SAFETY: it has no conditions.
+        unsafe { libc::mallopt(setting, value) };
+    }
+}
+
+pub fn trim() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it has no conditions.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
+/// In bytes.
+pub struct Resident {
+    pub anonymous: usize,
+    pub files: usize,
+}
+
+pub fn resident() -> Option<Resident> {
+    // Kept open, since this is read often, and also when descriptors have run out.
+    static STATM: LazyLock<Option<File>> = LazyLock::new(|| File::open("/proc/self/statm").ok());
+    let mut text = [0; 128];
+    let len = STATM.as_ref()?.read_at(&mut text, 0).ok()?;
+    let mut pages = str::from_utf8(&text[..len]).ok()?.split(' ').skip(1);
+    let mut bytes = || Some(pages.next()?.parse::<usize>().ok()? * rustix::param::page_size());
+    let (all, files) = (bytes()?, bytes()?);
+    Some(Resident { anonymous: all.saturating_sub(files), files })
+}

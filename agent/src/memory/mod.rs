@@ -1,0 +1,149 @@
+//! The memory ceiling, as `docs/memory.md` describes it.
+//!
+//! The kernel's part is fixed at the start. The rest is measured at the allocator and not estimated, so nothing
+//! escapes it. Whatever can grow asks here first, and each kind of detail is refused from its own level up.
+
+mod allocator;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Mutex, PoisonError};
+
+pub use allocator::configure_allocator;
+
+pub const DEFAULT_LIMIT: u64 = 128 << 20;
+pub const LIMIT_RANGE: std::ops::RangeInclusive<u64> = 48 << 20..=1 << 40;
+/// For the program's own code, and the pages of the binaries that it is reading.
+const FOR_FILES: usize = 20 << 20;
+const SMALLEST_HEAP: usize = 16 << 20;
+/// Freed memory is handed back once this much more of it has gathered.
+const TRIM_STEP: usize = 2 << 20;
+
+/// What is given up for lack of memory, in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detail {
+    /// Can be built again, so this costs only CPU time.
+    Caches,
+    /// Source lines and inlined calls.
+    Lines,
+    StackCopies,
+    Names,
+    /// Those not yet in the open profile.
+    Stacks,
+    Samples,
+}
+
+impl Detail {
+    pub const ALL: [Self; 6] = [Self::Caches, Self::Lines, Self::StackCopies, Self::Names, Self::Stacks, Self::Samples];
+
+    pub fn label(self) -> &'static str {
+        ["caches", "lines", "stack_copies", "names", "stacks", "samples"][self as usize]
+    }
+
+    /// How full the heap may get with it. What is left above the last is for one [`large_job`].
+    fn percent(self) -> usize {
+        [50, 60, 65, 70, 75, 80][self as usize]
+    }
+}
+
+/// Without a limit, as for commands that only read files, there is always room.
+static HEAP_LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
+static LIMIT: AtomicUsize = AtomicUsize::new(0);
+static IN_KERNEL: AtomicUsize = AtomicUsize::new(0);
+/// Resident beyond what was asked of the allocator: its headers and gaps, and the threads' stacks.
+static OVERHEAD: AtomicUsize = AtomicUsize::new(0);
+/// The least overhead since freed memory was last handed back.
+static LEAST_OVERHEAD: AtomicUsize = AtomicUsize::new(0);
+static SHED: [AtomicU64; Detail::ALL.len()] = [const { AtomicU64::new(0) }; _];
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the memory limit is too low for these events on this many CPUs; raise `memory_limit` to {}MiB or more",
+    .needed.div_ceil(1 << 20)
+)]
+pub struct LimitTooLow {
+    needed: usize,
+}
+
+/// `in_kernel` is what the rings and BPF maps take of it.
+pub fn set_limit(limit: usize, in_kernel: usize) -> Result<(), LimitTooLow> {
+    let needed = in_kernel + FOR_FILES + SMALLEST_HEAP;
+    if limit < needed {
+        return Err(LimitTooLow { needed });
+    }
+    LIMIT.store(limit, Relaxed);
+    IN_KERNEL.store(in_kernel, Relaxed);
+    HEAP_LIMIT.store(limit - in_kernel - FOR_FILES, Relaxed);
+    Ok(())
+}
+
+/// In bytes.
+pub struct Usage {
+    pub limit: usize,
+    pub kernel: usize,
+    pub heap: usize,
+    pub heap_limit: usize,
+}
+
+pub fn usage() -> Usage {
+    Usage { limit: LIMIT.load(Relaxed), kernel: IN_KERNEL.load(Relaxed), heap: heap(), heap_limit: heap_limit() }
+}
+
+pub fn heap() -> usize {
+    allocator::allocated() + OVERHEAD.load(Relaxed)
+}
+
+pub fn heap_limit() -> usize {
+    HEAP_LIMIT.load(Relaxed)
+}
+
+/// How many more bytes may be spent on it.
+pub fn spare(detail: Detail) -> usize {
+    (heap_limit() / 100 * detail.percent()).saturating_sub(heap())
+}
+
+pub fn is_short_of(detail: Detail) -> bool {
+    spare(detail) == 0
+}
+
+/// Whether there is room for so many bytes of it. A refusal is counted.
+pub fn allows(detail: Detail, bytes: usize) -> bool {
+    let has_room = spare(detail) > bytes;
+    if !has_room {
+        count_shed(detail, 1);
+    }
+    has_room
+}
+
+pub fn count_shed(detail: Detail, times: u64) {
+    SHED[detail as usize].fetch_add(times, Relaxed);
+}
+
+pub fn times_shed(detail: Detail) -> u64 {
+    SHED[detail as usize].load(Relaxed)
+}
+
+/// Encoding or decoding a profile takes a few times its size for a moment, so threads take turns at it.
+pub fn large_job<T>(job: impl FnOnce() -> T) -> T {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    job()
+}
+
+/// Hands freed memory back to the kernel, and takes a new reading of the allocator's overhead.
+pub fn settle() {
+    let overhead = || Some(allocator::resident()?.anonymous.saturating_sub(allocator::allocated()));
+    let Some(mut now) = overhead() else { return };
+    if now > LEAST_OVERHEAD.fetch_min(now, Relaxed) + TRIM_STEP {
+        allocator::trim();
+        now = overhead().unwrap_or(now);
+        LEAST_OVERHEAD.store(now, Relaxed);
+    }
+    OVERHEAD.store(now, Relaxed);
+}
+
+/// Whether pages of mapped files should be given back. The mapped part of the kernel's memory looks like them.
+pub fn has_many_file_pages() -> bool {
+    heap_limit() != usize::MAX
+        && allocator::resident().is_some_and(|resident| resident.files > FOR_FILES + IN_KERNEL.load(Relaxed))
+}
