@@ -100,6 +100,13 @@ pub fn current_task() -> u64 {
     unsafe { helpers::bpf_get_current_task() }
 }
 
+/// As the first pid namespace has them.
+#[inline(always)]
+pub fn current_pid_and_tid() -> (u32, u32) {
+    let both = aya_ebpf::helpers::bpf_get_current_pid_tgid();
+    ((both >> 32) as u32, both as u32)
+}
+
 #[inline(always)]
 pub fn current_thread_name(name: &mut [u8; 16]) {
     // SAFETY: the size is that of the buffer.

@@ -7,7 +7,7 @@ use aya_ebpf::maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf};
 use hotspur_abi::arch::Cursor;
 use hotspur_abi::config::{BUSY_PAUSE_NANOS, Config, EventState, KernelOffsets, MAX_EVENTS};
 use hotspur_abi::sample::{BRANCH_WORDS, MAX_BRANCHES, MAX_KERNEL_FRAMES, MAX_USER_FRAMES, SampleHeader};
-use hotspur_abi::tables::{Chunk, ChunkKey, Mapping, ProcessMappings, Row};
+use hotspur_abi::tables::{Chunk, ChunkKey, KnownRules, Mapping, ProcessMappings, Row};
 
 use crate::task::Task;
 
@@ -67,6 +67,7 @@ static SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(1, 0);
 pub struct Scratch {
     pub walk: WalkState,
     pub record: Record,
+    pub known_rules: KnownRules,
 }
 
 #[repr(C)]
@@ -76,6 +77,8 @@ pub struct WalkState {
     pub mapping: Mapping,
     pub chunk_key: ChunkKey,
     pub chunk: Chunk,
+    /// The count of evictions when the walk began.
+    pub epoch: Row,
 }
 
 #[repr(C)]

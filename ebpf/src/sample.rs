@@ -1,7 +1,7 @@
 //! The program that runs on every perf event overflow.
 
 use aya_log_ebpf::warn;
-use hotspur_abi::config::{EventKind, EventState, FEATURE_BRANCHES, FEATURE_CALL_STACK, MARK_TARGET, Selection};
+use hotspur_abi::config::{EventKind, EventState, FEATURE_BRANCHES, FEATURE_CALL_STACK, FIRST_PID_NAMESPACE, MARK_TARGET, Selection};
 use hotspur_abi::sample::{
     BRANCH_WORDS, MAX_BRANCHES, MAX_KERNEL_FRAMES, SampleHeader, StackEnd, USER_COPIED, USER_IN_BRANCHES,
     USER_KERNEL_THREAD, USER_NONE, USER_WALKED,
@@ -46,7 +46,12 @@ fn sample<const WALK: bool>(context: Context) -> Option<u8> {
     let is_timer = event.kind == EventKind::Timer as u32;
     let period = if is_timer { elapsed_periods(context, event, pointers.event) } else { data.period() };
     let task = Task::current();
-    let pid = task.pid().or_else(|| maps::pid_at_end(task).filter(|_| task.is_reaped()))?;
+    // In the first pid namespace, one helper gives what otherwise takes nine reads.
+    let numbers = (config().pid_namespace == FIRST_PID_NAMESPACE).then(kernel::current_pid_and_tid);
+    let pid = match numbers {
+        Some((pid, _)) => pid,
+        None => task.pid().or_else(|| maps::pid_at_end(task).filter(|_| task.is_reaped()))?,
+    };
     if !is_selected(event, pid) {
         return None;
     }
@@ -65,7 +70,7 @@ fn sample<const WALK: bool>(context: Context) -> Option<u8> {
     header.period = period;
     header.ip = registers.ip;
     header.pid = pid;
-    header.tid = task.tid().unwrap_or(pid);
+    header.tid = numbers.map_or_else(|| task.tid().unwrap_or(pid), |(_, tid)| tid);
     header.cpu = kernel::cpu();
     header.event = event.index as u16;
     header.user_frames = 0;

@@ -3,7 +3,7 @@
 use hotspur_abi::arch::PackedRule;
 use hotspur_abi::config::FEATURE_PRECISE;
 use hotspur_abi::sample::{MAX_USER_FRAMES, StackEnd, USER_COPIED, USER_NONE, USER_WALKED};
-use hotspur_abi::tables::{ChunkKey, EPOCH_SLOT, Mapping, ProcessMappings};
+use hotspur_abi::tables::{ChunkKey, EPOCH_SLOT, KnownRule, KnownRules, Mapping, ProcessMappings};
 
 use crate::kernel;
 use crate::maps::{self, Scratch, WalkState, config};
@@ -36,6 +36,7 @@ fn walk(scratch: &mut Scratch) -> Option<u8> {
     let process = maps::process(scratch.record.header.pid)?;
     let (generation, epoch) = (maps::generation(process), maps::row(EPOCH_SLOT)?);
     state.cursor.restart();
+    state.epoch = epoch;
     state.mapping.end = 0;
     state.chunk_key.table = Mapping::NO_TABLE;
     scratch.record.header.generation = generation;
@@ -51,14 +52,14 @@ fn walk(scratch: &mut Scratch) -> Option<u8> {
 }
 
 extern "C" fn next_frame(_index: u64, walk: &mut Walk) -> u64 {
-    let Scratch { walk: state, record } = walk.scratch;
+    let Scratch { walk: state, record, known_rules } = walk.scratch;
     let frame = state.cursor.frame();
     let position = usize::from(record.header.kernel_frames) + usize::from(record.header.user_frames);
     let Some(slot) = record.frames.get_mut(position) else { return 1 };
     *slot = bytemuck::cast(frame);
     record.header.user_frames = record.header.user_frames.wrapping_add(1);
 
-    let rule = find_rule(state, walk.process, frame.instruction()).ok_or(StackEnd::NotLoaded);
+    let rule = find_rule(state, known_rules, walk.process, frame.instruction()).ok_or(StackEnd::NotLoaded);
     match rule.and_then(|rule| state.cursor.step(rule, &kernel::read_user)) {
         Ok(()) => 0,
         Err(end) => {
@@ -69,7 +70,7 @@ extern "C" fn next_frame(_index: u64, walk: &mut Walk) -> u64 {
 }
 
 #[inline(always)]
-fn find_rule(state: &mut WalkState, process: &ProcessMappings, address: u64) -> Option<PackedRule> {
+fn find_rule(state: &mut WalkState, known: &mut KnownRules, process: &ProcessMappings, address: u64) -> Option<PackedRule> {
     if !state.mapping.contains(address) {
         state.mapping = *process.find(address)?;
     }
@@ -78,10 +79,20 @@ fn find_rule(state: &mut WalkState, process: &ProcessMappings, address: u64) -> 
         return Some(PackedRule(mapping.offset_or_rule));
     }
     let file_offset = address.wrapping_sub(mapping.start).wrapping_add(mapping.offset_or_rule);
+    let place = KnownRules::place(mapping.table, file_offset);
+    let slot = known.slot(place.unwrap_or(0));
+    if place == Some(slot.place) {
+        return Some(PackedRule(slot.rule));
+    }
     let key = ChunkKey::containing(mapping.table, file_offset);
     if key != state.chunk_key {
         state.chunk = maps::chunk(key)?;
         state.chunk_key = key;
     }
-    state.chunk.find(file_offset, maps::row)
+    let rule = state.chunk.find(file_offset, maps::row)?;
+    // After an eviction, the rows may have been another chunk's.
+    if maps::row(EPOCH_SLOT)? == state.epoch {
+        *slot = KnownRule { place: place.unwrap_or(0), rule: rule.0 };
+    }
+    Some(rule)
 }

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use hotspur_abi::config::{MARK_PARENT, MARK_TARGET, Selection};
+use hotspur_abi::config::{FIRST_PID_NAMESPACE, MARK_PARENT, MARK_TARGET, Selection};
 use rustc_hash::FxHashMap;
 use rustix::fs::{Mode, OFlags};
 
@@ -14,8 +14,6 @@ use super::programs::Marks;
 use crate::io_error::cause;
 use crate::process::{Status, all_pids};
 use crate::settings::Targets;
-
-const FIRST_PID_NAMESPACE: u32 = 0xefff_fffc;
 
 pub struct Scope {
     pub cgroup: Option<Cgroup>,

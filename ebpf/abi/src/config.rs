@@ -102,6 +102,9 @@ pub enum Selection {
     Unmarked,
 }
 
+/// The inode of the pid namespace that the machine starts with.
+pub const FIRST_PID_NAMESPACE: u32 = 0xefff_fffc;
+
 /// The kernel's PID_MAX_LIMIT. A byte for every possible pid means that marks can never overflow.
 pub const PID_LIMIT: u32 = 1 << 22;
 

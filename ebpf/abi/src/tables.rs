@@ -110,6 +110,34 @@ impl Mapping {
     }
 }
 
+/// The rules that a CPU last looked up. Stacks share most of their frames, and a search misses the processor's
+/// caches several times. A table's number is never reused, so a rule stays true even after its rows are evicted.
+#[repr(C)]
+pub struct KnownRules([KnownRule; 1 << KnownRules::BITS]);
+
+#[repr(C)]
+pub struct KnownRule {
+    /// A table and an offset. The zeros that it starts with are no table's.
+    pub place: u64,
+    pub rule: u64,
+}
+
+impl KnownRules {
+    const BITS: u32 = 9;
+
+    /// `None` past the first 4 GiB of a file.
+    #[inline(always)]
+    pub fn place(table: u32, file_offset: u64) -> Option<u64> {
+        (file_offset >> 32 == 0).then_some(u64::from(table) << 32 | file_offset)
+    }
+
+    #[inline(always)]
+    pub fn slot(&mut self, place: u64) -> &mut KnownRule {
+        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+        &mut self.0[(place.wrapping_mul(GOLDEN_RATIO) >> (64 - Self::BITS)) as usize]
+    }
+}
+
 /// A binary search over at most 2^`steps` keys below 2^63. It chooses by arithmetic, because the verifier
 /// would follow both sides of every branch.
 #[inline(always)]
