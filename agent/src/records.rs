@@ -13,6 +13,9 @@ use linux_perf_event_reader::{EventRecord, Mmap2FileId, RawEventRecord, RecordTy
 
 use crate::binary::Root;
 
+/// perf's call chains mark where the kernel's part and the user's begin with numbers from here up.
+pub const FIRST_CONTEXT_MARKER: u64 = -4095_i64 as u64;
+
 #[derive(Debug)]
 pub struct Record {
     /// In nanoseconds.
@@ -121,6 +124,26 @@ pub struct BranchRecord {
     pub from: u64,
     pub to: u64,
     pub flags: u64,
+}
+
+impl BranchRecord {
+    pub fn is_empty(&self) -> bool {
+        (self.from, self.to) == (0, 0)
+    }
+
+    /// Since the branch before; 0 if unknown.
+    pub fn cycles(&self) -> u16 {
+        (self.flags >> 4) as u16
+    }
+
+    pub fn is_mispredicted(&self) -> bool {
+        self.flags & 1 != 0
+    }
+
+    /// Whether it was only speculated.
+    pub fn is_wrong_path(&self) -> bool {
+        (self.flags >> 24) & 3 == 1
+    }
 }
 
 /// As the kernel keeps it: any bytes, up to the first zero.

@@ -23,7 +23,16 @@ pub struct Settings {
 impl Settings {
     pub fn new(targets: Targets, events: Vec<EventSpec>) -> Self {
         let (recursion, unwind) = Default::default();
-        Self { targets, events, recursion, unwind, ring_size: None, memory_limit: crate::memory::DEFAULT_LIMIT, debuginfod: None, tolerates_lacks: false }
+        Self {
+            targets,
+            events,
+            recursion,
+            unwind,
+            ring_size: None,
+            memory_limit: crate::memory::DEFAULT_LIMIT,
+            debuginfod: None,
+            tolerates_lacks: false,
+        }
     }
 }
 

@@ -2,13 +2,12 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::thread;
 
 use tempfile::TempDir;
 
 use crate::Options;
 use crate::cost::{self, mebibytes};
-use crate::harness::hotspur;
+use crate::harness::{hotspur, wait_until};
 use crate::host_stream::HostStream;
 use crate::sampling::perf_record;
 use crate::table::{Table, Target, judge};
@@ -29,11 +28,11 @@ pub fn beside_perf_report(options: &Options) {
     let [copies, chains, branches] = ["copies", "chains", "branches"].map(|name| folder.path().join(name));
     let sqlite = Sqlite::start(Command::new(Sqlite::PATH));
     let recorder = perf_record(&sqlite.process, 997, &copies);
-    thread::sleep(options.duration);
+    wait_until("perf to write 200 MiB", || copies.metadata().is_ok_and(|file| file.len() >= 200 << 20));
     recorder.interrupt();
     drop(sqlite);
     HostStream { processes: 100, stacks: 10_000, samples: 650_000, has_branches: false }.write(&chains);
-    HostStream { processes: 100, stacks: 10_000, samples: 260_000, has_branches: true }.write(&branches);
+    HostStream { processes: 100, stacks: 40_000, samples: 260_000, has_branches: true }.write(&branches);
 
     let contests = [
         ("Stack copies", &copies, &["report"][..]),
@@ -59,16 +58,20 @@ pub fn beside_perf_report(options: &Options) {
 }
 
 pub fn scale(options: &Options) {
-    const BASE: &str = "100 processes, 10,000 stacks, 150,000 samples";
+    const BASE: &str = "1,000 processes, 10,000 stacks, 150,000 samples";
     const HOST: &str = "128 CPUs for 5 minutes: 1,000 processes, 100,000 stacks";
     const HOST_SECONDS: u64 = 300;
-    let base = HostStream { processes: 100, stacks: 10_000, samples: 150_000, has_branches: false };
+    let base = HostStream { processes: 1000, stacks: 10_000, samples: 150_000, has_branches: false };
     let host_samples = HOST_SECONDS * HostStream::SAMPLES_PER_SECOND;
     let streams = [
         (BASE, base),
         ("Ten times the processes", HostStream { processes: 10 * base.processes, ..base }),
         ("Ten times the stacks", HostStream { stacks: 10 * base.stacks, ..base }),
         ("Ten times the samples", HostStream { samples: 10 * base.samples, ..base }),
+        (
+            "Fixed cost: 1 process, 100 stacks, 1,000 samples",
+            HostStream { processes: 1, stacks: 100, samples: 1000, ..base },
+        ),
         (HOST, HostStream { processes: 1000, stacks: 100_000, samples: host_samples, ..base }),
     ];
     let (folder, mut table) = (TempDir::new().unwrap(), Table::new("From samples to a stored profile"));

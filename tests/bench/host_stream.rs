@@ -36,7 +36,8 @@ struct Code {
 fn code() -> Vec<Code> {
     let describe = |(path, number): (PathBuf, u64)| {
         let bytes = fs::read(&path).unwrap();
-        let (file_offset, len) = object::File::parse(&*bytes).unwrap().section_by_name(".text").unwrap().file_range().unwrap();
+        let (file_offset, len) =
+            object::File::parse(&*bytes).unwrap().section_by_name(".text").unwrap().file_range().unwrap();
         let first_page = file_offset & !0xfff;
         Code { path, address: 0x7f00_0000_0000 + (number << 32), file_offset: first_page, len }
     };
@@ -55,8 +56,13 @@ impl HostStream {
             code.iter().for_each(|code| recording.map(&code.path, code.address, code.len, code.file_offset));
         }
         let address = |_| random.choice(&code).map(|code| code.address + random.u64(..code.len)).unwrap();
-        let addresses: Vec<u64> = (0..self.stacks / STACKS_PER_ADDRESS).map(address).collect();
-        let samples: Vec<_> = (0..self.stacks).map(|_| self.sample(&addresses, &mut random)).collect();
+        let mut addresses: Vec<u64> = (0..self.stacks / STACKS_PER_ADDRESS).map(address).collect();
+        addresses.sort_unstable();
+        let samples = if self.has_branches {
+            self.histories(&addresses, &mut random)
+        } else {
+            self.chains(&addresses, &mut random)
+        };
 
         // As perf does, it writes half a second of one CPU, then of the next.
         let (start, per_round) = (recording.time, HERTZ / 2);
@@ -72,20 +78,37 @@ impl HostStream {
         fs::write(file, recording.file()).unwrap();
     }
 
-    fn sample(&self, addresses: &[u64], random: &mut fastrand::Rng) -> PerfSample {
-        let depth = if self.has_branches { BRANCH_RECORDS } else { random.usize(10..60) };
-        let places: Vec<u64> = (0..depth).map(|_| *random.choice(addresses).unwrap()).collect();
-        let sample = PerfSample { ip: places[0], period: PERIOD, ..PerfSample::default() };
-        if !self.has_branches {
-            return PerfSample { chain: [&[USER_MARKER], &places[..]].concat(), ..sample };
+    /// As in a program, stacks share their outer frames, and a call mostly stays in its binary.
+    fn chains(&self, addresses: &[u64], random: &mut fastrand::Rng) -> Vec<PerfSample> {
+        let mut from_root: Vec<Vec<usize>> = Vec::new();
+        for _ in 0..self.stacks {
+            let (depth, mut stack) = (random.usize(10..60), random.choice(&from_root).cloned().unwrap_or_default());
+            stack.truncate(depth - random.usize(1..6));
+            while stack.len() < depth {
+                let near = stack.last().map(|caller| caller + random.usize(..addresses.len() / 10));
+                stack.push(near.unwrap_or(0) % addresses.len());
+            }
+            from_root.push(stack);
         }
-        // Each place is a block of one instruction, and leads to one of two others.
-        let mut place = random.usize(..addresses.len());
-        let branch = |_| {
-            let to = place;
-            place = (2 * place + random.usize(1..3)) % addresses.len();
-            [addresses[place], addresses[to], random.u64(1..40) << 4]
+        let sample = |stack: &Vec<usize>| {
+            let chain: Vec<_> = [USER_MARKER].into_iter().chain(stack.iter().rev().map(|at| addresses[*at])).collect();
+            PerfSample { ip: chain[1], period: PERIOD, chain, ..PerfSample::default() }
         };
-        PerfSample { branches: (0..depth).map(branch).collect(), ..sample }
+        from_root.iter().map(sample).collect()
+    }
+
+    /// Each address is a block of one instruction, and is reached from one of two others, anywhere.
+    fn histories(&self, addresses: &[u64], random: &mut fastrand::Rng) -> Vec<PerfSample> {
+        let sample = |_| {
+            let mut place = random.usize(..addresses.len());
+            let branch = |_| {
+                let to = place;
+                place = (2 * place + random.usize(1..3)) % addresses.len();
+                [addresses[place], addresses[to], random.u64(1..40) << 4]
+            };
+            let branches: Vec<_> = (0..BRANCH_RECORDS).map(branch).collect();
+            PerfSample { ip: branches[0][1], period: PERIOD, branches, ..PerfSample::default() }
+        };
+        (0..self.stacks).map(sample).collect()
     }
 }

@@ -40,6 +40,8 @@ enum Part {
     Deep,
     /// `hotspur run` in its steady state
     Agent,
+    /// `hotspur run` with the samples a second of 128 CPUs
+    Busy,
     /// `report` and `blocks` on large recordings, beside `perf report`
     Files,
     /// A large host's samples, and ten times the processes, stacks and samples
@@ -51,12 +53,13 @@ enum Part {
 fn main() {
     let options = Options::parse();
     let _statistics = aya::sys::enable_stats(aya::sys::Stats::RunTime).expect("timing BPF programs takes root");
-    let usual = [Part::Record, Part::Deep, Part::Agent, Part::Files, Part::Scale];
+    let usual = [Part::Record, Part::Deep, Part::Agent, Part::Busy, Part::Files, Part::Scale];
     for part in if options.parts.is_empty() { &usual } else { &options.parts[..] } {
         match part {
             Part::Record => sampling::record(&options),
             Part::Deep => sampling::deep(&options),
             Part::Agent => agent::steady_state(&options),
+            Part::Busy => agent::at_a_large_hosts_rate(&options),
             Part::Files => files::beside_perf_report(&options),
             Part::Scale => files::scale(&options),
             Part::Soak => soak::run(&options),

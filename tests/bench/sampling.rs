@@ -49,17 +49,18 @@ pub fn record(options: &Options) {
 }
 
 pub fn deep(options: &Options) {
-    const DEPTHS: [u32; 2] = [20, 1000];
+    const FRAMES: u32 = 1000;
+    let programs = [("One function, 1,000 deep", "deep.c"), ("1,000 different functions", "long_chain.c")];
     let (mut table, folder) = (Table::new("Deep stacks, at 997 Hz"), TempDir::new().unwrap());
-    let row = |depth| format!("{depth} frames");
-    for depth in (0..options.rounds).flat_map(|_| DEPTHS) {
-        let deep = Process::spawn(Program::new("deep.c").command().arg(depth.to_string()));
+    for (row, source) in (0..options.rounds).flat_map(|_| programs) {
+        let deep = Process::spawn(Program::new(source).command().arg(FRAMES.to_string()));
         let wait = || thread::sleep(options.duration / 4);
-        table.add(&row(depth), &with_hotspur(&deep, 997, &folder.path().join("profile.pb.gz"), wait));
+        table.add(row, &with_hotspur(&deep, 997, &folder.path().join("profile.pb.gz"), wait));
     }
     table.print();
-    let per_frame = table.median(&row(DEPTHS[1]), PER_SAMPLE) / f64::from(DEPTHS[1]);
-    judge("BPF, µs a frame", per_frame, Target::AtMost(0.15));
+    for (row, _) in programs {
+        judge(&format!("{row}: µs a frame"), table.median(row, PER_SAMPLE) / f64::from(FRAMES), Target::AtMost(0.15));
+    }
 }
 
 fn with_hotspur(target: &Process, hertz: u32, file: &Path, wait: impl FnOnce()) -> Vec<(&'static str, f64)> {

@@ -37,7 +37,8 @@ pub fn run(options: &Options) {
     }
     table.print();
     for column in [MEMORY, DESCRIPTORS] {
-        let highest = |readings: [u32; 3]| readings.map(|at| table.median(&row(at), column)).into_iter().fold(0.0, f64::max);
+        let highest =
+            |readings: [u32; 3]| readings.map(|at| table.median(&row(at), column)).into_iter().fold(0.0, f64::max);
         judge(&format!("{column}: late over early"), highest([8, 9, 10]) / highest([2, 3, 4]), Target::AtMost(1.1));
     }
 }

@@ -1,7 +1,7 @@
 //! Development tasks: `cargo xtask --help`.
 
-mod browser;
 mod bench;
+mod browser;
 mod cargo;
 mod conda;
 mod demo;

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use hotspur_abi::arch::{PackedRule, Rule};
 use hotspur_abi::sample::Frame;
 use hotspur_abi::tables::Row;
 use rustc_hash::FxHashMap;
@@ -18,7 +19,8 @@ use crate::profile::{BinaryId, Block, Location, Site};
 
 /// In calls of [`Binary::rest`].
 const IDLE_AFTER: u32 = 10;
-const RETRY_SHED_AFTER: u32 = 60;
+const RETRY_NAMES_AFTER: u32 = 5;
+const RETRY_LINES_AFTER: u32 = 60;
 
 pub struct Binary {
     pub id: Arc<BinaryId>,
@@ -30,10 +32,12 @@ pub struct Binary {
     locations: RefCell<FxHashMap<Frame, Arc<Location>>>,
     /// By the file offsets of their ends. `None` for an impossible one.
     blocks: RefCell<FxHashMap<[u64; 2], Option<Arc<Block>>>>,
+    /// Those that were asked for one by one, by file offset.
+    rules: RefCell<FxHashMap<u64, PackedRule>>,
     /// Calls of [`Self::rest`] since its file was last read.
     rests: Cell<u32>,
-    /// And since it first gave a poorer answer for lack of memory.
-    rests_since_shed: Cell<Option<u32>>,
+    /// The most that its answers lack for want of memory, and the calls of [`Self::rest`] since then.
+    shed: Cell<Option<(Detail, u32)>>,
     has_panicked: Cell<bool>,
 }
 
@@ -56,8 +60,9 @@ impl Binary {
             contents,
             locations: RefCell::default(),
             blocks: RefCell::default(),
+            rules: RefCell::default(),
             rests: Cell::new(0),
-            rests_since_shed: Cell::new(None),
+            shed: Cell::new(None),
             has_panicked: Cell::new(false),
         }
     }
@@ -95,9 +100,23 @@ impl Binary {
 
     /// The unwind rows of the chunk that starts at a file offset; `None` if the file cannot tell.
     pub fn unwind_rows(&self, first_offset: u64) -> Option<Vec<Row>> {
+        self.with_unwind_info(|info, image, symbols| info.rows(image, symbols, first_offset))
+    }
+
+    pub fn unwind_rule(&self, offset: u64) -> PackedRule {
+        let find = || self.with_unwind_info(|info, image, symbols| info.rule(image, symbols, offset));
+        *self.rules.borrow_mut().entry(offset).or_insert_with(|| find().unwrap_or(Rule::Missing.pack()))
+    }
+
+    /// Whether its symbols found no room. Some unwind rules come from those.
+    pub fn lacks_names(&self) -> bool {
+        matches!(self.shed.get(), Some((Detail::Names, _)))
+    }
+
+    fn with_unwind_info<T>(&self, ask: impl FnOnce(&UnwindInfo, &Image, &Symbols) -> T) -> Option<T> {
         self.read(|Contents { image, symbols, unwind }| {
             let symbols = symbols.borrow();
-            Some(unwind.borrow_mut().get_or_insert_with(|| UnwindInfo::new(image, &symbols)).rows(image, &symbols, first_offset))
+            Some(ask(unwind.borrow_mut().get_or_insert_with(|| UnwindInfo::new(image, &symbols)), image, &symbols))
         })
     }
 
@@ -105,12 +124,12 @@ impl Binary {
     fn read<T>(&self, read: impl FnOnce(&Contents) -> Option<T>) -> Option<T> {
         let contents = self.contents.as_ref().filter(|_| !self.has_panicked.get())?;
         self.rests.set(0);
-        let times_shed = || [Detail::Lines, Detail::Names].map(memory::times_shed);
-        let shed_before = times_shed();
+        let shed_before = [Detail::Names, Detail::Lines].map(|detail| (detail, memory::times_shed(detail)));
         let result = catch_unwind(AssertUnwindSafe(|| read(contents)));
         self.has_panicked.set(result.is_err());
-        if times_shed() != shed_before {
-            self.rests_since_shed.update(|rests| rests.or(Some(0)));
+        if let Some((detail, _)) = shed_before.into_iter().find(|(detail, times)| memory::times_shed(*detail) != *times)
+        {
+            self.shed.update(|shed| shed.filter(|(earlier, _)| *earlier >= detail).or(Some((detail, 0))));
         }
         if memory::has_many_file_pages() {
             contents.symbols.borrow().release_pages();
@@ -119,12 +138,13 @@ impl Binary {
     }
 
     pub fn cached_locations(&self) -> usize {
-        self.locations.borrow().len() + self.blocks.borrow().len()
+        self.locations.borrow().len() + self.blocks.borrow().len() + self.rules.borrow().len()
     }
 
     pub fn forget_locations(&self) {
         self.locations.take();
         self.blocks.take();
+        self.rules.take();
         self.contents.iter().for_each(|contents| contents.symbols.borrow().forget_functions());
     }
 
@@ -134,9 +154,11 @@ impl Binary {
         if contents.symbols.borrow_mut().refresh() {
             self.forget_locations();
         }
-        self.rests_since_shed.update(|rests| rests.map(|rests| rests.saturating_add(1)));
-        if self.rests_since_shed.get() >= Some(RETRY_SHED_AFTER) && !memory::is_short_of(Detail::Caches) {
-            self.rests_since_shed.set(None);
+        self.shed.update(|shed| shed.map(|(detail, rests)| (detail, rests.saturating_add(1))));
+        let is_due =
+            |(detail, rests)| rests >= if detail == Detail::Names { RETRY_NAMES_AFTER } else { RETRY_LINES_AFTER };
+        if self.shed.get().is_some_and(|shed| is_due(shed) && !memory::is_short_of(shed.0)) {
+            self.shed.set(None);
             self.forget_locations();
             self.trim();
         }

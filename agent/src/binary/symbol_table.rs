@@ -15,6 +15,8 @@ use crate::memory::{self, Detail};
 const MAX_SYMBOLS: usize = 4 << 20;
 /// Each takes 16 bytes here. Those that come later in the table stay unnamed.
 const MAX_FUNCTIONS: usize = 1 << 20;
+/// How many of the file's entries are in memory at once while it is read.
+const SYMBOLS_RESIDENT: usize = 1 << 16;
 /// How many symbols may lie inside another before they hide its end.
 const MAX_NESTED: usize = 16;
 
@@ -62,7 +64,8 @@ impl<'image> RawTable<'image> {
     }
 
     fn len(&self) -> usize {
-        self.symbols.len() / if self.is_64 { size_of::<elf::Sym64<LittleEndian>>() } else { size_of::<elf::Sym32<LittleEndian>>() }
+        self.symbols.len()
+            / if self.is_64 { size_of::<elf::Sym64<LittleEndian>>() } else { size_of::<elf::Sym32<LittleEndian>>() }
     }
 
     pub fn get(&self, index: usize) -> Option<RawSymbol> {
@@ -116,11 +119,18 @@ impl SymbolTable {
                 && symbol.name > 0
                 && matches!(symbol.kind, elf::STT_FUNC | elf::STT_NOTYPE)
         };
-        let entries = table.iter().filter(is_function).filter_map(|symbol| {
+        let symbols = table.iter().zip(1..).map(|(symbol, count)| {
+            if count % SYMBOLS_RESIDENT == 0 {
+                image.release_pages();
+            }
+            symbol
+        });
+        let entries = symbols.filter(is_function).filter_map(|symbol| {
             Some(Entry { start: symbol.start, len: symbol.len.try_into().ok()?, name: symbol.name })
         });
         let most = table.len().min(MAX_FUNCTIONS);
-        let mut functions = memory::allows(Detail::Names, most * size_of::<Entry>()).then(|| Vec::with_capacity(most))?;
+        let mut functions =
+            memory::allows(Detail::Names, most * size_of::<Entry>()).then(|| Vec::with_capacity(most))?;
         functions.extend(entries.take(most));
         functions.sort_unstable_by_key(|entry| entry.start);
         image.release_pages();
@@ -144,6 +154,10 @@ impl SymbolTable {
         }
         let range = entry.start..entry.start.saturating_add(entry.len.into());
         Some(Symbol { name: String::from_utf8_lossy(name), range })
+    }
+
+    pub fn next_start(&self, address: u64) -> Option<u64> {
+        Some(self.functions.get(self.functions.partition_point(|entry| entry.start <= address))?.start)
     }
 
     pub fn memory_use(&self) -> usize {

@@ -23,6 +23,7 @@ pub struct Symbols {
     image: Rc<Image>,
     debug: Option<DebugFile>,
     download: Option<Download>,
+    is_vdso: bool,
     go: OnceCell<Option<GoTable>>,
     indexes: Indexes,
     functions: RefCell<Functions>,
@@ -39,7 +40,16 @@ impl Symbols {
     /// `path` is the binary's, as the target sees it. A separate debug file is looked for now, while the root is there.
     pub fn new(image: Rc<Image>, path: &Path, root: Option<&Root>, debug_files: &DebugFiles) -> Self {
         let (debug, download) = debug_files.find(&image, path, root);
-        Self { image, debug, download, go: OnceCell::new(), indexes: Indexes::default(), functions: RefCell::default() }
+        let is_vdso = vdso::is_vdso(&image);
+        Self {
+            image,
+            debug,
+            download,
+            is_vdso,
+            go: OnceCell::new(),
+            indexes: Indexes::default(),
+            functions: RefCell::default(),
+        }
     }
 
     /// The innermost inlined function first; empty if the address is unresolved.
@@ -83,7 +93,13 @@ impl Symbols {
         let tables = self.indexes.tables.get_or_init(|| self.read_tables());
         stubs::plt_stub(&self.image, link_address)
             .or_else(|| tables.iter().find_map(|table| table.find(link_address)))
-            .or_else(|| vdso::is_vdso(&self.image).then(|| vdso::body_at(&self.image, link_address))?)
+            .or_else(|| self.is_vdso.then(|| vdso::body_at(&self.image, link_address))?)
+    }
+
+    /// Where the first function after an address starts, by symbol tables alone.
+    pub fn next_symbol(&self, link_address: u64) -> Option<u64> {
+        let tables = self.indexes.tables.get_or_init(|| self.read_tables());
+        tables.iter().filter_map(|table| table.next_start(link_address)).min()
     }
 
     /// The link-time addresses of the function at an address, or of that part of it.

@@ -15,13 +15,11 @@ use crate::io_error::cause;
 const PATH: &str = "/sys/kernel/btf/vmlinux";
 
 pub fn kernel_offsets() -> Result<KernelOffsets, CaptureError> {
-    let copy = copy_in_memory().map_err(|error| CaptureError::Btf(format!("{PATH}: {}", cause(&error))))?;
-    // The other backend makes objects of all types, which takes ten times the time and the memory.
-    let btf = Btf::from_file_with_backend(format!("/proc/self/fd/{}", copy.as_raw_fd()), Backend::Mmap);
-    let btf = btf.map_err(|error| CaptureError::Btf(format!("{PATH}: {error}")))?;
+    let btf = open().map_err(|problem| CaptureError::Btf(format!("{PATH}: {problem}")))?;
     let mut by_name = FxHashMap::default();
     let mut offset = |structure: &'static str, field: &str| {
-        let types = by_name.entry(structure).or_insert_with(|| btf.resolve_types_by_name(structure).unwrap_or_default());
+        let types =
+            by_name.entry(structure).or_insert_with(|| btf.resolve_types_by_name(structure).unwrap_or_default());
         let found = types.iter().find_map(|candidate| match candidate {
             Type::Struct(candidate) => field_offset(&btf, candidate, field),
             _ => None,
@@ -47,7 +45,15 @@ pub fn kernel_offsets() -> Result<KernelOffsets, CaptureError> {
     })
 }
 
-/// Most kernels do not let the file itself be mapped.
+/// Parsed whole, it would take ten times the time and the memory. Before Linux 6.16, only a copy can be mapped.
+fn open() -> Result<Btf, String> {
+    let map = |path: &str| Btf::from_file_with_backend(path, Backend::Mmap).map_err(|error| error.to_string());
+    map(PATH).or_else(|_| {
+        let copy = copy_in_memory().map_err(|error| cause(&error))?;
+        map(&format!("/proc/self/fd/{}", copy.as_raw_fd()))
+    })
+}
+
 fn copy_in_memory() -> io::Result<File> {
     let mut copy = File::from(rustix::fs::memfd_create("btf", MemfdFlags::CLOEXEC)?);
     copy.write_all(&std::fs::read(PATH)?)?;

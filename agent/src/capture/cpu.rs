@@ -125,8 +125,10 @@ impl Cpu {
     /// Adds the targets' side-band records to `records`, and keeps stack copies for [`Self::copies`].
     pub fn drain(&mut self, marks: &Marks, records: &mut Vec<Record>) {
         for Sampler { group, copies } in self.sampling.iter_mut().flatten() {
+            // One is always taken, since copies are how the kernel comes to need none.
+            let mut is_first = true;
             group.ring.drain(|raw| {
-                if memory::allows(Detail::StackCopies, raw.data.len())
+                if (std::mem::take(&mut is_first) || memory::allows(Detail::StackCopies, raw.data.len()))
                     && let Some(copy) = decode::stack_copy(raw)
                 {
                     copies.add(copy);
@@ -153,7 +155,8 @@ impl Cpu {
 
 /// Of one CPU's perf rings, at most.
 pub fn ring_sizes(events: &[PlannedEvent]) -> Vec<usize> {
-    let of_copies = |planned: &PlannedEvent| planned.variants.iter().map(|variant| copy_ring_bytes(planned, variant)).max();
+    let of_copies =
+        |planned: &PlannedEvent| planned.variants.iter().map(|variant| copy_ring_bytes(planned, variant)).max();
     events.iter().filter_map(of_copies).chain([SIDE_BAND_RING_BYTES]).collect()
 }
 

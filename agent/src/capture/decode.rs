@@ -7,10 +7,8 @@ use linux_perf_event_reader::{EventRecord, RawEventRecord, RecordType};
 
 use super::copies::StampedCopy;
 use super::programs::Marks;
-use crate::records::{BranchRecord, RawSample, Record, StackCopy, ThreadName, UserStack};
+use crate::records::{BranchRecord, FIRST_CONTEXT_MARKER, RawSample, Record, StackCopy, ThreadName, UserStack};
 
-/// perf's call chains mark where the kernel's part begins with a number from here up.
-const FIRST_CONTEXT_MARKER: u64 = -4095_i64 as u64;
 const FIRST_KERNEL_ADDRESS: u64 = 1 << 63;
 
 /// Something from a ring, which may need another half before it is a record.

@@ -32,8 +32,8 @@ pub enum CaptureError {
         "there is no locked memory left for the perf rings; raise the limit (`ulimit -l 8192`), or grant CAP_IPC_LOCK"
     )]
     LockedMemory,
-    #[error(transparent)]
-    Memory(#[from] crate::memory::LimitTooLow),
+    #[error("the memory limit is too low for these events on this many CPUs; raise `memory_limit` to {}MiB or more", .0 >> 20)]
+    MemoryLimit(u64),
     #[error("cannot {action}: {problem}")]
     System { action: String, problem: String },
 }

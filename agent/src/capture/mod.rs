@@ -51,7 +51,7 @@ use crate::settings::{Settings, UnwindSettings};
 /// The BPF ring was full.
 const LOST_RING_FULL: &str = "ring_full";
 /// The agent drained the sample, but was too far behind to work on it.
-const LOST_BACKLOG: &str = "backlog";
+pub const LOST_BACKLOG: &str = "backlog";
 /// A thread blocked, and the end of its wait was not seen.
 const LOST_WAIT_UNFINISHED: &str = "wait_unfinished";
 pub const LOSS_REASONS: &[&str] = &[LOST_RING_FULL, LOST_BACKLOG, LOST_WAIT_UNFINISHED];
@@ -97,9 +97,9 @@ impl Capture {
             marks_processes: selected.marks_processes(),
             follows_waits: waits.is_some(),
         };
-        let sizes = demand.within(settings.memory_limit);
+        let sizes = demand.within(settings.memory_limit).map_err(CaptureError::MemoryLimit)?;
         demand.warn_of_cuts(&sizes);
-        memory::set_limit(settings.memory_limit as usize, (sizes.others + sizes.tables) as usize)?;
+        memory::set_limit(settings.memory_limit as usize, (sizes.others + sizes.tables) as usize);
 
         let program_settings = ProgramSettings {
             pid_namespace: selected.pid_namespace,
@@ -123,7 +123,17 @@ impl Capture {
 
         let (sender, queue) = queue::bounded();
         let stopper = Drainer::new(programs, cpus, sender, waits, kernel_tables.is_some())?.start()?;
-        Ok(Self { events, branch_filters, availability, first_pids, kernel_tables, table_budget: sizes.tables, unwind_choice, queue, stopper })
+        Ok(Self {
+            events,
+            branch_filters,
+            availability,
+            first_pids,
+            kernel_tables,
+            table_budget: sizes.tables,
+            unwind_choice,
+            queue,
+            stopper,
+        })
     }
 
     pub fn stopper(&self) -> Stopper {

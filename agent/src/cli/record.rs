@@ -121,7 +121,9 @@ fn collect(live: Live, recursion: Recursion) -> Profile {
         until = batch.until;
     }
     if overflowed > 0 {
-        tracing::warn!("{overflowed} samples are under [overflow]: too many distinct stacks; lower -F or -d, or raise --memory-limit");
+        tracing::warn!(
+            "{overflowed} samples are under [overflow]: too many distinct stacks; lower -F or -d, or raise --memory-limit"
+        );
     }
     if let [only] = &*services {
         profile.labels.insert(SERVICE_LABEL.into(), only.to_string());

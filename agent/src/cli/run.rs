@@ -17,13 +17,12 @@ use crate::config::Config;
 use crate::export::{Exporter, Metrics, SeriesLimits, Sinks, Storage, Windows};
 use crate::io_error::cause;
 use crate::labels::{Labeler, watch_pods};
+use crate::memory;
 use crate::server;
 use crate::server::page::{self, Binaries, Hosts, Library, PageSettings};
 
 /// How long responses under way may hold up the exit.
 const RESPONSE_GRACE: Duration = Duration::from_secs(2);
-/// All that the page may hold while somebody looks at it.
-const PAGE_MEMORY: usize = 32 << 20;
 
 /// Run the agent: store a profile every interval, send it to sinks, and serve metrics and profiles
 #[derive(clap::Args)]
@@ -76,7 +75,7 @@ async fn run_agent(config: Config, path: Option<PathBuf>) -> Result<()> {
     let allowed_hosts = config.page.allowed_hosts.iter().map(|name| name.0.clone()).collect();
     let page = page::routes(PageSettings {
         library: Library::Stored(storage.catalog()),
-        memory: PAGE_MEMORY,
+        memory: memory::share_for_page(config.memory_limit.0),
         source_directories: config.page.source_directories.iter().map(|folder| PathBuf::from(&folder.0)).collect(),
         binaries: Binaries::OfProcesses,
         hosts: if token.is_some() { Hosts::Any } else { Hosts::Guarded(allowed_hosts) },

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::capture::{BranchFilter, EventName};
-use crate::config::{Debuginfod, Frequency, MemoryLimit, Period, Pid, Size, StackCopy, Text, UnwindTables, Url};
+use crate::config::{
+    Debuginfod, Frequency, MemoryLimit, Period, Pid, RingSize, Size, StackCopy, Text, UnwindTables, Url,
+};
 use crate::settings::{EventSpec, Rate, Recursion, Settings, Targets, UnwindMode, UnwindSettings};
 
 #[derive(clap::Args)]
@@ -54,6 +56,9 @@ pub struct SamplingFlags {
     /// Memory for unwind tables
     #[arg(long, value_name = "SIZE", default_value_t = Size(UnwindSettings::default().table_budget))]
     unwind_tables: UnwindTables,
+    /// The kernel's ring of samples [default: by the sampling rate]
+    #[arg(long, value_name = "SIZE")]
+    ring_size: Option<RingSize>,
     /// Memory for everything; a whole recording must fit in a quarter of it
     #[arg(long, value_name = "SIZE", default_value = "1GiB")]
     memory_limit: MemoryLimit,
@@ -105,7 +110,7 @@ impl SamplingFlags {
                 stack_copy: self.stack_copy.0,
                 table_budget: self.unwind_tables.0,
             },
-            ring_size: None,
+            ring_size: self.ring_size.map(|size| size.0),
             memory_limit: self.memory_limit.0,
             debuginfod: Debuginfod { urls, cache_directory, ..Debuginfod::default() }.settings(),
             tolerates_lacks: false,

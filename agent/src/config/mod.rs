@@ -19,8 +19,8 @@ use std::time::Duration;
 
 use events::Events;
 pub use rules::{Kubernetes, Pattern, Rule};
-use sections::{Metrics, Page, RingSize, Storage, TargetLists};
-pub use sections::{Debuginfod, Frequency, MemoryLimit, Period, Pid, StackCopy, UnwindTables};
+pub use sections::{Debuginfod, Frequency, MemoryLimit, Period, Pid, RingSize, StackCopy, UnwindTables};
+use sections::{Metrics, Page, Storage, TargetLists};
 use serde::{Deserialize, Serialize};
 use sinks::Sinks;
 pub use sinks::{Sink, SinkKind};
@@ -51,7 +51,7 @@ pub struct Config {
     events: Events,
     recursion: Choice<Recursion>,
     unwind: Choice<UnwindMode>,
-    memory_limit: MemoryLimit,
+    pub memory_limit: MemoryLimit,
     stack_copy: StackCopy,
     unwind_tables: UnwindTables,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -107,10 +107,11 @@ impl Catalog {
 
     pub fn read(&self, profile: &StoredProfile) -> Result<Profile, ReadError> {
         memory::large_job(|| {
-            // Decoded, it takes several times as much.
-            let room = memory::heap_limit().saturating_sub(memory::heap()) / 4;
+            let room = memory::room_for_job();
             match profile.place() {
-                Place::Disk => pprof::read_at_most(BufReader::new(File::open(self.directory.join(&*profile.name))?), room),
+                Place::Disk => {
+                    pprof::read_at_most(BufReader::new(File::open(self.directory.join(&*profile.name))?), room)
+                }
                 Place::Memory(bytes) => pprof::read_at_most(&*bytes, room),
                 Place::Gone => Err(io::Error::from(ErrorKind::NotFound).into()),
             }

@@ -31,7 +31,7 @@ const OTHER: &str = "[other]";
 /// For all services of an interval together, and for each requested profile.
 const BUDGET: Budget = Budget { stacks: 100_000, frames: 2_000_000, branches: 100_000 };
 
-/// Storing or sending a profile takes up to three times its size, for which the memory limit must leave room.
+/// Storing or sending a profile takes about twice its size again, for which the memory limit must leave room.
 fn allowance() -> Allowance {
     Allowance::new(BUDGET, crate::memory::heap_limit() / 10)
 }

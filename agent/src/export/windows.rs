@@ -52,7 +52,8 @@ impl Windows {
     }
 
     pub(super) fn observe(&mut self, batch: &Batch, blank: &Profile) {
-        let opened = self.requests.try_iter().map(|request| Window { request, profile: blank.clone(), allowance: allowance() });
+        let opened =
+            self.requests.try_iter().map(|request| Window { request, profile: blank.clone(), allowance: allowance() });
         self.open.extend(opened);
         self.open.retain(|window| !window.request.reply.is_closed());
         self.open.iter_mut().for_each(|window| window.observe(batch));

@@ -21,7 +21,9 @@ pub fn configure_allocator() {
     // With one arena, what a thread frees is of use to the others. Left alone, glibc also raises both thresholds
     // to the size of the largest block that it has seen, and then keeps such blocks.
     #[cfg(target_env = "gnu")]
-    for (setting, value) in [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 1 << 20), (libc::M_TRIM_THRESHOLD, 2 << 20)] {
+    for (setting, value) in
+        [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 1 << 20), (libc::M_TRIM_THRESHOLD, 2 << 20)]
+    {
         // SAFETY: it has no conditions.
         unsafe { libc::mallopt(setting, value) };
     }

@@ -15,6 +15,8 @@ pub const DEFAULT_LIMIT: u64 = 128 << 20;
 pub const LIMIT_RANGE: std::ops::RangeInclusive<u64> = 48 << 20..=1 << 40;
 /// For the program's own code, and the pages of the binaries that it is reading.
 const FOR_FILES: usize = 20 << 20;
+/// Of that, what one look at a binary may bring in before its pages are given back.
+const ONE_READING: usize = 5 << 20;
 const SMALLEST_HEAP: usize = 16 << 20;
 /// Freed memory is handed back once this much more of it has gathered.
 const TRIM_STEP: usize = 2 << 20;
@@ -26,18 +28,19 @@ pub enum Detail {
     Caches,
     /// Source lines and inlined calls.
     Lines,
-    StackCopies,
+    /// What lasts comes before what passes, so that it can never keep stacks from being unwound.
     Names,
+    StackCopies,
     /// Those not yet in the open profile.
     Stacks,
     Samples,
 }
 
 impl Detail {
-    pub const ALL: [Self; 6] = [Self::Caches, Self::Lines, Self::StackCopies, Self::Names, Self::Stacks, Self::Samples];
+    pub const ALL: [Self; 6] = [Self::Caches, Self::Lines, Self::Names, Self::StackCopies, Self::Stacks, Self::Samples];
 
     pub fn label(self) -> &'static str {
-        ["caches", "lines", "stack_copies", "names", "stacks", "samples"][self as usize]
+        ["caches", "lines", "names", "stack_copies", "stacks", "samples"][self as usize]
     }
 
     /// How full the heap may get with it. What is left above the last is for one [`large_job`].
@@ -54,27 +57,24 @@ static IN_KERNEL: AtomicUsize = AtomicUsize::new(0);
 static OVERHEAD: AtomicUsize = AtomicUsize::new(0);
 /// The least overhead since freed memory was last handed back.
 static LEAST_OVERHEAD: AtomicUsize = AtomicUsize::new(0);
+/// What was allocated when the running [`large_job`] began.
+static BEFORE_JOB: AtomicUsize = AtomicUsize::new(usize::MAX);
 static SHED: [AtomicU64; Detail::ALL.len()] = [const { AtomicU64::new(0) }; _];
 
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "the memory limit is too low for these events on this many CPUs; raise `memory_limit` to {}MiB or more",
-    .needed.div_ceil(1 << 20)
-)]
-pub struct LimitTooLow {
-    needed: usize,
+/// The most that rings and BPF maps may take of a limit.
+pub fn room_for_kernel(limit: u64) -> u64 {
+    limit.saturating_sub((FOR_FILES + SMALLEST_HEAP) as u64)
 }
 
-/// `in_kernel` is what the rings and BPF maps take of it.
-pub fn set_limit(limit: usize, in_kernel: usize) -> Result<(), LimitTooLow> {
-    let needed = in_kernel + FOR_FILES + SMALLEST_HEAP;
-    if limit < needed {
-        return Err(LimitTooLow { needed });
-    }
+/// All that the page may hold while somebody looks at it: 32 MiB by default.
+pub fn share_for_page(limit: u64) -> usize {
+    (limit as usize).saturating_sub(32 << 20) / 3
+}
+
+pub fn set_limit(limit: usize, in_kernel: usize) {
     LIMIT.store(limit, Relaxed);
     IN_KERNEL.store(in_kernel, Relaxed);
-    HEAP_LIMIT.store(limit - in_kernel - FOR_FILES, Relaxed);
-    Ok(())
+    HEAP_LIMIT.store(limit.saturating_sub(in_kernel + FOR_FILES), Relaxed);
 }
 
 /// In bytes.
@@ -99,7 +99,9 @@ pub fn heap_limit() -> usize {
 
 /// How many more bytes may be spent on it.
 pub fn spare(detail: Detail) -> usize {
-    (heap_limit() / 100 * detail.percent()).saturating_sub(heap())
+    // A job has its own room, and is soon over.
+    let in_job = allocator::allocated().saturating_sub(BEFORE_JOB.load(Relaxed)).min(heap_limit() / 5);
+    (heap_limit() / 100 * detail.percent() + in_job).saturating_sub(heap())
 }
 
 pub fn is_short_of(detail: Detail) -> bool {
@@ -127,7 +129,15 @@ pub fn times_shed(detail: Detail) -> u64 {
 pub fn large_job<T>(job: impl FnOnce() -> T) -> T {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-    job()
+    BEFORE_JOB.store(allocator::allocated(), Relaxed);
+    let result = job();
+    BEFORE_JOB.store(usize::MAX, Relaxed);
+    result
+}
+
+/// What a [`large_job`] may take now. A tenth of the heap stays free for the other threads.
+pub fn room_for_job() -> usize {
+    (heap_limit() / 10 * 9).saturating_sub(heap())
 }
 
 /// Hands freed memory back to the kernel, and takes a new reading of the allocator's overhead.
@@ -144,6 +154,6 @@ pub fn settle() {
 
 /// Whether pages of mapped files should be given back. The mapped part of the kernel's memory looks like them.
 pub fn has_many_file_pages() -> bool {
-    heap_limit() != usize::MAX
-        && allocator::resident().is_some_and(|resident| resident.files > FOR_FILES + IN_KERNEL.load(Relaxed))
+    let allowed = || FOR_FILES - ONE_READING + IN_KERNEL.load(Relaxed) + spare(Detail::Caches);
+    heap_limit() != usize::MAX && allocator::resident().is_some_and(|resident| resident.files > allowed())
 }

@@ -8,7 +8,7 @@ use super::events::events;
 use super::stream::RawRecord;
 use crate::binary::{DebugFiles, KernelSymbols};
 use crate::host::Host;
-use crate::pipeline::Resolver;
+use crate::pipeline::{Resolver, Tallied};
 use crate::profile::{Budget, Profile};
 use crate::records::Record;
 use crate::settings::{Recursion, UnwindSettings};
@@ -61,6 +61,14 @@ impl Collector {
                 self.span = Some(self.span.map_or((time, time), |(first, last)| (first.min(time), last.max(time))));
                 self.overflowed += u64::from(!self.budget.add(&mut self.profile, &sample));
             }
+            self.add_tallied();
+        }
+    }
+
+    fn add_tallied(&mut self) {
+        for Tallied { event, branch, edge, block } in self.resolver.branch_tally.take_closed() {
+            let branches = self.profile.branches.entry(self.resolver.events[event].name.clone()).or_default();
+            branches.add_many(&branch, &edge, &block, &mut self.budget.branches);
         }
     }
 
@@ -68,6 +76,8 @@ impl Collector {
     pub fn finish(mut self) -> (Profile, Vec<String>) {
         let rest = self.decoder.finish();
         self.add(rest);
+        self.resolver.branch_tally.close();
+        self.add_tallied();
         let Self { decoder, resolver: Resolver { events, .. }, mut profile, overflowed, span, .. } = self;
         let Decoder { header, losses, damaged_records, has_foreign_stack_copies, .. } = decoder;
 

@@ -89,15 +89,16 @@ fn counters(body: &mut Fields, event: &Attribute) -> Option<Vec<(u64, u64)>> {
 fn branches(body: &mut Fields, event: &Attribute) -> Option<Vec<BranchRecord>> {
     let count = body.u64()?;
     body.u64_if(event.branches(sys::PERF_SAMPLE_BRANCH_HW_INDEX))?;
-    let mut entries = body.part(count.checked_mul(24)?)?;
+    let entries = body.part(count.checked_mul(24)?)?;
     if event.branches(sys::PERF_SAMPLE_BRANCH_COUNTERS) {
         body.bytes(8 * count)?;
     }
-    let entry = |_| {
-        let (from, to, flags) = (entries.u64()?, entries.u64()?, entries.u64()?);
-        Some(BranchRecord { from, to, flags: if entries.is_big_endian { mirror_bit_fields(flags) } else { flags } })
+    let entry = |words: &[[u8; 8]; 3]| {
+        let [from, to, flags] =
+            words.map(|word| if entries.is_big_endian { u64::from_be_bytes(word) } else { u64::from_le_bytes(word) });
+        BranchRecord { from, to, flags: if entries.is_big_endian { mirror_bit_fields(flags) } else { flags } }
     };
-    (0..count).map(entry).collect()
+    Some(entries.rest.as_chunks().0.as_chunks().0.iter().map(entry).collect())
 }
 
 /// A big-endian compiler fills a branch entry's bit fields from the top.

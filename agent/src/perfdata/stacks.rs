@@ -6,9 +6,8 @@ use perf_event_open_sys::bindings as sys;
 
 use super::attributes::Attribute;
 use super::sample::SampleFields;
-use crate::records::{StackCopy, UserStack};
+use crate::records::{FIRST_CONTEXT_MARKER, StackCopy, UserStack};
 
-const FIRST_CONTEXT_MARKER: u64 = -4095_i64 as u64;
 const KERNEL_MARKER: u64 = -128_i64 as u64;
 const USER_MARKER: u64 = -512_i64 as u64;
 
@@ -34,7 +33,8 @@ impl Context {
 
 /// The kernel's part and the user's. `can_unwind` says that the registers are this architecture's.
 pub fn stacks(sample: &SampleFields, event: &Attribute, struck: Context, can_unwind: bool) -> (Vec<u64>, UserStack) {
-    let (mut kernel, mut user, mut context) = (Vec::new(), Vec::new(), struck);
+    let depth = sample.chain.map_or(0, |chain| chain.rest.len() / 8);
+    let (mut kernel, mut user, mut context) = (Vec::new(), Vec::with_capacity(depth), struck);
     for entry in sample.chain.into_iter().flat_map(|chain| chain.words()) {
         match (entry, context) {
             (KERNEL_MARKER, _) => context = Context::Kernel,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use hotspur_abi::sample::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES};
 use rustc_hash::FxHashSet;
 
 use crate::memory::{self, Detail};
@@ -13,6 +14,7 @@ const STACK_BYTES: usize = 160;
 const BRANCH_BYTES: usize = 160;
 /// An allocation's header, its counts of references, and its entry in `counted`.
 const SHARED_BYTES: usize = 48;
+const DEEPEST_STACK: usize = MAX_KERNEL_FRAMES + MAX_USER_FRAMES + 1;
 
 /// Adds samples to profiles, and tells about how much memory they keep in use, names included.
 pub struct Allowance {
@@ -29,7 +31,7 @@ impl Allowance {
     }
 
     pub fn is_running_out(&self) -> bool {
-        self.bytes_left <= self.low_mark || self.budget.stacks == 0
+        self.bytes_left <= self.low_mark || self.budget.stacks == 0 || self.budget.frames < DEEPEST_STACK
     }
 
     /// Returns false if there was no room for the sample's stack, so that it went to `[overflow]`.
@@ -76,7 +78,7 @@ mod tests {
     use super::*;
     use crate::profile::examples::sample;
 
-    const AMPLE: Budget = Budget { stacks: 1000, frames: 1000, branches: 0 };
+    const AMPLE: Budget = Budget { stacks: 1000, frames: 10_000, branches: 0 };
 
     #[test]
     fn long_names_use_it_up_and_samples_past_that_still_count() {

@@ -166,7 +166,9 @@ impl Binaries {
         });
         self.known.values().for_each(|entry| entry.binary.rest());
         let total = |size: fn(&Binary) -> usize| self.all().map(size).sum::<usize>();
-        self.shed(Binary::cached_locations, Binary::forget_locations, || total(Binary::cached_locations) > MAX_LOCATIONS);
+        self.shed(Binary::cached_locations, Binary::forget_locations, || {
+            total(Binary::cached_locations) > MAX_LOCATIONS
+        });
         self.shed(Binary::index_bytes, Binary::trim, || total(Binary::index_bytes) > MAX_INDEX_BYTES);
     }
 
@@ -191,7 +193,8 @@ impl Binaries {
         if !is_too_much() {
             return;
         }
-        let mut by_size: Vec<_> = self.all().map(|binary| (size(binary), binary)).filter(|(size, _)| *size > 0).collect();
+        let mut by_size: Vec<_> =
+            self.all().map(|binary| (size(binary), binary)).filter(|(size, _)| *size > 0).collect();
         by_size.sort_by_key(|(size, _)| *size);
         while let Some((_, largest)) = by_size.pop().filter(|_| is_too_much()) {
             free(largest);

@@ -28,11 +28,11 @@ pub fn name(records: &[BranchRecord], filter: u64, code: &mut impl Code) -> Vec<
     let mut last_target: Option<(u64, Site)> = None;
     for record in records.iter().rev() {
         let start = last_target.take().filter(|_| is_unfiltered);
-        if (record.from, record.to) == (0, 0) {
+        if record.is_empty() {
             continue;
         }
         let [from, to] = [record.from, record.to].map(|address| {
-            if is_wrong_path(record) {
+            if record.is_wrong_path() {
                 WRONG_PATH.clone()
             } else {
                 code.site(address).unwrap_or_else(|| UNKNOWN.clone())
@@ -45,7 +45,7 @@ pub fn name(records: &[BranchRecord], filter: u64, code: &mut impl Code) -> Vec<
             is_possible.then(|| code.block(address, start, from.clone()))?
         });
         last_target = Some((record.to, to.clone()));
-        let (cycles, is_mispredicted) = ((record.flags >> 4) as u16, record.flags & 1 != 0);
+        let (cycles, is_mispredicted) = (record.cycles(), record.is_mispredicted());
         branches.push(Branch { edge: Edge { from, to }, block, cycles, is_mispredicted });
     }
     branches
@@ -62,10 +62,6 @@ fn keeps_every_branch(filter: u32) -> bool {
         | sys::PERF_SAMPLE_BRANCH_CALL;
     let has_all_kinds = filter & sys::PERF_SAMPLE_BRANCH_ANY != 0 || filter & SOME_KINDS == 0;
     has_all_kinds && filter & (sys::PERF_SAMPLE_BRANCH_IN_TX | sys::PERF_SAMPLE_BRANCH_NO_TX) == 0
-}
-
-fn is_wrong_path(record: &BranchRecord) -> bool {
-    (record.flags >> 24) & 3 == 1
 }
 
 #[cfg(test)]

@@ -33,7 +33,9 @@ impl Live {
         let mut resolver = Resolver::new(capture.events.clone(), settings.recursion, tables, kernel, debug_files);
         resolver.branch_filters = capture.branch_filters.clone();
         // Any others are read at their first sample.
-        for pid in std::mem::take(&mut capture.first_pids).into_iter().take_while(|_| !memory::is_short_of(Detail::Caches)) {
+        for pid in
+            std::mem::take(&mut capture.first_pids).into_iter().take_while(|_| !memory::is_short_of(Detail::Caches))
+        {
             resolver.processes.read_from_proc(pid, pid, started.as_nanos() as u64);
         }
         Ok(Self { capture, resolver, started })

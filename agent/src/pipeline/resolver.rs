@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use hotspur_abi::sample::Frame;
 
+use super::branch_tally::BranchTally;
 use super::kernel_frames::KernelFrames;
 use super::process_code::ProcessCode;
 use super::recorded_kernel::RecordedKernel;
-use super::{Batch, Binaries, UnwindCounts, branches};
+use super::{Batch, Binaries, Loss, UnwindCounts, branches};
 use crate::binary::{DebugFiles, KernelSymbols};
+use crate::capture::LOST_BACKLOG;
 use crate::host::Host;
 use crate::labels::{Identity, Labeler};
 use crate::memory::{self, Detail};
@@ -22,6 +24,8 @@ use crate::settings::Recursion;
 use crate::unwind::{Outcome, TableStore, Unwinder, reason};
 
 const SWEEP_EVERY_NANOS: u64 = 1_000_000_000;
+/// A batch gets this many however short memory is.
+const FEW_SAMPLES: usize = 256;
 
 static KERNEL_SERVICE: LazyLock<Arc<str>> = LazyLock::new(|| "kernel".into());
 static NO_ORIGIN: LazyLock<Origin> = LazyLock::new(Origin::default);
@@ -34,6 +38,8 @@ pub struct Resolver {
     /// Each event's `branch_sample_type`.
     pub branch_filters: Vec<u64>,
     pub labeler: Option<Labeler>,
+    /// For a recording: the branch records that samples no longer have.
+    pub branch_tally: BranchTally,
     recursion: Recursion,
     binaries: Binaries,
     tables: TableStore,
@@ -57,6 +63,7 @@ impl Resolver {
             processes: ProcessTable::default(),
             branch_filters: Vec::new(),
             labeler: None,
+            branch_tally: BranchTally::default(),
             recursion,
             binaries: Binaries::new(debug_files),
             tables,
@@ -86,7 +93,19 @@ impl Resolver {
             if memory::heap() >= self.relieve_at {
                 self.relieve(time);
             }
+            if let RecordKind::KernelMap(_)
+            | RecordKind::KernelCodeAdded { .. }
+            | RecordKind::KernelCodeRemoved { .. } = kind
+            {
+                self.branch_tally.close();
+            }
             match kind {
+                // Named samples keep their names alive until the batch is handed on.
+                RecordKind::Sample(raw)
+                    if batch.samples.len() >= FEW_SAMPLES && !memory::allows(Detail::Samples, 0) =>
+                {
+                    batch.losses.push(Loss { event: self.events[raw.event].clone(), reason: LOST_BACKLOG, count: 1 });
+                }
                 RecordKind::Sample(raw) => match self.identify(&raw, time) {
                     Some(identity) => {
                         let sample = self.name(raw, identity, time, &mut batch.unwinding);
@@ -125,6 +144,7 @@ impl Resolver {
             self.next_sweep = until.saturating_add(SWEEP_EVERY_NANOS);
             self.processes.sweep(until).into_iter().for_each(|process| self.tables.withdraw(process.pid));
             self.binaries.sweep();
+            self.tables.allow_building();
             if matches!(self.processes.host, Host::Live) {
                 memory::settle();
                 self.relieve(until);
@@ -201,7 +221,10 @@ impl Resolver {
         let mut code =
             ProcessCode { process, binaries: &mut self.binaries, kernel: &mut self.kernel, batch: self.batches };
         let filter = self.branch_filters.get(raw.event).copied().unwrap_or(0);
-        let branches = branches::name(&raw.branches, filter, &mut code);
+        let branches = match code.binaries.host {
+            Host::Live => branches::name(&raw.branches, filter, &mut code),
+            Host::Recorded(_) => self.branch_tally.add(raw.event, &raw.branches, filter, &mut code),
+        };
         Sample {
             branches,
             event: self.events[raw.event].clone(),

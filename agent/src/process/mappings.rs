@@ -6,10 +6,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::rc::Rc;
 
 use super::MappedFile;
+use crate::memory::{self, Detail};
 use crate::records::MappedCode;
 
 /// Twice the kernel's default limit. Only mappings that are long gone can add up to more.
 const MAX_MAPPINGS: usize = 1 << 17;
+/// A process gets this many however short memory is.
+const FEW_MAPPINGS: usize = 1024;
 
 #[derive(Clone, Default)]
 pub struct Mappings(BTreeMap<u64, Mapping>);
@@ -93,7 +96,7 @@ impl Mappings {
     }
 
     pub fn is_full(&self) -> bool {
-        self.0.len() >= MAX_MAPPINGS
+        self.0.len() >= MAX_MAPPINGS || (self.0.len() >= FEW_MAPPINGS && !memory::allows(Detail::Names, 0))
     }
 
     /// Covers whatever was there. Anonymous neighbours become one, since JITs remap theirs page by page.

@@ -71,6 +71,9 @@ impl ProcessTable {
         let thread = proc_files::living_thread(pid, thread);
         let mut found = Mappings::default();
         for mapped in thread.filter(|_| is_same_program).into_iter().flat_map(proc_files::mapped_code) {
+            if found.is_full() {
+                break;
+            }
             let mapping = Mapping::new(mapped, now, since);
             found.insert(process.mappings.same_as(&mapping).unwrap_or(mapping));
         }

@@ -106,16 +106,26 @@ impl Site {
 
 impl Branch {
     pub fn block_totals(&self) -> BlockTotals {
-        let cycles = i64::from(self.cycles);
-        BlockTotals { count: 1, timed: (cycles > 0).into(), cycles, squared_cycles: cycles * cycles }
+        BlockTotals::of_one(self.cycles)
     }
 
     pub fn edge_totals(&self) -> EdgeTotals {
-        EdgeTotals { count: 1, mispredicts: self.is_mispredicted.into(), cycles: self.cycles.into() }
+        EdgeTotals::of_one(self.cycles, self.is_mispredicted)
+    }
+}
+
+impl EdgeTotals {
+    pub fn of_one(cycles: u16, is_mispredicted: bool) -> Self {
+        Self { count: 1, mispredicts: is_mispredicted.into(), cycles: cycles.into() }
     }
 }
 
 impl BlockTotals {
+    pub fn of_one(cycles: u16) -> Self {
+        let cycles = i64::from(cycles);
+        Self { count: 1, timed: (cycles > 0).into(), cycles, squared_cycles: cycles * cycles }
+    }
+
     pub fn average_cycles(&self) -> Option<f64> {
         (self.timed > 0).then(|| self.cycles as f64 / self.timed as f64)
     }
@@ -147,11 +157,16 @@ impl AddAssign<&Self> for EdgeTotals {
 impl Branches {
     /// Each new block and edge takes one unit of `room`. Without any, it counts under `[overflow]`.
     pub fn add(&mut self, branch: &Branch, room: &mut usize) {
+        self.add_many(branch, &branch.edge_totals(), &branch.block_totals(), room);
+    }
+
+    /// As [`Self::add`], with the totals of several like `branch`.
+    pub fn add_many(&mut self, branch: &Branch, of_edge: &EdgeTotals, of_block: &BlockTotals, room: &mut usize) {
         let edge = || Edge { from: Site::overflow(), to: Site::overflow() };
-        count(&mut self.edges, &branch.edge, &branch.edge_totals(), room, edge);
+        count(&mut self.edges, &branch.edge, of_edge, room, edge);
         if let Some(block) = &branch.block {
             let overflow = || Block { start: Site::overflow(), end: Site::overflow(), shape: None };
-            count(&mut self.blocks, block, &branch.block_totals(), room, overflow);
+            count(&mut self.blocks, block, of_block, room, overflow);
         }
     }
 

@@ -68,7 +68,9 @@ impl Profile {
     }
 
     fn event_index(&mut self, event: &Arc<Event>) -> usize {
-        let same = |known: &EventProfile| known.event.name == event.name && known.event.unit == event.unit;
+        let same = |known: &EventProfile| {
+            Arc::ptr_eq(&known.event, event) || (known.event.name == event.name && known.event.unit == event.unit)
+        };
         self.events.iter().position(same).unwrap_or_else(|| {
             self.events.push(EventProfile {
                 event: event.clone(),

@@ -10,6 +10,18 @@ const BUCKETS: usize = 256;
 /// repeat: a b a b a becomes a b a. The later copy stays, so the leaf keeps its address.
 pub fn collapse(frames: &mut Vec<Arc<Location>>) {
     let bucket = |frame: &Location| frame.function_hash() as usize % BUCKETS;
+    // Most stacks have no function twice, which a few bits for each frame can show.
+    let mut seen = [0_u64; 64];
+    let is_first = |frame: &Arc<Location>| {
+        let hash = frame.function_hash();
+        let (word, bit) = (&mut seen[(hash >> 20) as usize % 64], 1 << ((hash >> 26) % 64));
+        let is_new = *word & bit == 0;
+        *word |= bit;
+        is_new
+    };
+    if frames.iter().all(is_first) {
+        return;
+    }
     // A repeat can only end at an earlier frame of the same function. Chaining the kept frames by hash finds those,
     // nearest first, without a scan of the stack for each frame.
     let mut latest = [None::<u32>; BUCKETS];

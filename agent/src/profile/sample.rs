@@ -50,10 +50,17 @@ pub enum LabelValue {
 }
 
 /// What samples must share to be counted together.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, Eq, Hash, PartialOrd, Ord)]
+#[allow(clippy::derived_hash_with_manual_eq, reason = "the comparison is the derived one, with a short cut")]
 pub struct StackKey {
     pub stack: Stack,
     pub labels: Labels,
+}
+
+impl PartialEq for StackKey {
+    fn eq(&self, other: &Self) -> bool {
+        (Arc::ptr_eq(&self.labels, &other.labels) || self.labels == other.labels) && self.stack == other.stack
+    }
 }
 
 impl StackKey {

@@ -95,8 +95,12 @@ impl Unwinder<'_> {
 
     /// A chain that was walked without tables is whole only if they say that its last frame has no caller.
     pub fn check_root(&mut self, frames: &[Frame]) -> Outcome {
-        let rule = frames.last().and_then(|frame| self.load_rule(*frame));
-        if rule == Some(Rule::Root.pack()) { Ok(()) } else { Err(reason::CHAIN_ENDED) }
+        let is_root = frames.last().and_then(|frame| {
+            let mapping = self.process.mappings.find(frame.instruction())?;
+            let binary = self.binaries.behind(mapping, &self.process.relatives)?;
+            Some(binary.unwind_rule(mapping.offset_of(frame.instruction())) == Rule::Root.pack())
+        });
+        if is_root == Some(true) { Ok(()) } else { Err(reason::CHAIN_ENDED) }
     }
 
     fn load_last(&mut self, frames: &[Frame]) {

@@ -1,7 +1,8 @@
 //! All unwind tables, in one array of fixed size that the kernel and user space both read.
 //!
 //! The array is written round and round, so the oldest chunks make way. Losing a chunk that is still in use
-//! costs a few stack copies, which load it again.
+//! costs a few stack copies, which load it again. When the code in use does not fit, that would never end, so
+//! chunks are built at a bounded rate, and any other rule is read from its binary.
 
 use std::collections::VecDeque;
 use std::io;
@@ -20,6 +21,11 @@ use crate::process::ProcessTable;
 
 const FIRST_ROW: u32 = EPOCH_SLOT + 1;
 
+/// What building may cost each second, in rows: about 1% of a core. Up to twice the array's size can be saved up.
+const ROWS_PER_SECOND: u64 = 100_000;
+/// What a chunk costs beside its rows.
+const ROWS_PER_CHUNK: u64 = 500;
+
 pub struct TableStore {
     sizes: TableSizes,
     rows: Arc<SharedMemory>,
@@ -29,10 +35,15 @@ pub struct TableStore {
     next_row: u32,
     rows_in_use: u64,
     evicted: u64,
+    rows_to_build: u64,
     kernel: Option<KernelTables>,
     /// The generation of each process that the kernel has.
     published: FxHashMap<u32, u64>,
     to_publish: FxHashSet<u32>,
+}
+
+fn most_saved_up(sizes: TableSizes) -> u64 {
+    (2 * u64::from(sizes.rows)).max(10 * ROWS_PER_SECOND)
 }
 
 impl TableStore {
@@ -50,6 +61,7 @@ impl TableStore {
             next_row: FIRST_ROW,
             rows_in_use: 0,
             evicted: 0,
+            rows_to_build: most_saved_up(sizes),
             kernel,
             published: FxHashMap::default(),
             to_publish: FxHashSet::default(),
@@ -59,9 +71,22 @@ impl TableStore {
     /// Loads the chunk around the offset, if it is not there.
     pub fn rule(&mut self, binary: &Binary, file_offset: u64) -> PackedRule {
         let key = ChunkKey::containing(binary.table, file_offset);
-        let chunk = self.chunks.get(&key).copied();
-        let chunk = chunk.unwrap_or_else(|| self.add(key, &binary.unwind_rows(key.first_offset()).unwrap_or_default()));
+        if let Some(chunk) = self.chunks.get(&key) {
+            return self.find(*chunk, file_offset);
+        }
+        // Rows outlast a shortage of memory, so they must not be the poorer for it.
+        let rule = binary.unwind_rule(file_offset);
+        if self.rows_to_build == 0 || (rule == Rule::Missing.pack() && binary.lacks_names()) {
+            return rule;
+        }
+        let chunk = self.add(key, &binary.unwind_rows(key.first_offset()).unwrap_or_default());
+        self.rows_to_build = self.rows_to_build.saturating_sub(ROWS_PER_CHUNK + u64::from(chunk.rows));
         self.find(chunk, file_offset)
+    }
+
+    /// Call it once a second.
+    pub fn allow_building(&mut self) {
+        self.rows_to_build = (self.rows_to_build + ROWS_PER_SECOND).min(most_saved_up(self.sizes));
     }
 
     fn find(&self, chunk: Chunk, file_offset: u64) -> PackedRule {

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::fs;
 
-/// The first two count only while someone holds what `aya::sys::enable_stats` returns.
 #[derive(Clone, Copy, Debug)]
 pub struct Bpf {
+    /// It counts only while someone holds what `aya::sys::enable_stats` returns.
+    #[allow(dead_code, reason = "only the benchmarks use it")]
     pub seconds: f64,
     pub map_bytes: u64,
 }

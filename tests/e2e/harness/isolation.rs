@@ -60,7 +60,9 @@ impl Cgroup {
         let myself = procfs::process::Process::myself().unwrap();
         let has_memory = |cgroup: &procfs::ProcessCGroup| cgroup.controllers.iter().any(|name| name == "memory");
         let (parent, limits) = match myself.cgroups().unwrap().into_iter().find(has_memory) {
-            Some(own) => (format!("/sys/fs/cgroup/memory{}", own.pathname), ["memory.limit_in_bytes", "memory.swappiness"]),
+            Some(own) => {
+                (format!("/sys/fs/cgroup/memory{}", own.pathname), ["memory.limit_in_bytes", "memory.swappiness"])
+            }
             // On the v2 tree, a cgroup with processes cannot hand the controller on.
             None => ("/sys/fs/cgroup".into(), ["memory.max", "memory.swap.max"]),
         };

@@ -136,14 +136,18 @@ impl PerfData {
     pub fn file(&self) -> Vec<u8> {
         const IDS: u64 = 104;
         const BUILD_ID_FEATURE: u64 = 1 << 2;
+        // It is empty, but without it `perf report` passes over the branch records.
+        let branch_feature = u64::from(self.branch_filter != 0) << 15;
+        let (features, sections) = (BUILD_ID_FEATURE | branch_feature, if branch_feature == 0 { 1 } else { 2 });
         let (entry, len) = (ATTRIBUTE_SIZE + 16, self.records.len() as u64);
         let data = IDS + 8 + entry;
+        let build_ids_at = data + len + 16 * sections as u64;
         [
-            self.words(&[magic(), IDS, entry, IDS + 8, entry, data, len, 0, 0, BUILD_ID_FEATURE, 0, 0, 0, EVENT_ID]),
+            self.words(&[magic(), IDS, entry, IDS + 8, entry, data, len, 0, 0, features, 0, 0, 0, EVENT_ID]),
             self.attribute(),
             self.words(&[IDS, 8]),
             self.records.clone(),
-            self.words(&[data + len + 16, self.build_ids.len() as u64]),
+            self.words(&[build_ids_at, self.build_ids.len() as u64, build_ids_at, 0][..2 * sections]),
             self.build_ids.clone(),
         ]
         .concat()

@@ -84,7 +84,7 @@ fn what_does_not_fit_or_cannot_be_read_is_counted_and_totals_stay() {
     let report = run(crate::harness::hotspur().args(["report", "--json", "-n1"]).args((0..6).map(stored)));
     let report = &serde_json::from_str::<Value>(&report).unwrap()["events"][0];
     fs::write(stored(6), "damaged").unwrap();
-    fs::write(stored(7), vec![0; 20 << 20]).unwrap();
+    fs::write(stored(7), vec![0; 40 << 20]).unwrap();
     let agent = Agent::on(&[&target], &format!("storage: {{directory: {:?}}}", folder.path()));
 
     let Value::Object(summary) = ask(&agent, "flame", "")["summary"].take() else { panic!("no summary") };

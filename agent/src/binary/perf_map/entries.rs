@@ -68,6 +68,10 @@ impl Entries {
         self.ranges.range(..range.end).rev().map(|(_, entry)| entry).take_while(move |entry| entry.end > range.start)
     }
 
+    pub fn room_left(&self) -> usize {
+        MAX_BYTES.saturating_sub(self.bytes)
+    }
+
     pub fn memory_use(&self) -> usize {
         self.bytes
     }

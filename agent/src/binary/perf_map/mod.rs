@@ -19,8 +19,7 @@ use crate::profile::Line;
 const MAX_READ: u64 = 4 << 20;
 /// Lines further than this from the end would be displaced by the later ones, and are skipped.
 const MAX_BACKLOG: u64 = 32 << 20;
-/// For the text, and the entries made of it.
-const BYTES_PER_BYTE_READ: usize = 3;
+const ENTRY_BYTES_PER_BYTE: usize = 3;
 const MAX_LABEL: usize = 1024;
 const TAIL_LEN: usize = 256;
 
@@ -29,6 +28,8 @@ pub struct PerfMap {
     entries: Entries,
     functions: RefCell<Functions>,
     progress: Progress,
+    /// There was no room for it, but unwinding must still know.
+    is_unread_python: bool,
 }
 
 /// How far the file has been read, and how to tell that it is still the same.
@@ -72,14 +73,24 @@ impl PerfMap {
             changed = self.entries.memory_use() > 0;
             (self.entries, self.progress) = Default::default();
         }
-        // Lines that go unread could make the known ones false, so it is all or nothing.
-        let unread = metadata.len().saturating_sub(self.progress.offset).min(MAX_READ);
-        if unread > 0 && !memory::allows(Detail::Names, BYTES_PER_BYTE_READ * unread as usize) {
-            return std::mem::take(self).entries.memory_use() > 0 || changed;
+        if !self.has_room_for(metadata.len().saturating_sub(self.progress.offset)) {
+            // Lines that go unread could make the known ones false, so it is all or nothing.
+            let mut start = [0; TAIL_LEN];
+            _ = file.read_at(&mut start, 0);
+            let is_unread_python = String::from_utf8_lossy(&start).contains(names::PYTHON_PREFIX);
+            return std::mem::replace(self, Self { is_unread_python, ..Self::default() }).entries.memory_use() > 0
+                || changed;
         }
+        self.is_unread_python = false;
         let progress = &mut self.progress;
         (progress.inode, progress.modified, progress.len) = (metadata.ino(), modified(&metadata), metadata.len());
         self.read_on(&file).unwrap_or(false) || changed
+    }
+
+    /// For all of the rest, and not just its next piece, or reading would start over and over.
+    fn has_room_for(&self, unread: u64) -> bool {
+        let entries = (ENTRY_BYTES_PER_BYTE * unread.min(MAX_BACKLOG) as usize).min(self.entries.room_left());
+        unread == 0 || memory::allows(Detail::Names, entries + unread.min(MAX_READ) as usize)
     }
 
     fn read_on(&mut self, file: &File) -> io::Result<bool> {
@@ -123,7 +134,8 @@ impl PerfMap {
 
     /// Whether a range holds CPython's trampolines, which keep no frame pointer.
     pub fn is_python_trampoline(&self, range: Range<u64>) -> bool {
-        self.entries.overlapping(range).any(|entry| entry.label.starts_with(names::PYTHON_PREFIX))
+        self.is_unread_python
+            || self.entries.overlapping(range).any(|entry| entry.label.starts_with(names::PYTHON_PREFIX))
     }
 }
 

@@ -6,6 +6,7 @@ mod debuginfod;
 mod go;
 mod native;
 mod perf_map;
+mod unwind;
 
 use std::fs::{self, File};
 use std::ops::Range;

@@ -81,15 +81,20 @@ impl Cfi {
     fn paint_from<'data, S: UnwindSection<Reader<'data>>>(&self, section: &S, canvas: &mut Canvas) {
         let wanted = canvas.addresses.clone();
         let (mut context, mut budget) = (UnwindContext::new(), 2 * MAX_FDE_BYTES);
+        let mut painted_until = 0;
         for (offset, next_start) in self.functions.reaching_into(wanted.clone()) {
-            let Ok(entry) = section.fde_from_offset(&self.bases, offset.into(), short_cie(self.data.bytes())) else { continue };
-            if entry.entry_len() > MAX_FDE_BYTES {
+            let Ok(entry) = section.fde_from_offset(&self.bases, offset.into(), short_cie(self.data.bytes())) else {
+                continue;
+            };
+            // Only a damaged table leads backwards, and it could have the same code painted over and over.
+            if entry.entry_len() > MAX_FDE_BYTES || entry.initial_address() < painted_until {
                 continue;
             }
             let Some(rest) = budget.checked_sub(entry.entry_len() + entry.cie().entry_len()) else { return };
             budget = rest;
             let Ok(mut table) = entry.rows(section, &self.bases, &mut context) else { continue };
             let end = entry.end_address().min(next_start).min(wanted.end);
+            painted_until = painted_until.max(end);
             while let Ok(Some(row)) = table.next_row()
                 && row.start_address() < end
             {

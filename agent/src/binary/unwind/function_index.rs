@@ -68,7 +68,8 @@ impl FunctionIndex {
             Self::FromLinker { image, header, len, eh_frame } => {
                 let table = image.bytes_at(header.checked_add(HEADER_BYTES)?)?.as_chunks().0.as_chunks().0;
                 let pair: &[_; 2] = table.get(index).filter(|_| index < *len)?;
-                let [start, entry] = pair.map(|distance| header.wrapping_add_signed(i32::from_le_bytes(distance).into()));
+                let [start, entry] =
+                    pair.map(|distance| header.wrapping_add_signed(i32::from_le_bytes(distance).into()));
                 Some((start, entry.wrapping_sub(*eh_frame) as usize))
             }
             Self::Built(functions) => functions.get(index).copied(),

@@ -41,9 +41,28 @@ impl UnwindInfo {
     /// Never empty: the first row is at the chunk's first byte.
     pub fn rows(&self, image: &Image, symbols: &Symbols, first_offset: u64) -> Vec<Row> {
         // One missing rule stands for all that lies past the file's end.
-        let in_file = (image.bytes().len() as u64).saturating_sub(first_offset).min(CHUNK_BYTES);
+        let in_file = (image.bytes().len() as u64).saturating_sub(first_offset);
         let mut rules = vec![Rule::Missing.pack(); (in_file + 1).min(CHUNK_BYTES) as usize];
-        let segments = image.link_ranges(first_offset..first_offset + in_file).filter(|_| image.is_x86_64());
+        self.paint(image, symbols, first_offset, &mut rules);
+        let mut offset = first_offset;
+        let row = |run: &[PackedRule]| {
+            let row = Row::new(offset, run[0]);
+            offset += run.len() as u64;
+            row
+        };
+        rules.chunk_by(PartialEq::eq).map(row).collect()
+    }
+
+    /// What the rows would say of one byte, at a small part of their cost.
+    pub fn rule(&self, image: &Image, symbols: &Symbols, offset: u64) -> PackedRule {
+        let mut rule = [Rule::Missing.pack()];
+        self.paint(image, symbols, offset, &mut rule);
+        rule[0]
+    }
+
+    fn paint(&self, image: &Image, symbols: &Symbols, first_offset: u64, rules: &mut [PackedRule]) {
+        let end = first_offset.saturating_add(rules.len() as u64).min(image.bytes().len() as u64);
+        let segments = image.link_ranges(first_offset..end).filter(|_| image.is_x86_64());
         for (offset, addresses) in segments.take(8).filter(|(_, addresses)| addresses.end <= MAX_LINK_ADDRESS) {
             let len = (addresses.end - addresses.start) as usize;
             let mut canvas = Canvas { addresses, rules: &mut rules[(offset - first_offset) as usize..][..len] };
@@ -53,13 +72,6 @@ impl UnwindInfo {
             }
             undescribed::paint(image, symbols, &mut canvas);
         }
-        let mut offset = first_offset;
-        let row = |run: &[PackedRule]| {
-            let row = Row::new(offset, run[0]);
-            offset += run.len() as u64;
-            row
-        };
-        rules.chunk_by(PartialEq::eq).map(row).collect()
     }
 }
 

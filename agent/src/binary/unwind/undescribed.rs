@@ -106,10 +106,13 @@ fn system_calls(image: &Image, canvas: &mut Canvas) {
 fn frame_pointer_functions(image: &Image, symbols: &Symbols, canvas: &mut Canvas) {
     let mut address = canvas.addresses.start;
     while address < canvas.addresses.end {
-        let function = canvas.lacks_rule(address).then(|| symbols.symbol_at(address)).flatten();
-        let Some(function) = function else {
+        if !canvas.lacks_rule(address) {
             // Nothing shorter than this has a frame.
             address = address.saturating_add(8);
+            continue;
+        }
+        let Some(function) = symbols.symbol_at(address) else {
+            address = symbols.next_symbol(address).unwrap_or(u64::MAX);
             continue;
         };
         let range = function.range.clone();

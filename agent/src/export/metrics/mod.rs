@@ -105,7 +105,10 @@ impl Metrics {
             overflow: OverflowCounters {
                 stacks: overflowed.with_label_values(&["stacks"]),
                 services: overflowed.with_label_values(&["services"]),
-                early_ends: counter("hotspur_intervals_ended_early_total", "Intervals stored early, as they were full.")?,
+                early_ends: counter(
+                    "hotspur_intervals_ended_early_total",
+                    "Intervals stored early, as they were full.",
+                )?,
             },
             storage: StorageCounters {
                 bytes: gauge("hotspur_storage_bytes", "Disk space of the stored profiles.")?,

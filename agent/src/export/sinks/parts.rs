@@ -69,8 +69,9 @@ impl Parts {
         &self.blank.labels
     }
 
-    pub fn is_past_end(&self, position: Position) -> bool {
-        position.event >= self.events.len()
+    /// A position is past the end once its event is this.
+    pub fn event_count(&self) -> usize {
+        self.events.len()
     }
 
     /// As many stacks from `at` on as fit `max_size`, and at least one.

@@ -2,6 +2,7 @@
 
 use std::io::ErrorKind;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
@@ -17,13 +18,14 @@ use super::status::{Loss, Reporter};
 use crate::config::Sink;
 use crate::export::catalog::{Catalog, StoredProfile};
 use crate::io_error::{cause, explain};
-use crate::memory;
+use crate::memory::{self, Detail};
 use crate::profile::pprof::ReadError;
 
 /// Then the rest goes too, or a collector that refuses everything would be offered each stack alone.
 const MAX_PARTS_LOST: u32 = 8;
 /// A request that keeps being throttled or timing out may be too large, but not if it is this small.
 const SMALL_REQUEST: usize = 64 << 10;
+const WAIT_FOR_MEMORY: Duration = Duration::from_secs(2);
 const EVICTED: &str = "storage ran out of room first; raise `storage.max_size`";
 const TOO_OLD: &str = "they passed `max_age` first";
 
@@ -146,6 +148,11 @@ impl Worker {
             _ if is_too_old(&self.sink, &pending.stored) => self.lose(&mut pending, Loss::TooOld, TOO_OLD),
             Ok(profile) => self.send_parts(&mut pending, Parts::new(self.sink.kind.0, profile)).await,
             Err(_) if pending.stored.is_gone() => self.lose(&mut pending, Loss::Evicted, EVICTED),
+            // That is neither the collector's fault nor the profile's.
+            Err(ReadError::Io(error)) if error.kind() == ErrorKind::OutOfMemory => {
+                self.reporter.warn("memory", "a profile waits for room in memory; if this lasts, raise `memory_limit`");
+                Some(Instant::now() + WAIT_FOR_MEMORY)
+            }
             // Such as a lack of descriptors, which passes.
             Err(ReadError::Io(error)) if error.kind() != ErrorKind::NotFound => {
                 let failure = Failure::new(Fault::Error, format!("cannot read a profile: {}", cause(&error)));
@@ -166,7 +173,13 @@ impl Worker {
         if let Some(warning) = protocol::label_warning(self.sink.kind.0, parts.labels()) {
             self.reporter.warn("labels", &warning);
         }
-        while let Some(Encoded { message, stacks, next }) = memory::large_job(|| parts.encode(pending.position, pending.max_size)) {
+        let (event_count, mut kept) = (parts.event_count(), Some(parts));
+        loop {
+            let Some(parts) = &kept else { return Some(Instant::now()) };
+            let Encoded { message, stacks, next } =
+                memory::large_job(|| parts.encode(pending.position, pending.max_size))?;
+            // Reading the profile again costs less than the detail that it would displace while a collector is slow.
+            kept.take_if(|_| memory::spare(Detail::Caches) < memory::heap_limit() / 10);
             let size = message.len();
             pending.position = match self.send(message).await {
                 Ok(()) => next,
@@ -193,18 +206,17 @@ impl Worker {
                 },
             };
             pending.record = Record::default();
-            if parts.is_past_end(pending.position) || pending.parts_lost >= MAX_PARTS_LOST {
+            if pending.position.event >= event_count || pending.parts_lost >= MAX_PARTS_LOST {
                 if pending.parts_lost == 0 {
                     self.reporter.sent();
                 }
-                break;
+                return None;
             }
             self.ledger.record(&pending.stored.name, Progress::Before(pending.position));
             if self.must_stop() {
                 return Some(Instant::now());
             }
         }
-        None
     }
 
     async fn send(&mut self, message: Vec<u8>) -> Result<(), Failure> {

@@ -27,7 +27,9 @@ pub fn encode(profile: &Profile) -> wire::Profile {
     encoder.mappings(&locations, profile.labels.get(SERVICE_LABEL));
     locations.iter().for_each(|location| encoder.location(location));
     encoder.samples(profile, &locations.into_iter().zip(1..).collect());
-    encoder.message
+    let mut string_table = vec![Vec::new(); encoder.strings.len()];
+    encoder.strings.into_iter().for_each(|(text, index)| string_table[index as usize] = text.into_bytes());
+    wire::Profile { string_table, ..encoder.message }
 }
 
 #[derive(Default)]
@@ -45,8 +47,7 @@ impl<'a> Encoder<'a> {
         if let Some(&index) = self.strings.get(text) {
             return index;
         }
-        let index = self.message.string_table.len() as i64;
-        self.message.string_table.push(text.into());
+        let index = self.strings.len() as i64;
         self.strings.insert(text.into(), index);
         index
     }

@@ -14,16 +14,19 @@ pub const MAX_SAMPLE_TYPES: usize = 1024;
 /// Ours are parsed, and take far more memory than their text.
 pub const MAX_COMMENT_BYTES: usize = 32 << 20;
 
+/// While decoding: the file's, the message's and the profile's.
+pub const COPIES_OF_TEXT: usize = 3;
+
 const SAMPLE_TAG: u32 = 2;
 const LOCATION_TAG: u32 = 4;
 const COMMENTS_TAG: u32 = 13;
 
-/// Refuses a message that would take too much memory to decode.
-pub fn check_encoded(message: &[u8]) -> Result<(), ReadError> {
+/// Refuses a message that would take too much memory to decode. Otherwise tells about how much it takes.
+pub fn check_encoded(message: &[u8]) -> Result<usize, ReadError> {
     if message.len() > MAX_BYTES {
         return Err(ReadError::TooLarge(format!("over {} MiB uncompressed", MAX_BYTES >> 20)));
     }
-    let mut records = 0;
+    let (mut records, mut sample_bytes) = (0, 0);
     let mut count = |more: usize| {
         records += more;
         if records > MAX_RECORDS { Err(ReadError::TooLarge(format!("over {MAX_RECORDS} records"))) } else { Ok(()) }
@@ -31,8 +34,11 @@ pub fn check_encoded(message: &[u8]) -> Result<(), ReadError> {
     visit_records(message, |tag, record| {
         // Comments are packed, each in a byte or more.
         count(if tag == COMMENTS_TAG { record.len() } else { 1 })?;
+        sample_bytes += if tag == SAMPLE_TAG { record.len() } else { 0 };
         if matches!(tag, SAMPLE_TAG | LOCATION_TAG) { visit_records(record, |_, _| count(1)) } else { Ok(()) }
-    })
+    })?;
+    // A byte or two of a sample become a number and a pointer.
+    Ok(COPIES_OF_TEXT * message.len() + 9 * sample_bytes + 64 * records)
 }
 
 /// Visits the length-delimited fields of a message, without decoding them.

@@ -57,7 +57,7 @@ pub fn compress(encoded: &[u8], output: impl Write) -> io::Result<()> {
 
 /// Whether an encoded profile is within the limits of [`read`].
 pub fn check_size(encoded: &[u8]) -> Result<(), ReadError> {
-    limits::check_encoded(encoded)
+    limits::check_encoded(encoded).map(drop)
 }
 
 pub fn uncompressed(profile: &Profile) -> Vec<u8> {
@@ -69,9 +69,9 @@ pub fn read(input: impl BufRead) -> Result<Profile, ReadError> {
     read_at_most(input, usize::MAX)
 }
 
-/// A profile of more than `room` bytes, uncompressed, is an error of the kind `OutOfMemory`.
+/// A profile whose decoding would take more than `room` bytes is an error of the kind `OutOfMemory`.
 pub fn read_at_most(mut input: impl BufRead, room: usize) -> Result<Profile, ReadError> {
-    let most = room.min(limits::MAX_BYTES);
+    let most = limits::MAX_BYTES.min(room / limits::COPIES_OF_TEXT);
     // No protobuf message starts with gzip's first byte, whose wire type does not exist.
     let bytes = match input.fill_buf()?.first() {
         None => return Err(ReadError::Empty),
@@ -82,10 +82,9 @@ pub fn read_at_most(mut input: impl BufRead, room: usize) -> Result<Profile, Rea
         })?,
         Some(_) => read_bounded(input, most)?,
     };
-    if bytes.len() > room {
+    if limits::COPIES_OF_TEXT * bytes.len() > room || limits::check_encoded(&bytes)? > room {
         return Err(io::Error::new(io::ErrorKind::OutOfMemory, "it does not fit in `memory_limit` now").into());
     }
-    limits::check_encoded(&bytes)?;
     let message = wire::Profile::decode(bytes.as_slice()).map_err(|_| ReadError::NotPprof)?;
     drop(bytes);
     decode::decode(&message)

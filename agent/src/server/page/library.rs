@@ -22,8 +22,6 @@ pub struct Entry {
     pub number: u64,
     /// In milliseconds since the epoch; the same as `number` where files stand side by side.
     pub start: u64,
-    /// Of the stored file; 0 for one that `view` has read before.
-    pub size: u64,
 }
 
 #[derive(Default)]
@@ -71,15 +69,11 @@ impl Library {
         match self {
             Self::Stored(catalog) => {
                 let stored = catalog.since(0).0.into_iter();
-                stored.map(|it| Entry { number: it.number, start: milliseconds(it.start), size: it.size }).collect()
+                stored.map(|it| Entry { number: it.number, start: milliseconds(it.start) }).collect()
             }
             Self::Files(all) => {
                 let start = |file: &File, number| if all.are_side_by_side() { number } else { file.start };
-                all.files
-                    .iter()
-                    .zip(0..)
-                    .map(|(it, number)| Entry { number, start: start(it, number), size: 0 })
-                    .collect()
+                all.files.iter().zip(0..).map(|(it, number)| Entry { number, start: start(it, number) }).collect()
             }
         }
     }

@@ -24,10 +24,13 @@ use crate::server::Refusal;
 const CACHED_MERGES: usize = 2;
 /// How long one request adds to the index. The page asks again for the rest.
 const INDEXING_TIME: Duration = Duration::from_millis(300);
+const MAX_REFUSALS: u32 = 10;
 
 #[derive(Default)]
 pub struct Caches {
     index: Index,
+    /// Tries in a row that found no room for a profile.
+    refusals: u32,
     /// The most recently used first.
     merges: VecDeque<Rc<Merged>>,
 }
@@ -78,11 +81,9 @@ impl Reader<'_> {
     }
 
     fn read(&self, entry: &Entry) -> Result<Profile, Unread> {
-        if entry.size > self.page.limits.file {
-            return Err(Unread::TooLarge);
-        }
         self.page.library.read(entry.number).map_err(|error| match error {
             ReadError::Io(error) if error.kind() == ErrorKind::NotFound => Unread::Gone,
+            ReadError::Io(error) if error.kind() == ErrorKind::OutOfMemory => Unread::TooLarge,
             _ => Unread::Damaged,
         })
     }
@@ -100,7 +101,14 @@ impl Reader<'_> {
             if self.caches.index.is_full(room) && !self.caches.index.drop_oldest_before(entry.number) {
                 return (&self.caches.index, true);
             }
-            let profile = self.read(entry).ok();
+            let profile = self.read(entry);
+            // Memory may be short only for the moment.
+            if matches!(profile, Err(Unread::TooLarge)) && self.caches.refusals < MAX_REFUSALS {
+                self.caches.refusals += 1;
+                std::thread::sleep(INDEXING_TIME);
+                break;
+            }
+            let profile = profile.inspect(|_| self.caches.refusals = 0).ok();
             self.caches.index.add(entry.number, profile.as_ref());
             if started.elapsed() > INDEXING_TIME {
                 break;

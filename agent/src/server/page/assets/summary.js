@@ -43,7 +43,7 @@ function shortcomings({ folded, total, too_large, damaged }, name) {
     folded > 0 &&
       `To stay within memory, the lightest stacks of ${name} (${format.percent(folded, total)}) are under [folded], without their callers. ${remedy}`,
     too_large > 0 &&
-      `Left out of ${name}: ${format.plural(too_large, "profile")} too large for the agent's memory. \`hotspur view\` opens such files, and a shorter \`interval\` makes them smaller.`,
+      `Left out of ${name}: ${format.plural(too_large, "profile")} too large for the agent's memory. \`hotspur view\` opens such files, and a higher \`memory_limit\` makes room for them.`,
     damaged > 0 &&
       `Left out of ${name}: ${format.plural(damaged, "profile")} that could not be read. \`hotspur report\` on the stored files says why.`,
   ];
