@@ -21,7 +21,7 @@ pub struct Convert {
     /// The file to write; - is standard output
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
-    /// The format to write [default: svg for .svg; folded for .folded, .collapsed and .txt; otherwise pprof]
+    /// The format to write [default: svg for .svg; folded for .folded, .collapsed and .txt; none for .png, .html, .json and the like; otherwise pprof]
     #[arg(long, value_name = "FORMAT")]
     to: Option<Format>,
     /// The binary to optimise, by its name, path or build id [default: the one with the most branch records]
@@ -32,7 +32,7 @@ pub struct Convert {
     by_weight: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 enum Format {
     /// Gzipped pprof, with every event
     Pprof,
@@ -49,18 +49,24 @@ enum Format {
 }
 
 impl Format {
-    fn of(path: &Path) -> Self {
+    /// `None` if the name promises a format that is not written.
+    fn of(path: &Path) -> Option<Self> {
         match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-            Some("svg") => Self::Svg,
-            Some("folded" | "collapsed" | "txt") => Self::Folded,
-            _ => Self::Pprof,
+            Some("svg") => Some(Self::Svg),
+            Some("folded" | "collapsed" | "txt") => Some(Self::Folded),
+            Some("png" | "jpg" | "jpeg" | "gif" | "webp" | "pdf" | "html" | "htm" | "json" | "csv" | "svgz") => None,
+            _ => Some(Self::Pprof),
         }
     }
 }
 
 impl Convert {
     pub fn run(self) -> Result<()> {
-        let format = self.to.unwrap_or_else(|| Format::of(&self.output));
+        let Some(format) = self.to.or_else(|| Format::of(&self.output)) else {
+            let problem = "the output's extension is of a format that hotspur does not write; use .svg for a flame graph, \
+                .folded for folded stacks or .pb.gz for pprof, or give --to svg, folded, pprof, autofdo, llvm or bolt\n";
+            clap::Error::raw(clap::error::ErrorKind::InvalidValue, problem).exit();
+        };
         if self.binary.is_some() && !matches!(format, Format::Autofdo | Format::Llvm | Format::Bolt) {
             clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, "--binary needs --to autofdo, llvm or bolt\n")
                 .exit();
@@ -110,4 +116,16 @@ fn fold_first_event(profile: &Profile) -> Result<Option<Folded<'_>>> {
         }
     }
     Ok(None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_never_promises_another_format_than_is_written() {
+        let of = |name| Format::of(Path::new(name));
+        assert_eq!(["a.png", "a.HTML", "a.json", "a.pdf", "a.jpg"].map(of), [None; 5]);
+        assert_eq!(["a.pb.gz", "-", "a.svg"].map(of), [Format::Pprof, Format::Pprof, Format::Svg].map(Some));
+    }
 }
