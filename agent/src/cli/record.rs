@@ -13,7 +13,7 @@ use crate::config::Span;
 use crate::export::set_period;
 use crate::memory;
 use crate::pipeline::{Allowance, Live};
-use crate::profile::{Budget, Profile, SERVICE_LABEL, pprof};
+use crate::profile::{BinaryId, Budget, EventProfile, Location, Profile, SERVICE_LABEL, pprof};
 use crate::settings::{Recursion, Targets};
 
 /// Leaves a profile well within what a reader accepts.
@@ -99,8 +99,21 @@ impl Record {
             summary.extend(samples.lost.iter().map(|(reason, count)| format!(" ({reason}: {count})")));
             summary += if count == 0 { "; the target was idle, or ended too soon\n" } else { "\n" };
         }
+        if profile.events.iter().any(has_much_unnamed_jit_code) {
+            summary += "  Much of it is JIT code without names; for those, run node with --perf-basic-prof, \
+                or java with -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit \
+                (others: docs/symbols.md)\n";
+        }
         _ = io::stderr().write_all(summary.as_bytes());
     }
+}
+
+/// Whether a fifth of the samples have such a frame.
+fn has_much_unnamed_jit_code(samples: &EventProfile) -> bool {
+    let is_unnamed = |frame: &Location| frame.lines().is_empty() && frame.binary_name() == BinaryId::ANONYMOUS;
+    let unnamed = samples.stacks.iter().filter(|(key, _)| key.stack.iter().any(|frame| is_unnamed(frame)));
+    let unnamed: i64 = unnamed.map(|(_, totals)| totals.samples).sum();
+    unnamed > 0 && 5 * unnamed >= samples.totals().samples
 }
 
 fn collect(live: Live, recursion: Recursion) -> Profile {
@@ -130,4 +143,25 @@ fn collect(live: Live, recursion: Recursion) -> Profile {
     }
     set_period(&mut profile, started, until);
     profile
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::profile::examples::profile;
+    use crate::profile::{Line, StackKey, Totals};
+
+    #[test]
+    fn only_much_jit_code_without_names_earns_a_hint() {
+        let hints = |count, lines| {
+            let mut samples = profile(&[("main @8", 80)]).events.remove(0);
+            let binary = Arc::new(BinaryId { path: BinaryId::ANONYMOUS.into(), build_id: String::new() });
+            let stack = [Location::new(Some(binary), 8, lines)].into();
+            samples.add(StackKey { stack, labels: [].into() }, &Totals::new(count, count));
+            has_much_unnamed_jit_code(&samples)
+        };
+        assert_eq!([hints(20, vec![]), hints(19, vec![]), hints(20, vec![Line::named("f")])], [true, false, false]);
+    }
 }
