@@ -30,6 +30,12 @@ const SCENARIOS = {
     assert(Math.abs(red - blue) < 15 && Math.abs(red - green) < 15, "unknown code is grey");
     await open(page, "slow+0x10", "Weights");
     assert.deepEqual((await rows(page, "#details"))[0].slice(0, 2), ["512", "2"]);
+    await showTab(page, "Blocks");
+    assert.equal(await page.textContent("#details-body code"), "branches: true");
+
+    await page.route("**/api/function?*", (route) => route.fulfill({ body: "no answer" }));
+    await open(page, "often+0x10", "Calls");
+    assert.equal(await page.textContent("#details-facts"), "", "no figures of the previous function");
   },
 
   /** The second file has 50,000 stacks. */
@@ -44,6 +50,11 @@ const SCENARIOS = {
     await settled(page);
     assert.match(await page.textContent("#ranges"), /Baseline .*narrow\.pb.*Selection .*wide\.pb/);
     assert.equal((await pointAt(page, 0.5, 1)).name, "main");
+
+    await page.goto(`${url}#base=0-1&live=true&sort=function`);
+    await settled(page);
+    assert.match(await page.textContent("#trust"), /Selection.*from 1 profile(?!s)/, "only what follows the baseline");
+    assert.match(await page.textContent("#functions .notice"), /only the top 300 rows/);
   },
 
   async svg(page) {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -65,15 +65,19 @@ struct Node {
 }
 
 impl<'a> Flame<'a> {
-    /// Stacks with the label `service_name` start with their service, unless they are inverted.
+    /// Stacks with the label `service_name` start with their service, unless they are inverted, or the sides
+    /// share no service, under which nothing could pair.
     pub fn new(samples: &'a EventProfile, base: Option<&'a EventProfile>, options: FlameOptions) -> Self {
         let frames = |side: &'a EventProfile| side.stacks.keys().flat_map(|key| key.stack.iter().map(Arc::as_ref));
         let binaries = base.map(|base| Binaries::new([frames(base), frames(samples)]));
+        let services = |side: &'a EventProfile| side.stacks.keys().filter_map(service).collect::<BTreeSet<_>>();
+        let has_services =
+            base.is_none_or(|base| base.stacks.is_empty() || !services(base).is_disjoint(&services(samples)));
         let mut paths = Paths::default();
         for (side, samples) in [samples].into_iter().chain(base).enumerate() {
             // A width cannot be negative, as the difference of two profiles can.
             for (key, totals) in samples.stacks.iter().filter(|(_, totals)| totals.period > 0) {
-                let steps = paths.add(key, binaries.as_ref(), options.inverted);
+                let steps = paths.add(key, service(key).filter(|_| has_services), binaries.as_ref(), options.inverted);
                 paths.paths.push((steps, if side == 0 { [totals.period, 0] } else { [0, totals.period] }));
             }
         }
@@ -107,7 +111,13 @@ impl<'a> Flame<'a> {
 }
 
 impl<'a> Paths<'a> {
-    fn add(&mut self, key: &'a StackKey, binaries: Option<&Binaries<'a>>, inverted: bool) -> Range<usize> {
+    fn add(
+        &mut self,
+        key: &'a StackKey,
+        service: Option<&'a str>,
+        binaries: Option<&Binaries<'a>>,
+        inverted: bool,
+    ) -> Range<usize> {
         let start = self.steps.len();
         for frame in key.stack.iter() {
             if !self.by_location.contains_key(&Arc::as_ptr(frame)) {
@@ -117,7 +127,7 @@ impl<'a> Paths<'a> {
             self.steps.extend(&self.by_location[&Arc::as_ptr(frame)]);
         }
         if !inverted {
-            if let Some((_, LabelValue::Text(service))) = key.labels.iter().find(|(name, _)| name == SERVICE_LABEL) {
+            if let Some(service) = service {
                 let service =
                     self.index(FlameFunction { name: service.into(), binary: "", kind: FrameKind::Marker }, "");
                 self.steps.push(service);
@@ -144,6 +154,13 @@ impl<'a> Paths<'a> {
             self.functions.push(function);
             self.functions.len() as u32 - 1
         })
+    }
+}
+
+fn service(key: &StackKey) -> Option<&str> {
+    match key.labels.iter().find(|(name, _)| name == SERVICE_LABEL) {
+        Some((_, LabelValue::Text(service))) => Some(service),
+        _ => None,
     }
 }
 
@@ -175,6 +192,7 @@ fn visit_nodes(steps: &[u32], paths: &[Path], mut visit: impl FnMut(Node)) -> [i
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::profile::BinaryId;
     use crate::profile::examples::{PERIOD, profile};
 
     /// Each node's depth, name, start, value and base, in samples.
@@ -206,5 +224,27 @@ mod tests {
     fn a_baseline_counts_also_what_is_gone() {
         let compared = nodes(&[("main new", 1), ("main @8", 2)], &[("main old", 5), ("main @8", 3)], false, 9);
         assert_eq!(compared, ["0 main 0 3 8", "1 app+0x8 0 2 3", "1 new 2 1 0"]);
+    }
+
+    #[test]
+    fn a_renamed_service_and_binary_pair() {
+        let release = |service: &str, binary: &str| {
+            let mut samples = profile(&[("main f", 2), ("main @8", 1)]).events.remove(0);
+            let binary = Arc::new(BinaryId { path: binary.into(), build_id: binary.into() });
+            let moved = |it: &Arc<Location>| Location::new(Some(binary.clone()), it.offset(), it.lines().into());
+            for (key, totals) in std::mem::take(&mut samples.stacks) {
+                let labels = [(SERVICE_LABEL.into(), LabelValue::Text(service.into()))].into();
+                samples.add(StackKey { stack: key.stack.iter().map(moved).collect(), labels }, &totals);
+            }
+            samples
+        };
+        let old = release("app-v1", "app-v1");
+        for (service, root) in [("app-v2", &[][..]), ("app-v1", &["app-v1"])] {
+            let new = release(service, "app-v2");
+            let flame = Flame::new(&new, Some(&old), FlameOptions { inverted: false, max_nodes: 9 });
+            let names: Vec<_> = flame.nodes.iter().map(|node| &*flame.functions[node.1 as usize].name).collect();
+            assert_eq!(names, [root, &["main", "[unresolved app-v1]", "f"]].concat());
+            assert!(flame.nodes.iter().all(|&(.., value, base)| value == base));
+        }
     }
 }

@@ -10,6 +10,7 @@ use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use super::functions::{FunctionTotals, Instruction, by_function};
+use super::table::counted;
 use super::weights::{self, WeightSummary};
 use crate::printable::printable;
 use crate::profile::{Event, EventProfile, Profile, Totals, Weights};
@@ -175,7 +176,13 @@ impl<'a> EventReport<'a> {
     pub fn write_summary(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let samples = self.samples as f64;
         let lost: f64 = self.lost.values().fold(0.0, |sum, &count| sum + count as f64);
-        write!(out, "{}: {} in {} samples", printable(self.name), self.amount(self.period), self.samples)?;
+        write!(
+            out,
+            "{}: {} in {}",
+            printable(self.name),
+            self.amount(self.period),
+            counted(self.samples, "sample", "samples")
+        )?;
         write!(out, ", {} with whole stacks", percent(samples - self.truncated as f64, samples))?;
         write!(out, ", {} lost", percent(lost, samples + lost))?;
         self.lost.iter().try_for_each(|(reason, count)| write!(out, " ({}: {count})", printable(reason)))?;

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::table::counted;
 use crate::profile::Weights;
 
 pub const HEADINGS: [&str; 4] = ["WEIGHT", "AVG", "P50", "P99"];
@@ -68,11 +69,12 @@ impl WeightSummary {
             && spread.weighted != 0
         {
             let unit = unit.filter(|unit| *unit != "nanoseconds").map(|unit| format!(" {unit}")).unwrap_or_default();
-            let (unit, count) = (crate::printable::printable(&unit), spread.weighted);
-            text += &format!("weight: {sum}{unit} in {count} occurrences, average {average}, p50 {p50}, p99 {p99}\n");
+            let (unit, count) =
+                (crate::printable::printable(&unit), counted(spread.weighted, "occurrence", "occurrences"));
+            text += &format!("weight: {sum}{unit} in {count}, average {average}, p50 {p50}, p99 {p99}\n");
         }
         for (Level { level, accesses, weight, avg_weight }, share) in self.levels() {
-            text += &format!("  {level}: {accesses} accesses ({share:.1}%)");
+            text += &format!("  {level}: {} ({share:.1}%)", counted(*accesses, "access", "accesses"));
             if *weight != 0 {
                 text += &format!(", weight {}, average {}", amount(*weight as f64, unit), amount(*avg_weight, unit));
             }

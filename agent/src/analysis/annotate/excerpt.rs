@@ -5,7 +5,7 @@ use std::mem::take;
 use std::sync::Arc;
 
 use crate::analysis::FunctionId;
-use crate::profile::{BinaryId, EventProfile, Location, Profile, Site, StackKey};
+use crate::profile::{BinaryId, Block, EventProfile, Location, Profile, Site, StackKey};
 
 /// One build of a function.
 pub struct Excerpt<'a> {
@@ -15,6 +15,8 @@ pub struct Excerpt<'a> {
     pub period: i64,
     /// The functions whose code holds it: itself, and those that it was inlined into.
     hosts: BTreeSet<String>,
+    /// Of code without a name, which is one instruction.
+    offset: Option<u64>,
 }
 
 impl<'a> Excerpt<'a> {
@@ -25,7 +27,9 @@ impl<'a> Excerpt<'a> {
             let frames = key.stack.iter().filter(|it| it.binary_name() == function.binary && has(it, &function.name));
             for (index, (frame, binary)) in frames.filter_map(|frame| Some((frame, frame.binary()?))).enumerate() {
                 let path = if binary.build_id.is_empty() { &*binary.path } else { "" };
-                let new = || Self { name: &function.name, binary: binary.clone(), period: 0, hosts: BTreeSet::new() };
+                let offset = frame.lines().is_empty().then(|| frame.offset());
+                let new =
+                    || Self { name: &function.name, binary: binary.clone(), period: 0, hosts: BTreeSet::new(), offset };
                 let build = builds.entry((&binary.build_id, path)).or_insert_with(new);
                 build.period = build.period.saturating_add(if index == 0 { totals.period } else { 0 });
                 build.hosts.extend(frame.lines().last().map(|line| line.function.name.clone()));
@@ -38,6 +42,14 @@ impl<'a> Excerpt<'a> {
 
     pub fn holds(&self, frame: &Location) -> bool {
         self.is_in_build(frame) && has(frame, self.name)
+    }
+
+    /// Whether the block starts or ends in the function, or runs through its instruction if it has no name.
+    pub fn meets(&self, Block { start, end, .. }: &Block) -> bool {
+        match self.offset {
+            Some(offset) => self.is_in_build(&start.location) && (start.offset()..=end.offset()).contains(&offset),
+            None => self.holds(&start.location) || self.holds(&end.location),
+        }
     }
 
     fn is_in_build(&self, frame: &Location) -> bool {
@@ -59,7 +71,7 @@ impl<'a> Excerpt<'a> {
             self.holds(&site.location) || (is_in_host && self.is_in_build(&site.location))
         };
         for branches in profile.branches.values_mut() {
-            branches.blocks.retain(|block, _| is_near(&block.start) || is_near(&block.end));
+            branches.blocks.retain(|block, _| self.meets(block) || is_near(&block.start) || is_near(&block.end));
             branches.edges.retain(|edge, _| self.holds(&edge.from.location));
         }
     }
@@ -97,5 +109,16 @@ mod tests {
             json!(Annotation::new(&subject, &profile.events[0], &profile.all_branches(), &Listing::new(), |_, _| None))
         };
         assert_eq!(annotate(&part), annotate(&whole));
+    }
+
+    #[test]
+    fn code_without_a_name_keeps_the_blocks_that_run_through_it() {
+        let mut part = profile(&[("main @16", 3)]);
+        let paths = [("@8 @20 g", &[5_u16][..]), ("@16 @18 g", &[2]), ("@4 @15 g", &[7]), ("@17 @30 g", &[7])];
+        part.branches.insert("cpu".into(), branches(&paths));
+        let function = FunctionId { name: "app+0x10".into(), binary: "app".into() };
+        Excerpt::of_builds(&part.events[0], &function)[0].cut(&mut part);
+        let starts: BTreeSet<_> = part.branches["cpu"].blocks.keys().map(|block| block.start.offset()).collect();
+        assert_eq!(starts, [8, 16].into());
     }
 }

@@ -80,6 +80,11 @@ impl<'a> Diff<'a> {
         Some(Self { events: events.collect() }).filter(|diff| !diff.events.is_empty())
     }
 
+    /// The new samples, with their unresolved addresses under the names that the rows give them.
+    pub fn named_as_compared(old: &'a EventProfile, new: &'a EventProfile) -> Cow<'a, EventProfile> {
+        comparable(new, &binaries([old, new]))
+    }
+
     /// Describes each function whose self or total share grew significantly, and by more than so many points.
     pub fn regressions(&self, points: f64) -> Vec<String> {
         let rows = self.events.iter().flat_map(|event| event.rows.iter().map(|row| (event.name, row)));
@@ -122,9 +127,12 @@ struct Share {
     samples: f64,
 }
 
+fn binaries(sides: [&EventProfile; 2]) -> Binaries<'_> {
+    Binaries::new(sides.map(|side| side.stacks.keys().flat_map(|key| key.stack.iter().map(Arc::as_ref))))
+}
+
 fn shares(sides: [&EventProfile; 2]) -> Shares {
-    let binaries =
-        Binaries::new(sides.map(|side| side.stacks.keys().flat_map(|key| key.stack.iter().map(Arc::as_ref))));
+    let binaries = binaries(sides);
     let mut shares = Shares::new();
     for (side, samples) in sides.into_iter().enumerate() {
         let (whole, samples) = (samples.totals().period as f64, comparable(samples, &binaries));
@@ -186,7 +194,9 @@ fn rows(shares: Shares, samples: [f64; 2], tests: usize) -> Vec<Row> {
 impl fmt::Display for Diff<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         for EventDiff { name, unit, old, new, rows, left_out } in &self.events {
-            let [old, new] = [old, new].map(|run| format!("{} in {} samples", amount(run.period, unit), run.samples));
+            let [old, new] = [old, new].map(|run| {
+                format!("{} in {}", amount(run.period, unit), table::counted(run.samples, "sample", "samples"))
+            });
             writeln!(out, "{}: from {old} to {new}\n", printable(name))?;
             let numbers = ["OLD SELF", "NEW SELF", "CHANGE ", "OLD TOTAL", "NEW TOTAL", "CHANGE "];
             let mut table = Table::new(&numbers, &["BINARY", "FUNCTION"]);
@@ -278,5 +288,13 @@ mod tests {
         };
         assert_eq!(marked(&old, &released("abcd")), ["app+0x20", "app+0x10"]);
         assert_eq!(marked(&old, &released("1234")), [""; 0]);
+    }
+
+    #[test]
+    fn unresolved_code_is_found_by_the_name_of_its_row() {
+        let (old, new) = (profile(&[("[truncated]", 1)]), profile(&[("main @16", 2), ("main @32", 1), ("main", 4)]));
+        let samples = Diff::named_as_compared(&old.events[0], &new.events[0]);
+        let found = crate::analysis::Search::new("[unresolved app]").period(&samples);
+        assert_eq!(found, 3 * crate::profile::examples::PERIOD);
     }
 }

@@ -1,5 +1,6 @@
 //! The routes that read profiles. What they compute is in `analysis`.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use axum::http::StatusCode;
@@ -116,11 +117,15 @@ pub fn functions(reader: &mut Reader, query: &Query) -> Answer {
         diff.limit(Some(MAX_ROWS));
         found.saturating_sub(MAX_ROWS)
     });
+    let found = match base.as_ref().filter(|_| diff.is_some() && !query.search.is_empty()) {
+        Some(base) => search.period(&Diff::named_as_compared(base.samples(), samples)),
+        None => search.period(samples),
+    };
     json(&Body {
         unit: &samples.event.unit,
         weight_unit: samples.event.weight_unit.as_deref(),
         total: samples.totals().period,
-        found: search.period(samples),
+        found,
         functions: diff.is_none().then(|| FunctionRows::found(samples, &search, options)),
         diff,
         left_out_of_diff,
@@ -138,8 +143,9 @@ pub fn function(reader: &mut Reader, query: &Query) -> Answer {
         #[serde(flatten)]
         calls: Calls<'a>,
     }
+    let base = query.baseline()?.map(|baseline| reader.merged(&baseline)).transpose()?;
     let merged = reader.merged(&query.selection()?)?;
-    let samples = merged.samples();
+    let samples = &*with_name(merged.samples(), base.as_deref(), &query.function().name);
     let function = in_renamed_binary(samples, query.function());
     json(&Body {
         unit: &samples.event.unit,
@@ -148,6 +154,18 @@ pub fn function(reader: &mut Reader, query: &Query) -> Answer {
         own: FunctionRows::only(samples, &function),
         calls: Calls::new(samples, &function, Some(MAX_CALLS)),
     })
+}
+
+/// A comparison has its own names for unresolved code. If only it can know this one, the samples get its names.
+pub fn with_name<'a>(samples: &'a EventProfile, base: Option<&'a Merged>, name: &str) -> Cow<'a, EventProfile> {
+    match base.filter(|_| !has_name(samples, name)) {
+        Some(base) => Diff::named_as_compared(base.samples(), samples),
+        None => Cow::Borrowed(samples),
+    }
+}
+
+pub fn has_name(samples: &EventProfile, name: &str) -> bool {
+    samples.stacks.keys().flat_map(|key| key.stack.iter()).any(|frame| frame.function_names().any(|it| it == name))
 }
 
 /// A diff calls a renamed binary by its old name. If no binary has that, the function's own is meant.

@@ -1,13 +1,14 @@
 //! A function's source, instructions and blocks. Files are found by what the profiles say, never by the request.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::answers::{Answer, in_renamed_binary, json};
+use super::answers::{Answer, has_name, in_renamed_binary, json, with_name};
 use super::query::Query;
 use super::reader::{Reader, keep_event};
-use crate::analysis::{self, Annotation, Blocks, Detail, Excerpt, Merger, SourceLine, Subject};
+use crate::analysis::{self, Annotation, Blocks, Detail, Excerpt, FunctionId, Merger, SourceLine, Subject};
 use crate::binary::{DebugFiles, Disassembler, Listing, ListingError, Root};
 use crate::io_error::cause;
 use crate::profile::{BinaryId, LabelValue, Profile};
@@ -60,8 +61,17 @@ fn id_of(binary: &BinaryId) -> &str {
 
 pub fn code(reader: &mut Reader, query: &Query) -> Answer {
     let (selection, limits, places) = (query.selection()?, reader.page.limits, &reader.page.code);
+    let base = query.baseline()?.map(|baseline| reader.merged(&baseline)).transpose()?;
     let by_function = reader.merged(&selection)?;
-    let function = in_renamed_binary(by_function.samples(), query.function());
+    let mut function = in_renamed_binary(by_function.samples(), query.function());
+    // A comparison calls an address in a renamed binary by the old name.
+    if let Some((_, offset)) = function.name.rsplit_once("+0x")
+        && let Cow::Owned(compared) = with_name(by_function.samples(), base.as_deref(), &function.name)
+        && has_name(&compared, &function.name)
+    {
+        let binary = in_renamed_binary(&compared, query.function()).binary.into_owned();
+        function = FunctionId { name: format!("{binary}+0x{offset}").into(), binary: binary.into() };
+    }
     let builds = Excerpt::of_builds(by_function.samples(), &function);
     let Some(excerpt) = builds.iter().find(|it| id_of(&it.binary) == query.build).or(builds.first()) else {
         return json(&Body::default());
@@ -100,7 +110,7 @@ pub fn code(reader: &mut Reader, query: &Query) -> Answer {
     let lines = analysis::source_lines(&subject, samples, |file, line| sources.line(file, line));
     let mut annotation = Annotation::new(&subject, samples, &branches, &listing, |file, line| sources.line(file, line));
     let mut own_branches = branches.clone();
-    own_branches.blocks.retain(|block, _| subject.holds(&block.start.location) || subject.holds(&block.end.location));
+    own_branches.blocks.retain(|block, _| excerpt.meets(block));
 
     let builds = builds.iter().take(MAX_BUILDS);
     json(&Body {

@@ -52,6 +52,8 @@ pub struct Coverage {
     pub profiles: usize,
     pub too_large: usize,
     pub damaged: usize,
+    /// Those whose event has the name, but not the unit, of the first one's.
+    pub other_unit: usize,
 }
 
 enum Unread {
@@ -166,9 +168,13 @@ impl Reader<'_> {
 
     fn merge(&mut self, selection: &Selection, version: (usize, Option<u64>)) -> Result<Merged, Refusal> {
         let (mut merger, mut trust) = (Merger::new(Detail::Functions, self.page.limits.merged), Trust::default());
-        let mut with_samples = 0;
+        let (mut with_samples, mut other_unit, mut unit) = (0, 0, None);
         let mut coverage = self.each(selection, |mut profile| {
             keep_event(&mut profile, selection);
+            // Files of different tools may give one name to events of different units.
+            let events = profile.events.len();
+            profile.events.retain(|it| *unit.get_or_insert_with(|| it.event.unit.clone()) == it.event.unit);
+            other_unit += usize::from(profile.events.len() < events);
             with_samples += usize::from(profile.events.iter().any(|samples| !samples.stacks.is_empty()));
             let service = profile.labels.get(SERVICE_LABEL).filter(|_| selection.service.is_none());
             let labels: Labels =
@@ -181,10 +187,8 @@ impl Reader<'_> {
             }
             merger.add(profile);
         })?;
-        coverage.profiles = with_samples;
+        (coverage.profiles, coverage.other_unit) = (with_samples, other_unit);
         let mut profile = merger.finish();
-        // Files of different tools may give one name to events of different units.
-        profile.events.truncate(1);
         if profile.events.is_empty() {
             profile.event_mut(&Event { name: selection.event.clone(), ..Event::cpu(0) }.into());
         }

@@ -32,6 +32,7 @@ interface Summary {
   profiles: number;
   too_large: number;
   damaged: number;
+  other_unit: number;
   samples: number;
   truncated: number;
   frames: number;

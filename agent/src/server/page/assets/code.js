@@ -3,17 +3,20 @@
 import { element, hint, notice, printable } from "./dom.js";
 import * as format from "./format.js";
 import { shareColumn, table } from "./table.js";
-import { change } from "./view.js";
+import { change, current } from "./view.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Column } from "./table.js" */
 
 const SHARES = "Shares are of this function's total.";
+const NO_CODE = "This frame stands for no code of a known binary.";
+const UNRESOLVED =
+  "This is all of the binary's code that has no name, since offsets do not pair across builds. End the comparison to see each address.";
 
 /** @param {string} tab @param {CodeAnswer} code @param {Measured} measured @returns {Child[]} */
 export function codeTab(tab, code, measured) {
   const { annotation } = code;
-  if (!annotation) return [hint("This frame stands for no code of a known binary.")];
+  if (!annotation) return [hint(current().function.startsWith("[unresolved ") ? UNRESOLVED : NO_CODE)];
   if (tab === "source") return [buildChooser(code, measured), ...source(code, annotation.total)];
   return [
     buildChooser(code, measured),

@@ -16,6 +16,10 @@ const panel = byId("details");
 let shown = [];
 /** Gets the focus back when the panel closes. @type {Element | null} */
 let opener = null;
+/** The function and binary that the panel's contents belong to. */
+let subject = "";
+/** Whether the focus was in contents that have been cleared. */
+let owesFocus = false;
 
 /** @param {string} tab */
 export function needsCode(tab) {
@@ -27,9 +31,15 @@ export function showPanel() {
   const view = current();
   const wasOpen = !panel.hidden;
   panel.hidden = view.function === "";
-  if (!wasOpen && !panel.hidden) {
-    [opener, shown] = [document.activeElement, []];
+  const named = JSON.stringify([view.function, view.binary]);
+  if (named !== subject) {
+    [subject, shown] = [named, []];
+    owesFocus = !panel.hidden && byId("details-body").contains(document.activeElement);
+    if (owesFocus) panel.focus({ preventScroll: true });
     [byId("details-facts"), byId("details-body")].forEach((part) => fill(part));
+  }
+  if (!wasOpen && !panel.hidden) {
+    opener = document.activeElement;
     panel.focus({ preventScroll: true });
   } else if (wasOpen && panel.hidden && opener instanceof HTMLElement) {
     opener.focus({ preventScroll: true });
@@ -46,7 +56,8 @@ export function showDetails(answer, code) {
   shown = [answer, code, tab];
   const [own] = answer.rows;
   const body = byId("details-body");
-  const hadFocus = body.contains(document.activeElement);
+  const hadFocus = body.contains(document.activeElement) || (owesFocus && document.activeElement === panel);
+  owesFocus = false;
   if (!own) {
     fill(byId("details-facts"));
     return fill(body, hint("No sample of the selected range has this function."));
@@ -117,7 +128,7 @@ function weights(own, unit) {
   const most = Math.max(...buckets.map((bucket) => bucket.count));
   const accesses = levels.reduce((sum, level) => sum + level.accesses, 0);
   const figures = [
-    fact(format.count(own.weighted ?? 0), "occurrences"),
+    fact(format.count(own.weighted ?? 0), own.weighted === 1 ? "occurrence" : "occurrences"),
     fact(amount(own.avg_weight), unit === "nanoseconds" || !unit ? "average" : `${unit} on average`),
     fact(amount(own.p50_weight), "p50"),
     fact(amount(own.p99_weight), "p99"),

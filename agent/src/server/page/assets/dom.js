@@ -36,14 +36,19 @@ export function fact(figure, label, className = "", title = "") {
   return element("span", { className, title }, element("b", {}, figure), ` ${label}`);
 }
 
+/** Sets what stands between backticks as code. @param {string} text */
+export function prose(text) {
+  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? element("code", {}, part) : part));
+}
+
 /** @param {string} text */
 export function hint(text) {
-  return element("p", { className: "hint" }, text);
+  return element("p", { className: "hint" }, ...prose(text));
 }
 
 /** @param {string} text */
 export function notice(text) {
-  return element("p", { className: "notice" }, text);
+  return element("p", { className: "notice" }, ...prose(text));
 }
 
 /** @param {{clientX: number, clientY: number}} at @param {Child[]} lines */

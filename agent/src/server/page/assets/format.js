@@ -46,7 +46,9 @@ export function amount(value, unit) {
 
 /** @param {number} perSecond @param {string} unit @param {string} event */
 export function rate(perSecond, unit, event) {
-  const things = unit === "nanoseconds" && (event === "cpu" ? "cores" : event === "off-cpu" && "waiting threads");
+  // A wait counts in full when it ends, so its rate is no number of threads.
+  const waits = "s of waits ended per second";
+  const things = unit === "nanoseconds" && (event === "cpu" ? "cores" : event === "off-cpu" && waits);
   return things ? `${THREE_DIGITS.format(perSecond / 1e9)} ${things}` : `${amount(perSecond, unit)}/s`;
 }
 

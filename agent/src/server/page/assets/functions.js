@@ -1,6 +1,6 @@
 // The table of functions, or of their changes.
 
-import { byId, element, fill, hint } from "./dom.js";
+import { byId, element, fill, hint, notice } from "./dom.js";
 import * as format from "./format.js";
 import { BINARY, FUNCTION, shareColumn, table } from "./table.js";
 import { change, current } from "./view.js";
@@ -29,9 +29,14 @@ export function showFunctions(answer) {
       ? sorted(reportColumns(answer, functions.rows), functions.rows, view.sort, "self")
       : sorted(diffColumns(), diff?.events[0].rows ?? [], view.sort, "");
     const leftOut = functions?.left_out ?? answer.left_out_of_diff;
+    const isPartlySorted = leftOut > 0 && view.sort !== "" && !(functions && SERVER_SORTS.includes(view.sort));
     const hadFocus = byId("functions").contains(document.activeElement);
     fill(
       byId("functions"),
+      isPartlySorted &&
+        notice(
+          `This order covers only the top ${format.count(rows.length)} rows; ${format.count(leftOut)} more are left out.`,
+        ),
       made,
       rows.length === 0 && hint("No function has this in its name."),
       leftOut > 0 && hint(`And ${format.count(leftOut)} more, which a search finds.`),

@@ -3,14 +3,14 @@
 import { Route, address, fetchJson } from "./api.js";
 import { showChoices, showControls } from "./controls.js";
 import { needsCode, showDetails, showPanel } from "./details.js";
-import { byId, fill } from "./dom.js";
+import { byId, fill, prose } from "./dom.js";
 import { showFlame } from "./flame.js";
 import * as format from "./format.js";
 import { serverSort, showFunctions } from "./functions.js";
 import * as ranges from "./ranges.js";
 import { showSinks, showSummary } from "./summary.js";
 import { showTimeline } from "./timeline.js";
-import { current } from "./view.js";
+import { current, linkTo } from "./view.js";
 
 /** @import { Parameters } from "./api.js" */
 
@@ -65,8 +65,9 @@ async function wanted(request, signal) {
 async function loadTimeline(status, signal) {
   const view = current();
   const window = ranges.windowOf(view, status);
-  const [range, value] = [ranges.parse(view.range), view.value === "weight" ? "weight" : ""];
+  const [range, value] = [ranges.selected(view, window), view.value === "weight" ? "weight" : ""];
   const choice = { range: ranges.text(window), service: view.service, event: view.event, value };
+  offerEverything(status);
   for (let isFirst = true; ; isFirst = false) {
     const timeline = await wanted(routes.timeline.get(choice), signal);
     const isComplete = timeline.unread === 0 || timeline.is_full;
@@ -79,6 +80,14 @@ async function loadTimeline(status, signal) {
     showProgress(`Reading the timeline: ${format.plural(timeline.unread, "profile")} to go`);
     routes.timeline.forget();
   }
+}
+
+/** The way out of a choice without samples, unless nothing was left out. @param {Status} status */
+function offerEverything(status) {
+  const view = current();
+  const isNarrowed = view.range || view.base || view.service || ranges.windowName(view, status) !== "all";
+  byId("everything").hidden = !isNarrowed;
+  byId("everything").setAttribute("href", linkTo({ window: "all", range: "", base: "", service: "", zoom: "" }));
 }
 
 /** @param {Parameters} selection @param {TimelineAnswer} timeline @param {AbortSignal} signal */
@@ -99,7 +108,7 @@ async function loadProfile(selection, timeline, signal) {
   );
   if (!view.function) return;
 
-  const named = { ...selection, function: view.function, binary: view.binary };
+  const named = { ...compared, function: view.function, binary: view.binary };
   const details = await wanted(routes.function.get(named), signal);
   showDetails(
     details,
@@ -120,7 +129,7 @@ function showProgress(text, share) {
 /** @param {unknown} error */
 function showError(error) {
   byId("error").hidden = error === null;
-  fill(byId("error").children[0], error instanceof Error && error.message.trim());
+  fill(byId("error").children[0], ...prose(error instanceof Error ? error.message.trim() : ""));
 }
 
 /** @param {number} milliseconds */

@@ -24,12 +24,28 @@ export function windowName(view, status) {
 
 /**
  * What the timeline shows. It ends at the newest profile, however old that is, and holds the chosen ranges.
+ * Without a chosen range it moves on, and may leave the baseline behind.
  * @param {View} view @param {Status} status @returns {Span}
  */
 export function windowOf(view, status) {
   const [name, first, to] = [windowName(view, status), status.first ?? 0, (status.last ?? 0) + 1];
   const recent = { from: Math.max(first, to - (MINUTES[name] ?? Infinity) * 60_000), to };
-  return hull([parse(name) ?? recent, parse(view.range), parse(view.base)]);
+  const range = parse(view.range);
+  return hull([parse(name) ?? recent, range, range && parse(view.base)]);
+}
+
+/**
+ * The chosen range. With only a baseline, it is the window's part after that, or before it if nothing is to follow.
+ * @param {View} view @param {Span} window @returns {Span | null}
+ */
+export function selected(view, window) {
+  const [range, base] = [parse(view.range), parse(view.base)];
+  if (range || !base) return range;
+  if (base.to >= window.to && base.from > window.from && !view.live) {
+    return { from: window.from, to: Math.min(base.from, window.to) };
+  }
+  const from = Math.max(base.to, window.from);
+  return { from, to: Math.max(window.to, from + 1) };
 }
 
 /** @param {(Span | null)[]} ranges @returns {Span} */

@@ -37,7 +37,7 @@ function facts({ total, unit, profiles, samples, truncated, frames, unnamed_fram
 }
 
 /** @param {Summary} summary @param {string} name */
-function shortcomings({ folded, total, too_large, damaged }, name) {
+function shortcomings({ folded, total, too_large, damaged, other_unit, unit }, name) {
   const remedy = "Choose a shorter range or one service, or open the stored files with `hotspur view`.";
   return [
     folded > 0 &&
@@ -46,6 +46,8 @@ function shortcomings({ folded, total, too_large, damaged }, name) {
       `Left out of ${name}: ${format.plural(too_large, "profile")} too large for the agent's memory. \`hotspur view\` opens such files, and a higher \`memory_limit\` makes room for them.`,
     damaged > 0 &&
       `Left out of ${name}: ${format.plural(damaged, "profile")} that could not be read. \`hotspur report\` on the stored files says why.`,
+    other_unit > 0 &&
+      `Left out of ${name}: ${format.plural(other_unit, "profile")} in which this event has another unit than ${unit}. Choose such profiles by themselves.`,
   ];
 }
 
@@ -71,6 +73,11 @@ export function showSummary({ summary, base, flame }, timeline) {
     ...shortcomings(summary, "the selection"),
     ...(base ? shortcomings(base, "the baseline") : []),
     base?.total === 0 && "The baseline has no samples, so there is nothing to compare with.",
+    base !== null &&
+      base.total > 0 &&
+      summary.total > 0 &&
+      base.unit !== summary.unit &&
+      `The baseline is in ${base.unit} and the selection in ${summary.unit}, so the table does not compare them.`,
     flame.left_out > 0 &&
       `The flame graph leaves out its ${format.count(flame.left_out)} narrowest frames. The table and the search count them.`,
     timeline.is_full &&

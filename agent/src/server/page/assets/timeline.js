@@ -16,9 +16,12 @@ let chart = null;
 let side = "range";
 /** @type {{side: Side, start: number} | null} */
 let drag = null;
+/** @type {Span} */
+let shownWindow = { from: 0, to: 1 };
 
 /** @param {TimelineAnswer} answer @param {Span} window @param {string[] | null} files */
 export function showTimeline(answer, window, files) {
+  shownWindow = window;
   if (chart?.answer !== answer) {
     const event = answer.events.find((event) => event.name === answer.event);
     const unit = (current().value ? event?.weight_unit : event?.unit) ?? "";
@@ -35,23 +38,25 @@ export function showTimeline(answer, window, files) {
   const hasOthers = !view.service && answer.services.length > series.length;
   const others = hasOthers && element("span", { className: "swatch series-other" }, "others");
   fill(byId("series"), ...(answer.services.length > 1 ? series.map(link) : []), others);
-  showRanges(chart, ranges.parse(view.range), ranges.parse(view.base));
+  showRanges(chart, ranges.selected(view, shownWindow), ranges.parse(view.base));
 }
 
 /** From the first start to the last end of a range's profiles. @param {Chart} chart @param {Span} range */
-function extent({ answer }, range) {
+function extent({ answer, axis }, range) {
   const columns = ranges.columnsIn(answer.columns, range);
   const last = columns.at(-1);
   if (!last) return range;
-  return { from: Math.max(range.from, columns[0].from), to: last.last < range.to ? last.to : range.to };
+  const from = range.from < axis.from ? range.from : Math.max(range.from, columns[0].from);
+  return { from, to: last.last < range.to ? last.to : range.to };
 }
 
 /** @param {Chart} chart @param {Span | null} range @param {Span | null} base */
 function showRanges(chart, range, base) {
   const { axis, answer, files } = chart;
   for (const [id, marked] of Object.entries({ "range-mark": range, "base-mark": base })) {
-    byId(id).hidden = !marked;
-    const { from, to } = extent(chart, marked ?? axis);
+    const whole = extent(chart, marked ?? axis);
+    const [from, to] = [Math.max(whole.from, axis.from), Math.min(whole.to, axis.to)];
+    byId(id).hidden = !marked || from >= to;
     byId(id).style.left = `${(100 * (from - axis.from)) / (axis.to - axis.from)}%`;
     byId(id).style.width = `${(100 * (to - from)) / (axis.to - axis.from)}%`;
   }
@@ -135,7 +140,7 @@ area.addEventListener("pointermove", (event) => {
   const dragged = ranges.ofColumns(touched(chart, drag.start, timeAt(chart, event)));
   const view = current();
   view[drag.side] = ranges.text(dragged);
-  showRanges(chart, ranges.parse(view.range), ranges.parse(view.base));
+  showRanges(chart, ranges.selected(view, shownWindow), ranges.parse(view.base));
 });
 
 /** @param {PointerEvent} event */
@@ -144,7 +149,7 @@ function endDrag(event) {
   const [ended, dragged] = [drag, ranges.ofColumns(touched(chart, drag.start, timeAt(chart, event)))];
   drag = null;
   if (dragged && event.type === "pointerup") change({ [ended.side]: ranges.text(dragged) });
-  showRanges(chart, ranges.parse(current().range), ranges.parse(current().base));
+  showRanges(chart, ranges.selected(current(), shownWindow), ranges.parse(current().base));
 }
 
 area.addEventListener("pointerup", endDrag);
@@ -170,10 +175,9 @@ area.addEventListener("keydown", (event) => {
 byId("compare").onclick = toggleComparison;
 byId("range-clear").onclick = () => change({ range: "", base: "" });
 byId("range-zoom").onclick = () => {
-  change({ window: ranges.text(ranges.hull([ranges.parse(current().range), ranges.parse(current().base)])) });
+  change({ window: ranges.text(ranges.hull([ranges.selected(current(), shownWindow), ranges.parse(current().base)])) });
 };
 byId("swap").onclick = () => {
-  const { range, base } = current();
-  change({ range: base, base: range || ranges.text(ranges.ofColumns(chart?.answer.columns ?? [])) });
+  change({ range: current().base, base: ranges.text(ranges.selected(current(), shownWindow)) });
 };
 new ResizeObserver(() => chart && drawTicks(chart)).observe(area);
