@@ -9,7 +9,7 @@ use super::CaptureError;
 use super::cpu::{Cpu, Plan, SMALLEST_RING_BYTES};
 use super::programs::Programs;
 
-const CHECK_EVERY_NANOS: u64 = 500_000_000;
+const CHECK_EVERY_NANOS: u64 = 2_000_000_000;
 
 pub struct Cpus {
     plan: Plan,

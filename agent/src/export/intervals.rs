@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::metrics::OverflowCounters;
 use super::{OTHER, allowance, set_period};
+use crate::memory;
 use crate::pipeline::{Allowance, Batch, Timestamp};
 use crate::profile::{EventProfile, Origin, Profile, SERVICE_LABEL, Sample};
 
@@ -26,10 +27,14 @@ pub struct Intervals {
     pub blank: Profile,
     overflow: OverflowCounters,
     start: Timestamp,
-    allowance: Allowance,
+    /// Makes each profile's.
+    allowance: fn() -> Allowance,
+    /// By all profiles of the interval.
+    spent: usize,
+    is_full: bool,
     /// Whether an interval that fills up can be stored at once.
     pub may_end_early: bool,
-    services: BTreeMap<Instance, Profile>,
+    services: BTreeMap<Instance, (Profile, Allowance)>,
     /// The start of the last interval in which each had a profile.
     recent_services: BTreeMap<Instance, Timestamp>,
     /// Has no stacks: nobody knows which service a lost sample was of.
@@ -43,7 +48,9 @@ impl Intervals {
             blank,
             overflow,
             start,
-            allowance: allowance(),
+            allowance,
+            spent: 0,
+            is_full: false,
             may_end_early: true,
             services: BTreeMap::new(),
             recent_services: BTreeMap::new(),
@@ -59,7 +66,7 @@ impl Intervals {
         }
         for (time, sample) in &batch.samples {
             self.advance(*time, &mut closed);
-            if self.may_end_early && self.allowance.is_running_out() && *time >= self.start + SHORTEST_EARLY {
+            if self.may_end_early && self.is_full && *time >= self.start + SHORTEST_EARLY {
                 self.overflow.early_ends.inc();
                 closed.push(self.close(*time));
             }
@@ -85,10 +92,14 @@ impl Intervals {
             self.overflow.services.inc_by(sample.totals.samples.unsigned_abs());
             service = (OTHER.into(), Origin::default());
         }
-        let profile = self.services.entry(service).or_insert_with(|| self.blank.clone());
-        if !self.allowance.add(profile, sample) {
+        let (profile, allowance) =
+            self.services.entry(service).or_insert_with(|| (self.blank.clone(), (self.allowance)()));
+        let spent_before = allowance.spent();
+        if !allowance.add(profile, sample) {
             self.overflow.stacks.inc_by(sample.totals.samples.unsigned_abs());
         }
+        self.spent += allowance.spent() - spent_before;
+        self.is_full |= allowance.is_running_out() || self.spent > memory::heap_limit() / 6;
     }
 
     fn admit(&mut self, service: &Instance) -> bool {
@@ -105,10 +116,10 @@ impl Intervals {
         std::mem::take(&mut self.losses).events.iter().for_each(|losses| self.share_out(losses));
         let mut period = Profile::default();
         set_period(&mut period, std::mem::replace(&mut self.start, end), end);
-        self.allowance = allowance();
+        (self.spent, self.is_full) = (0, false);
         self.recent_services.retain(|_, last| end <= *last + self.length + RECENT);
 
-        let complete = |((service, origin), mut profile): (Instance, Profile)| {
+        let complete = |((service, origin), (mut profile, _)): (Instance, (Profile, _))| {
             profile.labels = Arc::unwrap_or_clone(origin);
             profile.labels.extend(self.blank.labels.clone());
             profile.labels.insert(SERVICE_LABEL.into(), service.to_string());
@@ -121,9 +132,10 @@ impl Intervals {
     fn share_out(&mut self, losses: &EventProfile) {
         if self.services.is_empty() {
             let service = self.blank.labels.get(SERVICE_LABEL).map_or(OTHER, String::as_str);
-            self.services.insert((service.into(), Origin::default()), self.blank.clone());
+            self.services.insert((service.into(), Origin::default()), (self.blank.clone(), (self.allowance)()));
         }
-        let mut services: Vec<_> = self.services.values_mut().map(|profile| profile.event_mut(&losses.event)).collect();
+        let mut services: Vec<_> =
+            self.services.values_mut().map(|(profile, _)| profile.event_mut(&losses.event)).collect();
         let shares: Vec<_> = services.iter().map(|samples| samples.totals().samples.max(1) as u128).collect();
         for (reason, &count) in &losses.lost {
             let (mut count_left, mut shares_left) = (u128::from(count), shares.iter().sum::<u128>());
@@ -175,7 +187,8 @@ mod tests {
     fn a_full_interval_ends_early_if_it_can_be_stored_and_otherwise_overflows() {
         let batch = example_batch(&[(0, "a", "f", 1), (0, "a", "g", 2), (3, "a", "h", 4), (12, "a", "h", 8)], 13);
         let run = |may_end_early| {
-            let mut intervals = Intervals { allowance: Allowance::new(BUDGET, 1), may_end_early, ..of_ten_seconds() };
+            let mut intervals =
+                Intervals { allowance: || Allowance::new(BUDGET, 1), may_end_early, ..of_ten_seconds() };
             (intervals.observe(&batch).concat(), intervals.overflow.stacks.get())
         };
         let (closed, overflowed) = run(true);

@@ -28,12 +28,12 @@ use crate::profile::{Budget, Event, Profile, SERVICE_LABEL};
 /// The service or function that stands for all those past a limit.
 const OTHER: &str = "[other]";
 
-/// For all services of an interval together, and for each requested profile.
+/// For each profile.
 const BUDGET: Budget = Budget { stacks: 100_000, frames: 2_000_000, branches: 100_000 };
 
-/// Storing or sending a profile takes about twice its size again, for which the memory limit must leave room.
+/// Storing or sending a profile takes three times its size, which must fit in the room for a large job.
 fn allowance() -> Allowance {
-    Allowance::new(BUDGET, crate::memory::heap_limit() / 10)
+    Allowance::new(BUDGET, crate::memory::heap_limit() / 16)
 }
 
 /// Runs on the sampling thread, and waits for nothing there but the copying of a scrape.

@@ -150,6 +150,7 @@ pub fn settle() {
         LEAST_OVERHEAD.store(now, Relaxed);
     }
     OVERHEAD.store(now, Relaxed);
+    tracing::trace!("{} KiB are allocated, and {} KiB more are resident", allocator::allocated() >> 10, now >> 10);
 }
 
 /// Whether pages of mapped files should be given back. The mapped part of the kernel's memory looks like them.

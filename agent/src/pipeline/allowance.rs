@@ -16,27 +16,31 @@ const BRANCH_BYTES: usize = 160;
 const SHARED_BYTES: usize = 48;
 const DEEPEST_STACK: usize = MAX_KERNEL_FRAMES + MAX_USER_FRAMES + 1;
 
-/// Adds samples to profiles, and tells about how much memory they keep in use, names included.
+/// Adds samples to a profile, and tells about how much memory they keep in use, names included.
 pub struct Allowance {
     budget: Budget,
-    bytes_left: usize,
-    low_mark: usize,
-    /// The addresses of locations and functions. The profiles keep those alive, so none is reused.
+    limit: usize,
+    spent: usize,
+    /// The addresses of locations and functions. The profile keeps those alive, so none is reused.
     counted: FxHashSet<usize>,
 }
 
 impl Allowance {
     pub fn new(budget: Budget, bytes: usize) -> Self {
-        Self { budget, bytes_left: bytes, low_mark: bytes / 3, counted: FxHashSet::default() }
+        Self { budget, limit: bytes, spent: 0, counted: FxHashSet::default() }
+    }
+
+    pub fn spent(&self) -> usize {
+        self.spent
     }
 
     pub fn is_running_out(&self) -> bool {
-        self.bytes_left <= self.low_mark || self.budget.stacks == 0 || self.budget.frames < DEEPEST_STACK
+        self.spent >= self.limit - self.limit / 5 || self.budget.stacks == 0 || self.budget.frames < DEEPEST_STACK
     }
 
     /// Returns false if there was no room for the sample's stack, so that it went to `[overflow]`.
     pub fn add(&mut self, profile: &mut Profile, sample: &Sample) -> bool {
-        if self.bytes_left == 0 || memory::is_short_of(Detail::Stacks) {
+        if self.spent >= self.limit || memory::is_short_of(Detail::Stacks) {
             let is_kept = Budget { stacks: 0, frames: 0, branches: 0 }.add(profile, sample);
             memory::count_shed(Detail::Stacks, u64::from(!is_kept));
             return is_kept;
@@ -44,11 +48,11 @@ impl Allowance {
         let before = self.budget;
         let is_kept = self.budget.add(profile, sample);
         if self.budget.stacks < before.stacks {
-            self.spend(STACK_BYTES + size_of_val(&*sample.key.stack));
+            self.spent += STACK_BYTES + size_of_val(&*sample.key.stack);
             sample.key.stack.iter().for_each(|frame| self.count(frame));
         }
         if self.budget.branches < before.branches {
-            self.spend(BRANCH_BYTES * (before.branches - self.budget.branches));
+            self.spent += BRANCH_BYTES * (before.branches - self.budget.branches);
             let sites = sample.branches.iter().flat_map(|branch| [&branch.edge.from, &branch.edge.to]);
             sites.for_each(|site| self.count(&site.location));
         }
@@ -59,17 +63,13 @@ impl Allowance {
         if !self.counted.insert(Arc::as_ptr(location).addr()) {
             return;
         }
-        self.spend(SHARED_BYTES + size_of::<Location>() + size_of_val(location.lines()));
+        self.spent += SHARED_BYTES + size_of::<Location>() + size_of_val(location.lines());
         for Line { function, .. } in location.lines() {
             if self.counted.insert(Arc::as_ptr(function).addr()) {
                 let text = function.name.len() + function.system_name.len() + function.file.len();
-                self.spend(2 * SHARED_BYTES + size_of::<Function>() + text);
+                self.spent += 2 * SHARED_BYTES + size_of::<Function>() + text;
             }
         }
-    }
-
-    fn spend(&mut self, bytes: usize) {
-        self.bytes_left = self.bytes_left.saturating_sub(bytes);
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -23,7 +24,11 @@ pub fn encode(profile: &Profile) -> wire::Profile {
 
     // Sorted, so that ids do not depend on the order of a hash map.
     let mut locations = Vec::from_iter(profile.locations().collect::<FxHashSet<_>>());
-    locations.sort_unstable();
+    locations.sort_unstable_by(|a, b| {
+        // Comparing the same path with itself would be most of the work.
+        let is_same_binary = a.binary().map(Arc::as_ptr) == b.binary().map(Arc::as_ptr);
+        if is_same_binary && a.offset() != b.offset() { a.offset().cmp(&b.offset()) } else { a.cmp(b) }
+    });
     encoder.mappings(&locations, profile.labels.get(SERVICE_LABEL));
     locations.iter().for_each(|location| encoder.location(location));
     encoder.samples(profile, &locations.into_iter().zip(1..).collect());
