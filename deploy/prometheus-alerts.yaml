@@ -50,3 +50,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Over 1% of the {{ $labels.event }} samples are lost. Lower the frequency, or give the agent more CPU.
+
+      - alert: HotspurShortOfMemory
+        expr: sum without (detail) (rate(hotspur_memory_shed_total{detail!="caches"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Profiles lack detail for want of memory. Raise memory_limit, and the container's limit with it.

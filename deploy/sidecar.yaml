@@ -49,7 +49,7 @@ spec:
             failureThreshold: 6
           resources:
             requests: {cpu: 10m, memory: 64Mi}
-            limits: {cpu: 500m, memory: 256Mi}
+            limits: {cpu: 500m, memory: 192Mi}  # keep it above memory_limit, 128MiB by default
           securityContext:
             runAsUser: 0      # Kubernetes gives added capabilities to no other user
             allowPrivilegeEscalation: false

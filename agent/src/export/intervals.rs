@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::metrics::OverflowCounters;
-use super::{OTHER, allowance, set_period};
+use super::{BUDGET, OTHER, set_period};
 use crate::memory;
 use crate::pipeline::{Allowance, Batch, Timestamp};
 use crate::profile::{EventProfile, Origin, Profile, SERVICE_LABEL, Sample};
@@ -48,7 +48,8 @@ impl Intervals {
             blank,
             overflow,
             start,
-            allowance,
+            // Storing or sending a profile takes three times its size, which must fit in the room for a large job.
+            allowance: || Allowance::new(BUDGET, memory::heap_limit() / 16),
             spent: 0,
             is_full: false,
             may_end_early: true,
@@ -153,7 +154,7 @@ impl Intervals {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::export::{BUDGET, Metrics, example_batch};
+    use crate::export::{Metrics, example_batch};
     use crate::pipeline::Loss;
     use crate::profile::Event;
 

@@ -22,7 +22,7 @@ use tokio::sync::watch;
 pub use windows::{Requests, Windows};
 use writer::Writer;
 
-use crate::pipeline::{self, Allowance, Batch, Timestamp};
+use crate::pipeline::{self, Batch, Timestamp};
 use crate::profile::{Budget, Event, Profile, SERVICE_LABEL};
 
 /// The service or function that stands for all those past a limit.
@@ -30,11 +30,6 @@ const OTHER: &str = "[other]";
 
 /// For each profile.
 const BUDGET: Budget = Budget { stacks: 100_000, frames: 2_000_000, branches: 100_000 };
-
-/// Storing or sending a profile takes three times its size, which must fit in the room for a large job.
-fn allowance() -> Allowance {
-    Allowance::new(BUDGET, crate::memory::heap_limit() / 16)
-}
 
 /// Runs on the sampling thread, and waits for nothing there but the copying of a scrape.
 pub struct Exporter {

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
-use super::{allowance, set_period};
+use super::{BUDGET, set_period};
+use crate::memory;
 use crate::pipeline::{self, Allowance, Batch, Timestamp};
 use crate::profile::{Profile, SERVICE_LABEL};
 
@@ -52,8 +53,11 @@ impl Windows {
     }
 
     pub(super) fn observe(&mut self, batch: &Batch, blank: &Profile) {
-        let opened =
-            self.requests.try_iter().map(|request| Window { request, profile: blank.clone(), allowance: allowance() });
+        let opened = self.requests.try_iter().map(|request| Window {
+            request,
+            profile: blank.clone(),
+            allowance: Allowance::new(BUDGET, memory::heap_limit() / 10),
+        });
         self.open.extend(opened);
         self.open.retain(|window| !window.request.reply.is_closed());
         self.open.iter_mut().for_each(|window| window.observe(batch));

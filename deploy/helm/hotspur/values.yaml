@@ -9,6 +9,7 @@ imagePullSecrets: []
 # The agent's configuration, as in docs/configuration.md. The chart adds `listen`, `token_file`, `storage.directory`
 # and `kubernetes.node`.
 config:
+  memory_limit: 128MiB
   storage:
     max_size: 256MiB
 
@@ -38,7 +39,7 @@ serviceAccount:
 
 resources:
   requests: {cpu: 20m, memory: 128Mi}
-  limits: {cpu: "1", memory: 512Mi}
+  limits: {cpu: "1", memory: 192Mi}   # keep it above config.memory_limit
 
 securityContext:
   runAsUser: 0                    # Kubernetes gives added capabilities to no other user
