@@ -11,6 +11,7 @@ use crate::table::{Table, Target, judge};
 
 const READINGS: u32 = 10;
 const MEMORY: &str = "Resident memory, MiB";
+const HEAP: &str = "Heap, MiB";
 const DESCRIPTORS: &str = "Descriptors";
 
 pub fn run(options: &Options) {
@@ -31,12 +32,13 @@ pub fn run(options: &Options) {
             ("Binaries run", churn.stdout().lines().count() as f64),
             ("Samples", agent.metrics().sum("hotspur_samples_total", &[])),
             (MEMORY, mebibytes(1024 * process.status().unwrap().vmrss.unwrap())),
+            (HEAP, mebibytes(agent.metrics().sum("hotspur_memory_bytes", &[("part", "heap")]) as u64)),
             (DESCRIPTORS, process.fd_count().unwrap() as f64),
         ];
         table.add(&row(reading), &figures);
     }
     table.print();
-    for column in [MEMORY, DESCRIPTORS] {
+    for column in [MEMORY, HEAP, DESCRIPTORS] {
         let highest =
             |readings: [u32; 3]| readings.map(|at| table.median(&row(at), column)).into_iter().fold(0.0, f64::max);
         judge(&format!("{column}: late over early"), highest([8, 9, 10]) / highest([2, 3, 4]), Target::AtMost(1.1));

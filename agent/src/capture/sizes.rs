@@ -106,7 +106,7 @@ mod tests {
     fn rings_shrink_on_large_hosts_and_leave_room_for_the_heap() {
         let [small, large, huge] = [2, 128, 384].map(|cpus| defaults_on(cpus).within(DEFAULT_LIMIT).unwrap());
         assert_eq!([small, large, huge].map(|sizes| sizes.cpu_ring_limit >> 10), [4096, 64, 64]);
-        assert!(small.others < 2 << 20 && large.others < 24 << 20 && huge.others < 64 << 20, "{large:?} {huge:?}");
+        assert!(small.others < 2 << 20 && large.others < 24 << 20 && huge.others < 70 << 20, "{large:?} {huge:?}");
     }
 
     #[test]

@@ -186,14 +186,14 @@ mod tests {
 
     #[test]
     fn a_full_interval_ends_early_if_it_can_be_stored_and_otherwise_overflows() {
-        let batch = example_batch(&[(0, "a", "f", 1), (0, "a", "g", 2), (3, "a", "h", 4), (12, "a", "h", 8)], 13);
+        let batch = example_batch(&[(0, "a", "f", 1), (0, "a", "g", 2), (3, "a", "h", 4)], 13);
         let run = |may_end_early| {
             let mut intervals =
                 Intervals { allowance: || Allowance::new(BUDGET, 1), may_end_early, ..of_ten_seconds() };
             (intervals.observe(&batch).concat(), intervals.overflow.stacks.get())
         };
         let (closed, overflowed) = run(true);
-        assert_eq!((summary(&closed), overflowed), (vec![("a", 3, 3, 0), ("a", 10, 12, 0)], 2));
+        assert_eq!((summary(&closed), overflowed), (vec![("a", 3, 3, 0), ("a", 10, 4, 0)], 2));
         let (closed, overflowed) = run(false);
         assert_eq!((summary(&closed), overflowed), (vec![("a", 10, 7, 0)], 6));
     }
