@@ -19,10 +19,11 @@ pub fn allocated() -> usize {
 /// Call it before any thread starts.
 pub fn configure_allocator() {
     // With one arena, what a thread frees is of use to the others. Left alone, glibc also raises both thresholds
-    // to the size of the largest block that it has seen, and then keeps such blocks.
+    // to the size of the largest block that it has seen, and then keeps such blocks. A compressor's state must
+    // be mapped too: it is aligned, so the hole that one leaves in the heap is too small for the next.
     #[cfg(target_env = "gnu")]
     for (setting, value) in
-        [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 1 << 20), (libc::M_TRIM_THRESHOLD, 2 << 20)]
+        [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 128 << 10), (libc::M_TRIM_THRESHOLD, 2 << 20)]
     {
         // SAFETY: it has no conditions.
         unsafe { libc::mallopt(setting, value) };
