@@ -9,7 +9,7 @@ use super::LOST_BACKLOG;
 use crate::memory::{self, Detail};
 use crate::records::{Record, RecordKind};
 
-/// With this much waiting, or a fifth of the heap, samples go without their stack copies.
+/// With this much waiting, or a third of the heap, samples go without their stack copies.
 const SHED_COPIES_AT: usize = 24 << 20;
 /// With this much, records are dropped and counted.
 const SHED_RECORDS_AT: usize = 32 << 20;
@@ -63,7 +63,7 @@ impl Sender {
                 _ if is_full => self.side_band_lost = true,
                 kind => {
                     if let RecordKind::Sample(sample) = kind
-                        && total >= SHED_COPIES_AT.min(memory::heap_limit() / 5)
+                        && total >= SHED_COPIES_AT.min(memory::heap_limit() / 3)
                     {
                         sample.drop_stack_copy();
                     }
