@@ -98,6 +98,7 @@ async fn run_agent(config: Config, path: Option<PathBuf>) -> Result<()> {
     let sampling_agent = agent.clone();
     let sampling = Sampling::start(config.settings(), move |mut live| {
         live.label_with(labeler);
+        live.read_kernel_symbols();
         let events = live.events().to_vec();
         exporter.metrics.declare(&events, LOSS_REASONS);
         for event in live.availability() {

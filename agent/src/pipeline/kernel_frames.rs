@@ -12,7 +12,7 @@ use crate::records::MappedCode;
 const MAX_LOCATIONS: usize = 50_000;
 
 pub struct KernelFrames {
-    symbols: KernelSymbols,
+    pub symbols: KernelSymbols,
     /// `None` for live samples.
     pub recorded: Option<RecordedKernel>,
     /// By address, and whether it is a return address.

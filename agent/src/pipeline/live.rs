@@ -46,6 +46,11 @@ impl Live {
         self.resolver.labeler = Some(labeler);
     }
 
+    /// Otherwise the first sample in the kernel holds up the others for it, at any time.
+    pub fn read_kernel_symbols(&mut self) {
+        self.resolver.kernel.symbols.read_now();
+    }
+
     pub fn started(&self) -> Timestamp {
         self.started
     }

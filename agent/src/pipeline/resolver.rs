@@ -43,7 +43,7 @@ pub struct Resolver {
     recursion: Recursion,
     binaries: Binaries,
     tables: TableStore,
-    kernel: KernelFrames,
+    pub(super) kernel: KernelFrames,
     batches: u64,
     next_sweep: u64,
     /// The size of the heap at which not to wait for the next sweep.

@@ -150,6 +150,10 @@ impl KernelSymbols {
         Some(self.table().softirq_text.clone()).filter(|range| !range.is_empty())
     }
 
+    pub fn read_now(&mut self) {
+        self.table();
+    }
+
     fn table(&mut self) -> &Kallsyms {
         self.table.get_or_insert_with(|| {
             let file = File::open(self.root.join("proc/kallsyms"));
