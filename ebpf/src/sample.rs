@@ -1,7 +1,9 @@
 //! The program that runs on every perf event overflow.
 
 use aya_log_ebpf::warn;
-use hotspur_abi::config::{EventKind, EventState, FEATURE_BRANCHES, FEATURE_CALL_STACK, FIRST_PID_NAMESPACE, MARK_TARGET, Selection};
+use hotspur_abi::config::{
+    EventKind, EventState, FEATURE_BRANCHES, FEATURE_CALL_STACK, FIRST_PID_NAMESPACE, MARK_TARGET, Selection,
+};
 use hotspur_abi::sample::{
     BRANCH_WORDS, MAX_BRANCHES, MAX_KERNEL_FRAMES, SampleHeader, StackEnd, USER_COPIED, USER_IN_BRANCHES,
     USER_KERNEL_THREAD, USER_NONE, USER_WALKED,

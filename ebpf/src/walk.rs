@@ -70,7 +70,12 @@ extern "C" fn next_frame(_index: u64, walk: &mut Walk) -> u64 {
 }
 
 #[inline(always)]
-fn find_rule(state: &mut WalkState, known: &mut KnownRules, process: &ProcessMappings, address: u64) -> Option<PackedRule> {
+fn find_rule(
+    state: &mut WalkState,
+    known: &mut KnownRules,
+    process: &ProcessMappings,
+    address: u64,
+) -> Option<PackedRule> {
     if !state.mapping.contains(address) {
         state.mapping = *process.find(address)?;
     }
