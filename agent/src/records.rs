@@ -87,7 +87,7 @@ impl RawSample {
     pub fn footprint(&self) -> usize {
         let user = match &self.user_stack {
             UserStack::Walked { frames, .. } | UserStack::Chain(frames) => size_of_val(&frames[..]),
-            UserStack::Copied(copy) => size_of::<StackCopy>() + copy.bytes.len(),
+            UserStack::Copied(copy) => size_of::<StackCopy>() + copy.bytes.len() + size_of_val(&copy.chain[..]),
             _ => 0,
         };
         size_of_val(&self.kernel_stack[..]) + size_of_val(&self.branches[..]) + user
@@ -192,6 +192,8 @@ pub struct StackCopy {
     pub bytes: Vec<u8>,
     /// Whether the stack goes on past the copy.
     pub is_partial: bool,
+    /// The callers that the kernel found by frame pointers. They are true only as far as the code keeps those.
+    pub chain: Vec<Frame>,
 }
 
 impl std::fmt::Debug for StackCopy {

@@ -2,7 +2,7 @@
 
 use core::ffi::c_void;
 
-use aya_ebpf::bindings::{bpf_perf_event_data, bpf_perf_event_value};
+use aya_ebpf::bindings::{BPF_F_USER_STACK, bpf_perf_event_data, bpf_perf_event_value};
 use aya_ebpf::helpers::generated as helpers;
 use bytemuck::Pod;
 
@@ -46,9 +46,20 @@ impl Context {
     /// Fills in the kernel stack, and returns its depth.
     #[inline(always)]
     pub fn kernel_stack(self, frames: &mut [u64]) -> u16 {
+        self.stack(frames, 0)
+    }
+
+    /// The same for the user stack, by frame pointers. perf's own code reads it, which is safe on every kernel.
+    #[inline(always)]
+    pub fn user_chain(self, frames: &mut [u64]) -> u16 {
+        self.stack(frames, BPF_F_USER_STACK.into())
+    }
+
+    #[inline(always)]
+    fn stack(self, frames: &mut [u64], flags: u64) -> u16 {
         let size = size_of_val(frames) as u32;
         // SAFETY: the size is that of the buffer.
-        let bytes = unsafe { helpers::bpf_get_stack(self.0.cast(), frames.as_mut_ptr().cast(), size, 0) };
+        let bytes = unsafe { helpers::bpf_get_stack(self.0.cast(), frames.as_mut_ptr().cast(), size, flags) };
         (bytes.max(0) as u64 / 8) as u16
     }
 

@@ -5,8 +5,8 @@ use hotspur_abi::config::{
     EventKind, EventState, FEATURE_BRANCHES, FEATURE_CALL_STACK, FIRST_PID_NAMESPACE, MARK_TARGET, Selection,
 };
 use hotspur_abi::sample::{
-    BRANCH_WORDS, MAX_BRANCHES, MAX_KERNEL_FRAMES, SampleHeader, StackEnd, USER_COPIED, USER_IN_BRANCHES,
-    USER_KERNEL_THREAD, USER_NONE, USER_WALKED,
+    BRANCH_WORDS, MAX_BRANCHES, MAX_CHAIN_FRAMES, MAX_KERNEL_FRAMES, SampleHeader, StackEnd, USER_COPIED,
+    USER_IN_BRANCHES, USER_KERNEL_THREAD, USER_NONE, USER_WALKED,
 };
 
 use crate::kernel::{self, Context};
@@ -28,7 +28,7 @@ pub extern "C" fn sample_and_walk(context: Context) -> u32 {
     u32::from(sample::<true>(context) == Some(USER_COPIED))
 }
 
-/// Reads no user memory and needs nothing newer than Linux 5.10.
+/// Reads no user memory itself, and needs nothing newer than Linux 5.10.
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "perf_event")]
 pub extern "C" fn sample_and_copy(context: Context) -> u32 {
@@ -98,6 +98,11 @@ fn sample<const WALK: bool>(context: Context) -> Option<u8> {
         USER_COPIED
     };
     let record = &mut scratch.record;
+    if record.header.user_stack == USER_COPIED {
+        // A copy ends with its size or its stack, where frame pointers may lead on.
+        let start = usize::from(record.header.kernel_frames).min(MAX_KERNEL_FRAMES);
+        record.header.user_frames = context.user_chain(&mut record.frames[start..start + MAX_CHAIN_FRAMES]);
+    }
     record.header.branches = if event.features & FEATURE_BRANCHES != 0 { append_branches(context, record) } else { 0 };
     send(record)?;
     if event.kind == EventKind::OffCpu as u32 {

@@ -16,10 +16,7 @@ struct Walk<'a> {
 /// Appends the user frames to the record, or leaves them to user space. Returns a `USER_*` value.
 #[inline(always)]
 pub fn user_stack(scratch: &mut Scratch) -> u8 {
-    walk(scratch).unwrap_or_else(|| {
-        scratch.record.header.user_frames = 0;
-        USER_COPIED
-    })
+    walk(scratch).unwrap_or(USER_COPIED)
 }
 
 #[inline(always)]

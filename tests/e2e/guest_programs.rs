@@ -2,13 +2,14 @@
 
 use crate::harness::Program;
 use crate::lifetimes::{LIBRARIES, PROGRAMS, twins};
+use crate::whole_stacks::stripped_go_program;
 
 #[test]
 fn build() {
     let plain =
         ["brief.c", "deep.c", "family.c", "late_kernel_code.c", "situations.c", "split.c", "waits.c", "with_pid.c"];
     let plain = plain.map(|source| Program::new(source).build());
-    for path in plain.iter().chain(&twins(PROGRAMS)).chain(&twins(LIBRARIES)) {
+    for path in plain.iter().chain(&twins(PROGRAMS)).chain(&twins(LIBRARIES)).chain([&stripped_go_program().build()]) {
         assert!(path.is_file());
         // `cargo xtask vm` reads this line.
         println!("built: {}", path.display());

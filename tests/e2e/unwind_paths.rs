@@ -58,6 +58,15 @@ fn user_space_unwinds_as_far_as_the_stack_copy_reaches() {
 }
 
 #[test]
+fn past_a_copy_frame_pointers_lead_on_until_a_function_lacks_them() {
+    let deep = Process::spawn(&mut Program::new("partly_linked.c").command());
+    // That holds about 20 frames.
+    let agent = Agent::on(&[&deep], "recursion: keep\nunwind: user\nstack_copy: 1KiB");
+    let expected = [vec!["[truncated]", "unlinked"], vec!["descend"; 100], vec!["bottom"]].concat();
+    at_bottom(&agent).assert_share(0.99, |stack| stack.functions() == expected);
+}
+
+#[test]
 fn both_paths_give_the_same_stacks() {
     let situations = ["chain", "in_handler", "realigned", "variable_frame", "last_call", "thread"];
     let workloads = situations.map(|name| Process::spawn(Program::new("situations.c").command().args(["600", name])));

@@ -100,28 +100,38 @@ fn rust() {
     assert_whole(&Program::new("collections.rs").command(), |stack| stack.has(&["collections::work"]));
 }
 
-fn stripped_go_program() -> Command {
-    Program::new("goroutines.go").flags(&["-ldflags=-s -w"]).command()
-}
-
-#[test]
-fn stripped_go() {
-    let [auto, user] = on_both_paths(&stripped_go_program());
-    auto.assert_share(0.99, Stack::is_whole);
-    // A stack copy holds one stack, so it ends where the runtime has left the goroutine's for the thread's own.
-    user.assert_share(0.99, |stack| stack.is_whole() || stack.has_calls(&["[truncated]", "runtime.systemstack"]));
-    for profile in [auto, user] {
-        profile.assert_share(0.5, |stack| stack.has(&["runtime.goexit", "main.work", "main.sortWords"]));
-    }
+pub fn stripped_go_program() -> Program {
+    Program::new("goroutines.go").flags(&["-ldflags=-s -w"])
 }
 
 #[test]
 fn the_kernel_follows_go_from_the_vdso_back_to_the_goroutine() {
-    let clock_reader = Process::spawn(stripped_go_program().arg("clock"));
+    let clock_reader = Process::spawn(stripped_go_program().command().arg("clock"));
     let agent = Agent::on(&[&clock_reader], "");
     agent.warm_up();
+    assert_vdso_reaches_goroutine(&agent);
+}
+
+#[track_caller]
+fn assert_vdso_reaches_goroutine(agent: &Agent) {
     let in_vdso = agent.profile(1).filter(|stack| stack.frames.last().unwrap().binary.contains("vdso"));
-    in_vdso.assert_share(0.99, |stack| stack.is_whole() && stack.has(&["runtime.goexit", "main.main", "time.now"]));
+    in_vdso.assert_share(0.99, |stack| {
+        stack.is_whole() && stack.has_calls(&["runtime.goexit", "runtime.main", "main.main", "time.Now", "time.now"])
+    });
+}
+
+/// The runtime does part of its work on the thread's own stack, which is not the goroutine's.
+#[test]
+fn stripped_go() {
+    for profile in on_both_paths(&stripped_go_program().command()) {
+        profile.assert_share(0.99, Stack::is_whole);
+        let sorting =
+            |stack: &Stack| stack.has(&["runtime.goexit"]) && stack.has_calls(&["main.work", "main.sortWords"]);
+        profile.assert_share(0.5, sorting);
+        let switched = profile.filter(|stack| stack.has(&["runtime.systemstack"]));
+        switched.assert_share(0.9, Stack::is_whole);
+        switched.filter(|stack| stack.has(&["main.sortWords"])).assert_share(0.9, sorting);
+    }
 }
 
 #[test]
@@ -165,8 +175,16 @@ fn musl_is_whole_or_marked() {
 }
 
 mod portable {
+    use super::*;
+
+    #[test]
+    fn user_space_follows_go_from_the_vdso_back_to_the_goroutine() {
+        let clock_reader = Process::spawn(stripped_go_program().command().arg("clock"));
+        assert_vdso_reaches_goroutine(&Agent::on(&[&clock_reader], "unwind: user"));
+    }
+
     #[test]
     fn c_in_awkward_places() {
-        super::check_situations("auto");
+        check_situations("auto");
     }
 }

@@ -14,11 +14,11 @@ const FIRST_KERNEL_ADDRESS: u64 = 1 << 63;
 /// Something from a ring, which may need another half before it is a record.
 pub enum Decoded {
     Complete(Record),
-    /// Until its copy is found on that CPU, a copied stack stands as lost.
+    /// Until its copy is found, a copied stack stands as lost.
     Sample {
         time: u64,
         sample: RawSample,
-        copied_on: Option<u32>,
+        copy: Option<AwaitedCopy>,
     },
     WaitEnd {
         time: u64,
@@ -26,10 +26,16 @@ pub enum Decoded {
     },
 }
 
+pub struct AwaitedCopy {
+    pub cpu: u32,
+    /// For [`StackCopy::chain`].
+    pub chain: Vec<Frame>,
+}
+
 impl Decoded {
     pub fn lacked_a_table(&self) -> bool {
-        let Self::Sample { sample, copied_on, .. } = self else { return false };
-        copied_on.is_some() || matches!(sample.user_stack, UserStack::Walked { end: StackEnd::NotLoaded, .. })
+        let Self::Sample { sample, copy, .. } = self else { return false };
+        copy.is_some() || matches!(sample.user_stack, UserStack::Walked { end: StackEnd::NotLoaded, .. })
     }
 
     pub fn woken_thread(&self) -> Option<u32> {
@@ -96,8 +102,11 @@ pub fn ring_record(bytes: &[u8]) -> Option<Decoded> {
         occurrences: header.occurrences.max(1).into(),
         branches,
     };
-    let copied_on = (header.user_stack == sample::USER_COPIED).then_some(header.cpu);
-    Some(Decoded::Sample { time: header.time, sample, copied_on })
+    let copy = (header.user_stack == sample::USER_COPIED).then(|| {
+        let callers = user.iter().skip(1).map(|address| Frame::returning_to(u64::from_ne_bytes(*address)));
+        AwaitedCopy { cpu: header.cpu, chain: callers.collect() }
+    });
+    Some(Decoded::Sample { time: header.time, sample, copy })
 }
 
 pub fn stack_copy(raw: &RawEventRecord) -> Option<StampedCopy> {
@@ -110,8 +119,8 @@ pub fn stack_copy(raw: &RawEventRecord) -> Option<StampedCopy> {
         return Some(StampedCopy { time, thread, stack: UserStack::None });
     };
     let bytes = room.get(0..room.len().min(used as usize))?.as_slice().into_owned();
-    let is_partial = bytes.len() == room.len();
-    Some(StampedCopy { time, thread, stack: UserStack::Copied(Box::new(StackCopy { registers, bytes, is_partial })) })
+    let copy = StackCopy { registers, is_partial: bytes.len() == room.len(), bytes, chain: Vec::new() };
+    Some(StampedCopy { time, thread, stack: UserStack::Copied(Box::new(copy)) })
 }
 
 /// Looks only at the pids that start a side-band record. With `marks`, other processes' are dropped.

@@ -14,7 +14,7 @@ use super::roots::Roots;
 use super::waits::Waits;
 use super::{CaptureError, LOST_RING_FULL, LOST_WAIT_UNFINISHED, queue};
 use crate::pipeline::now;
-use crate::records::{Record, RecordKind};
+use crate::records::{Record, RecordKind, UserStack};
 
 /// No sample wakes the thread; only these timers do, a target's exec, or a ring that is filling up.
 const QUIET_PAUSE: Duration = Duration::from_millis(450);
@@ -152,8 +152,8 @@ impl Drainer {
             && let Some(bytes) = self.programs.samples.next()
         {
             let decoded = decode::ring_record(&bytes);
-            if let Some(Decoded::Sample { time, sample, copied_on: Some(cpu) }) = &decoded
-                && let Some(copies) = self.cpus.get_mut(*cpu).and_then(|cpu| cpu.copies(sample.event))
+            if let Some(Decoded::Sample { time, sample, copy: Some(awaited) }) = &decoded
+                && let Some(copies) = self.cpus.get_mut(awaited.cpu).and_then(|cpu| cpu.copies(sample.event))
             {
                 copies.expect(*time);
             }
@@ -183,11 +183,15 @@ impl Drainer {
         match decoded {
             Decoded::Complete(record) => Some(record),
             Decoded::WaitEnd { time, thread } => self.waits.as_mut()?.end(time, thread),
-            Decoded::Sample { time, mut sample, copied_on } => {
-                if let Some(copies) = copied_on.and_then(|cpu| self.cpus.get_mut(cpu)?.copies(sample.event))
-                    && let Some(copy) = copies.take(time, sample.tid, read_until)
+            Decoded::Sample { time, mut sample, copy } => {
+                if let Some(awaited) = copy
+                    && let Some(copies) = self.cpus.get_mut(awaited.cpu).and_then(|cpu| cpu.copies(sample.event))
+                    && let Some(mut stack) = copies.take(time, sample.tid, read_until)
                 {
-                    sample.user_stack = copy;
+                    if let UserStack::Copied(copy) = &mut stack {
+                        copy.chain = awaited.chain;
+                    }
+                    sample.user_stack = stack;
                 }
                 match self.waits.as_mut().filter(|waits| waits.event == sample.event) {
                     Some(waits) => {

@@ -107,7 +107,8 @@ mod tests {
     use crate::records::{RawSample, StackCopy, UserStack};
 
     fn sample(time: u64) -> Record {
-        let copy = StackCopy { registers: Zeroable::zeroed(), bytes: vec![0; 16 << 10], is_partial: true };
+        let copy =
+            StackCopy { registers: Zeroable::zeroed(), bytes: vec![0; 16 << 10], is_partial: true, chain: vec![] };
         let user_stack = UserStack::Copied(Box::new(copy));
         let sample = RawSample { kernel_stack: vec![0; 127], user_stack, ..RawSample::example() };
         Record { time, kind: RecordKind::Sample(sample) }

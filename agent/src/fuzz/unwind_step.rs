@@ -35,6 +35,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let rules = [
         Rule::plain_frame(16),
         Rule::FRAME_POINTER,
+        Rule::Linked { bytes: 16 },
         call(Cfa::StoredAt(Register::SP, 0)),
         call(Cfa::AboveStoredAt(Register::SP, 0)),
         Rule::PltStub { pushed_from: 0 },

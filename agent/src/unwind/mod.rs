@@ -63,11 +63,27 @@ impl Unwinder<'_> {
             frames.push(cursor.frame());
             match cursor.step(rule, &read) {
                 Ok(()) => {}
-                Err(StackEnd::Unreadable) if copy.is_partial => return Err(reason::COPY_TOO_SHORT),
+                Err(StackEnd::Unreadable) => {
+                    let callers = cursor.callers_in(&copy.chain, rule, &read).unwrap_or_default();
+                    let why = if copy.is_partial { reason::COPY_TOO_SHORT } else { reason::UNREADABLE };
+                    return if self.follow(callers, frames) { Ok(()) } else { Err(why) };
+                }
                 Err(end) => return outcome(end),
             }
         }
         Err(reason::TOO_DEEP)
+    }
+
+    /// Adds callers that frame pointers led to, as long as the tables vouch for each link. True if they reach a root.
+    fn follow(&mut self, callers: &[Frame], frames: &mut Vec<Frame>) -> bool {
+        for &caller in callers.iter().take(MAX_USER_FRAMES - frames.len()) {
+            let Some(rule) = self.load_rule(caller) else { break };
+            frames.push(caller);
+            if !rule.keeps_frame_pointer() {
+                return rule == Rule::Root.pack();
+            }
+        }
+        false
     }
 
     /// The warm path: keeps the frames that the kernel found with mappings that were still true.

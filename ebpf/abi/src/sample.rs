@@ -4,6 +4,8 @@ use bytemuck::{Pod, Zeroable};
 
 pub const MAX_KERNEL_FRAMES: usize = 127;
 pub const MAX_USER_FRAMES: usize = 1024;
+/// How far the kernel follows frame pointers, by default.
+pub const MAX_CHAIN_FRAMES: usize = 127;
 pub const MAX_BRANCHES: usize = 32;
 /// A branch record is its source, its target and its flags.
 pub const BRANCH_WORDS: usize = 3;
@@ -55,7 +57,7 @@ pub const USER_KERNEL_THREAD: u8 = 0;
 /// A task whose memory is gone, or that never runs user code.
 pub const USER_NONE: u8 = 1;
 pub const USER_WALKED: u8 = 2;
-/// Registers and stack bytes follow in the CPU's perf ring.
+/// Registers and stack bytes follow in the CPU's perf ring. The frames are bare addresses that frame pointers led to.
 pub const USER_COPIED: u8 = 3;
 /// The branch records hold the calls under way.
 pub const USER_IN_BRANCHES: u8 = 4;

@@ -1,7 +1,7 @@
 //! Rules for Go code. Its table has the frame size at every instruction, which frame pointers alone get
 //! wrong in prologues and in leaves that have no frame.
 
-use hotspur_abi::arch::{Cfa, Register, Rule, Saved};
+use hotspur_abi::arch::Rule;
 
 use super::Canvas;
 use crate::binary::GoTable;
@@ -22,11 +22,10 @@ pub fn paint(table: &GoTable, canvas: &mut Canvas) {
             continue;
         }
         for (addresses, delta) in function.sp_deltas() {
-            let cfa = Cfa::Offset(Register::SP, delta.saturating_add(8));
             let rule = match delta {
                 0 => Rule::plain_frame(8),
                 _ if switches_stacks => Rule::FRAME_POINTER,
-                _ => Rule::Call { cfa, bp: Saved::FromCfa(-2), bx: Saved::Lost },
+                _ => Rule::Linked { bytes: delta.saturating_add(8) },
             };
             canvas.paint(addresses, rule);
         }

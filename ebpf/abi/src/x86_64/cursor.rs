@@ -79,7 +79,7 @@ impl Cursor {
             kind::MISSING => return Err(StackEnd::NoUnwindInfo),
             kind::ROOT => return Err(StackEnd::Root),
             kind::AFTER_CLONE if self.register(Register::AX, read)? == 0 => return Err(StackEnd::Root),
-            kind::OFFSET | kind::STORED | kind::ABOVE_STORED | kind::PLT_STUB | kind::AFTER_CLONE => {
+            kind::OFFSET | kind::LINKED | kind::STORED | kind::ABOVE_STORED | kind::PLT_STUB | kind::AFTER_CLONE => {
                 let cfa = self.cfa(rule, read)?;
                 // Only a frame pointer may lead downwards: Go's leads from one stack to another.
                 if cfa == self.sp || (cfa < self.sp && rule.register() != Register::BP) {
@@ -110,6 +110,29 @@ impl Cursor {
         Ok(())
     }
 
+    /// This frame's callers, from `chain`: the return addresses that frame pointers led to from the sampled
+    /// registers. `None` unless the stack shows which link is this frame's.
+    pub fn callers_in<'chain>(
+        &mut self,
+        chain: &'chain [Frame],
+        rule: PackedRule,
+        read: &impl Fn(u64) -> Option<u64>,
+    ) -> Option<&'chain [Frame]> {
+        let read_or_end = &|address| read(address).ok_or(StackEnd::Unreadable);
+        let own_link = self.register(Register::BP, read_or_end).ok()?;
+        if !rule.keeps_frame_pointer() || self.cfa(rule, read_or_end).ok()? != own_link.wrapping_add(16) {
+            return None;
+        }
+        let (mut link, mut callers) = (self.sampled.general[Register::BP.0 as usize], chain);
+        while link != own_link {
+            if read(link.wrapping_add(8))? != callers.split_off_first()?.address() {
+                return None;
+            }
+            link = read(link)?;
+        }
+        Some(callers)
+    }
+
     #[inline(always)]
     fn cfa(&mut self, rule: PackedRule, read: &impl Fn(u64) -> Result<u64, StackEnd>) -> Result<u64, StackEnd> {
         if rule.kind() == kind::PLT_STUB {
@@ -118,7 +141,7 @@ impl Cursor {
         }
         let address = self.register(rule.register(), read)?.wrapping_add_signed(rule.offset());
         match rule.kind() {
-            kind::OFFSET | kind::AFTER_CLONE => Ok(address),
+            kind::OFFSET | kind::LINKED | kind::AFTER_CLONE => Ok(address),
             kind::STORED => read(address),
             _ => Ok(read(address)?.wrapping_add(8)),
         }
@@ -236,6 +259,27 @@ mod tests {
         let vfork = Rule::ReturnInRegister { register: di, sp_offset: 0 };
         let walked = walk(0x5000, &[(di, 0x5001)], &[], &[vfork, vfork]);
         assert_eq!(walked, (returns(&[0x5001]), Some(StackEnd::UnsupportedRule)));
+    }
+
+    #[test]
+    fn a_chain_goes_on_from_a_frame_only_if_the_stack_shows_its_link() {
+        const ELSEWHERE: u64 = 0x9000_0000;
+        // Only the leaf's frame can be read.
+        let callers = |saved_link: u64, rule: Rule, chain: &[u64]| {
+            let read = |address: u64| [saved_link, 0x5001].get(address.checked_sub(SP)? as usize / 8).copied();
+            let mut cursor = Cursor::new(Registers { ip: 0x5000, sp: SP, general: [SP; 16], ..Registers::zeroed() });
+            cursor.step(Rule::Linked { bytes: 16 }.pack(), &read).unwrap();
+            assert_eq!(cursor.step(rule.pack(), &read), Err(StackEnd::Unreadable));
+            cursor.callers_in(&returns(chain), rule.pack(), &read).map(<[_]>::to_vec)
+        };
+        let (chain, rest) = ([0x5001, 0x5002, 0x5003], Some(returns(&[0x5002, 0x5003])));
+        assert_eq!(callers(ELSEWHERE, Rule::FRAME_POINTER, &chain), rest);
+        assert_eq!(callers(SP + 48, Rule::Linked { bytes: 48 }, &chain), rest);
+
+        assert_eq!(callers(SP + 48, saving_bp(48), &chain), None, "the register may hold anything");
+        assert_eq!(callers(SP + 80, Rule::Linked { bytes: 48 }, &chain), None, "the link is a caller's");
+        assert_eq!(callers(ELSEWHERE, Rule::FRAME_POINTER, &chain[1..]), None, "the chain is not this stack's");
+        assert_eq!(callers(ELSEWHERE, Rule::FRAME_POINTER, &[]), None);
     }
 
     #[test]

@@ -12,6 +12,8 @@ pub enum Rule {
     Root,
     /// The return address lies just below the CFA, which is the caller's stack pointer.
     Call { cfa: Cfa, bp: Saved, bx: Saved },
+    /// A frame of this many bytes, return address included, that also keeps a frame pointer, as Go's do.
+    Linked { bytes: i32 },
     /// A lazy-binding stub of 16 bytes, which has pushed one word from this byte on.
     PltStub { pushed_from: u8 },
     /// The kernel's return from a signal handler; the interrupted registers are on the stack.
@@ -56,6 +58,7 @@ pub(super) mod kind {
     pub const SIGNAL_RETURN: u64 = 7;
     pub const RETURN_IN_REGISTER: u64 = 8;
     pub const AFTER_CLONE: u64 = 9;
+    pub const LINKED: u64 = 10;
 }
 
 /// A packed [`Saved`]: bit 0 says "from bp", and the rest is the signed distance.
@@ -82,6 +85,7 @@ impl Rule {
             Self::Root => return PackedRule(kind::ROOT),
             Self::SignalReturn => return PackedRule(kind::SIGNAL_RETURN),
             Self::AfterClone => (kind::AFTER_CLONE, Register::SP, 8, keep, keep),
+            Self::Linked { bytes } => (kind::LINKED, Register::SP, bytes, Saved::FromCfa(-2), Saved::Lost),
             Self::PltStub { pushed_from } => (kind::PLT_STUB, Register::SP, pushed_from.into(), keep, keep),
             Self::ReturnInRegister { register, sp_offset } => {
                 (kind::RETURN_IN_REGISTER, register, sp_offset, keep, keep)
@@ -111,6 +115,12 @@ impl Saved {
 }
 
 impl PackedRule {
+    /// Whether the next link in the chain of frame pointers is this frame's, so that it skips no caller.
+    pub fn keeps_frame_pointer(self) -> bool {
+        let shape = |rule: Self| (rule.kind(), rule.register(), rule.offset(), rule.bp());
+        self.kind() == kind::LINKED || shape(self) == shape(Rule::FRAME_POINTER.pack())
+    }
+
     pub(super) const fn kind(self) -> u64 {
         self.0 & 15
     }
