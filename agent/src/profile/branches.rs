@@ -104,16 +104,6 @@ impl Site {
     }
 }
 
-impl Branch {
-    pub fn block_totals(&self) -> BlockTotals {
-        BlockTotals::of_one(self.cycles)
-    }
-
-    pub fn edge_totals(&self) -> EdgeTotals {
-        EdgeTotals::of_one(self.cycles, self.is_mispredicted)
-    }
-}
-
 impl EdgeTotals {
     pub fn of_one(cycles: u16, is_mispredicted: bool) -> Self {
         Self { count: 1, mispredicts: is_mispredicted.into(), cycles: cycles.into() }
@@ -157,7 +147,8 @@ impl AddAssign<&Self> for EdgeTotals {
 impl Branches {
     /// Each new block and edge takes one unit of `room`. Without any, it counts under `[overflow]`.
     pub fn add(&mut self, branch: &Branch, room: &mut usize) {
-        self.add_many(branch, &branch.edge_totals(), &branch.block_totals(), room);
+        let of_edge = EdgeTotals::of_one(branch.cycles, branch.is_mispredicted);
+        self.add_many(branch, &of_edge, &BlockTotals::of_one(branch.cycles), room);
     }
 
     /// As [`Self::add`], with the totals of several like `branch`.
@@ -226,9 +217,9 @@ mod tests {
 
     #[test]
     fn a_run_without_cycles_counts_but_does_not_dilute_the_average() {
-        let mut totals = branch("f@1 f@2 f@1", 0).block_totals();
+        let mut totals = BlockTotals::of_one(0);
         assert_eq!(totals.average_cycles(), None);
-        totals += &branch("f@1 f@2 f@1", 6).block_totals();
+        totals += &BlockTotals::of_one(6);
         assert_eq!((totals.count, totals.average_cycles(), totals.variance()), (2, Some(6.0), None));
     }
 }

@@ -76,12 +76,11 @@ impl TableStore {
         }
         // Rows outlast a shortage of memory, so they must not be the poorer for it.
         let rule = binary.unwind_rule(file_offset);
-        if self.rows_to_build == 0 || (rule == Rule::Missing.pack() && binary.lacks_names()) {
-            return rule;
+        if self.rows_to_build > 0 && !(rule == Rule::Missing.pack() && binary.lacks_names()) {
+            let chunk = self.add(key, &binary.unwind_rows(key.first_offset()).unwrap_or_default());
+            self.rows_to_build = self.rows_to_build.saturating_sub(ROWS_PER_CHUNK + u64::from(chunk.rows));
         }
-        let chunk = self.add(key, &binary.unwind_rows(key.first_offset()).unwrap_or_default());
-        self.rows_to_build = self.rows_to_build.saturating_sub(ROWS_PER_CHUNK + u64::from(chunk.rows));
-        self.find(chunk, file_offset)
+        rule
     }
 
     /// Call it once a second.

@@ -1,6 +1,5 @@
 //! What branch records say about each function, with series for the hottest.
 
-use std::collections::HashMap;
 use std::ops::AddAssign;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -8,7 +7,7 @@ use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 
 use super::SeriesLimits;
-use super::collector::{counter, family};
+use super::collector::{counter, describe, family};
 use super::hottest::{Counts, Hottest};
 use crate::export::OTHER;
 use crate::pipeline::Batch;
@@ -51,10 +50,8 @@ pub struct BranchCollector {
 
 impl BranchCollector {
     pub fn new(limits: SeriesLimits) -> prometheus::Result<Self> {
-        let describe = |(name, help): (&str, &str)| {
-            Desc::new(name.into(), help.into(), vec!["function".into(), "service".into()], HashMap::new())
-        };
-        let descriptions = METRICS.into_iter().map(describe).collect::<prometheus::Result<_>>()?;
+        let by_function = |(name, help)| describe(name, help, &["function", "service"]);
+        let descriptions = METRICS.into_iter().map(by_function).collect::<prometheus::Result<_>>()?;
         Ok(Self { hottest: Arc::new(Mutex::new(Hottest::new(limits))), descriptions })
     }
 

@@ -20,9 +20,6 @@ pub struct CpuTimeCollector {
 
 impl CpuTimeCollector {
     pub fn new(limits: SeriesLimits) -> prometheus::Result<Self> {
-        let describe = |name: &str, help: &str, labels: &[&str]| {
-            Desc::new(name.into(), help.into(), labels.iter().map(|&label| label.into()).collect(), HashMap::new())
-        };
         let by_function = ["function", "service"];
         let descriptions = [
             describe("hotspur_cpu_seconds_total", "Sampled CPU time.", &["service"])?,
@@ -59,6 +56,10 @@ impl Collector for CpuTimeCollector {
         }
         self.descriptions.iter().zip([totals, own, cumulative]).map(family).collect()
     }
+}
+
+pub(super) fn describe(name: &str, help: &str, labels: &[&str]) -> prometheus::Result<Desc> {
+    Desc::new(name.into(), help.into(), labels.iter().map(|&label| label.into()).collect(), HashMap::new())
 }
 
 pub(super) fn family((description, series): (&Desc, Vec<Metric>)) -> MetricFamily {

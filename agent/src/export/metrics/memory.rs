@@ -1,11 +1,9 @@
 //! The agent's memory, read at each scrape.
 
-use std::collections::HashMap;
-
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::{Gauge, MetricFamily, MetricType};
 
-use super::collector::{counter, family, labelled};
+use super::collector::{counter, describe, family, labelled};
 use crate::memory::{self, Detail};
 
 #[derive(Clone)]
@@ -13,9 +11,6 @@ pub struct MemoryCollector([Desc; 4]);
 
 impl MemoryCollector {
     pub fn new() -> prometheus::Result<Self> {
-        let describe = |name: &str, help: &str, labels: &[&str]| {
-            Desc::new(name.into(), help.into(), labels.iter().map(|&label| label.into()).collect(), HashMap::new())
-        };
         Ok(Self([
             describe("hotspur_memory_limit_bytes", "The agent's memory limit.", &[])?,
             describe("hotspur_memory_heap_limit_bytes", "What the limit leaves for the heap.", &[])?,

@@ -1,13 +1,13 @@
 //! The histogram of weights, by service and event.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::{Bucket, Histogram, Metric, MetricFamily, MetricType};
 
 use super::SeriesLimits;
-use super::collector::{family, labelled};
+use super::collector::{describe, family, labelled};
 use crate::export::OTHER;
 use crate::pipeline::{Batch, Timestamp};
 use crate::profile::{Event, Sample};
@@ -41,8 +41,7 @@ fn bounds(event: &Event) -> &'static [f64] {
 impl WeightCollector {
     pub fn new(limits: SeriesLimits) -> prometheus::Result<Self> {
         let help = "What sampled occurrences cost: nanoseconds for off-cpu, cycles for memory accesses.";
-        let labels = vec!["event".into(), "service".into()];
-        let description = Desc::new("hotspur_sample_weight".into(), help.into(), labels, HashMap::new())?;
+        let description = describe("hotspur_sample_weight", help, &["event", "service"])?;
         Ok(Self { services: Arc::default(), limits, description })
     }
 
