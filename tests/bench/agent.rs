@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 use crate::cost::mebibytes;
-use crate::harness::{Agent, Bpf, HOTSPUR, PidNamespace, Process, Program};
+use crate::harness::{Agent, Bpf, HOTSPUR, PidNamespace, endless_builds};
 use crate::host_stream::HostStream;
 use crate::table::{Table, Target, judge};
 use crate::workload::Sqlite;
@@ -40,11 +40,9 @@ pub fn at_a_large_hosts_rate(options: &Options) {
     for _ in 0..options.rounds {
         let (namespace, folder) = (PidNamespace::new(), TempDir::new().unwrap());
         let build = |cpu: usize| {
-            let script = r#"while rustc -O -g --edition=2024 --emit=obj --out-dir "$0" "$1"; do :; done"#;
-            let output = folder.path().join(cpu.to_string());
-            Process::spawn(
-                namespace.command("sh").args(["-c", script]).arg(output).arg(Program::source("collections.rs")),
-            )
+            let mut builds = endless_builds(namespace.command("sh"), &folder.path().join(cpu.to_string()));
+            builds.send_line("go");
+            builds
         };
         let _builds: Vec<_> = (0..cpus).map(build).collect();
         table.add(ROW, &measure(&namespace, &events, options.duration));

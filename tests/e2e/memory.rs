@@ -11,7 +11,8 @@ use object::{Object, ObjectSection};
 use tempfile::TempDir;
 
 use crate::harness::{
-    Agent, Bpf, Cgroup, HOTSPUR, PidNamespace, Process, Profile, Program, hotspur, run, rustc_libraries, wait_until,
+    Agent, Bpf, Cgroup, HOTSPUR, PidNamespace, Process, Profile, Program, endless_builds, hotspur, run,
+    rustc_libraries, wait_until,
 };
 use crate::sinks::server::{OK, Reply, Server};
 
@@ -65,10 +66,7 @@ impl Confined {
 #[test]
 fn rustc_and_llvm_get_whole_named_stacks_within_the_default_limit() {
     let folder = TempDir::new().unwrap();
-    let script = r#"read go; while :; do rustc -O -g --edition=2024 --emit=obj --out-dir "$0" "$1"; done"#;
-    let mut builds = Command::new("sh");
-    let mut builds =
-        Process::spawn(builds.args(["-c", script]).arg(folder.path()).arg(Program::source("collections.rs")));
+    let mut builds = endless_builds(Command::new("sh"), folder.path());
     let confined = Confined::on(&builds, DEFAULT_LIMIT, &format!("{}\ninterval: 3s", Agent::FAST));
     builds.send_line("go");
     wait_until("8,000 samples", || confined.samples() >= 8000.0);

@@ -9,7 +9,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::harness::{Agent, Cgroup, Process, Profile, Program, assert_near, hotspur, run, wait_until};
+use crate::harness::{Agent, Bpf, Cgroup, Process, Profile, Program, assert_near, hotspur, run, wait_until};
 
 /// An agent on a cgroup, so that each run of its sampling program is a sample of a target.
 struct Audit {
@@ -39,11 +39,7 @@ impl Audit {
 
     /// The kernel's own count.
     fn taken(&self) -> f64 {
-        const PERF_EVENT_PROGRAM: &str = "prog_type:\t7\n";
-        let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", self.agent.process.pid())).unwrap();
-        let mut texts = descriptors.filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok());
-        let program = texts.find(|text| text.contains(PERF_EVENT_PROGRAM)).unwrap();
-        program.lines().find_map(|line| line.strip_prefix("run_cnt:\t")).unwrap().parse().unwrap()
+        Bpf::of(self.agent.process.pid()).samples as f64
     }
 
     fn wait_for_more(&self, samples: f64) {

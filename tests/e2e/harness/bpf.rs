@@ -3,11 +3,15 @@
 use std::collections::HashMap;
 use std::fs;
 
+const PERF_EVENT_PROGRAM: u64 = 7;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Bpf {
-    /// It counts only while someone holds what `aya::sys::enable_stats` returns.
+    /// This and `samples` count only while someone holds what `aya::sys::enable_stats` returns.
     #[allow(dead_code, reason = "only the benchmarks use it")]
     pub seconds: f64,
+    /// The runs of its sampling program.
+    pub samples: u64,
     pub map_bytes: u64,
 }
 
@@ -23,6 +27,8 @@ impl Bpf {
             let by_id = descriptors.iter().filter_map(|text| field(text, id).zip(field(text, name)));
             by_id.collect::<HashMap<_, _>>().values().sum::<u64>()
         };
-        Self { seconds: sum("prog_id", "run_time_ns") as f64 / 1e9, map_bytes: sum("map_id", "memlock") }
+        let sampler = descriptors.iter().find(|text| field(text, "prog_type") == Some(PERF_EVENT_PROGRAM));
+        let samples = sampler.and_then(|text| field(text, "run_cnt")).unwrap_or(0);
+        Self { seconds: sum("prog_id", "run_time_ns") as f64 / 1e9, samples, map_bytes: sum("map_id", "memlock") }
     }
 }

@@ -15,7 +15,7 @@ mod terminal;
 
 use std::cell::OnceCell;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
@@ -58,6 +58,12 @@ pub fn rustc_libraries() -> [PathBuf; 2] {
         let mut files = folder.read_dir().unwrap().map(Result::unwrap);
         files.find(|file| file.file_name().to_string_lossy().starts_with(prefix)).expect("rustup's rustc").path()
     })
+}
+
+/// Has `shell` start one rustc after another, once it is sent a line.
+pub fn endless_builds(mut shell: Command, output: &Path) -> Process {
+    let script = r#"read go; while rustc -O -g --edition=2024 --emit=obj --out-dir "$0" "$1"; do :; done"#;
+    Process::spawn(shell.args(["-c", script]).arg(output).arg(Program::source("collections.rs")))
 }
 
 /// Polls until `probe` gives a value. `what` completes "waiting for ...".
