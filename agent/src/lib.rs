@@ -6,6 +6,7 @@ mod binary;
 mod capture;
 mod cli;
 mod config;
+mod counted;
 mod export;
 #[cfg(any(test, fuzzing))]
 mod fuzz;

@@ -10,8 +10,8 @@ use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use super::functions::{FunctionTotals, Instruction, by_function};
-use super::table::counted;
 use super::weights::{self, WeightSummary};
+use crate::counted::counted;
 use crate::printable::printable;
 use crate::profile::{Event, EventProfile, Profile, Totals, Weights};
 

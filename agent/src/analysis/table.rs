@@ -85,8 +85,3 @@ pub fn cut<Row>(rows: &mut Vec<Row>, limit: Option<usize>) -> usize {
 pub fn write_left_out(out: &mut fmt::Formatter, rows: usize) -> fmt::Result {
     if rows > 0 { writeln!(out, "and {rows} more; --limit 0 shows all") } else { Ok(()) }
 }
-
-/// A number with its noun.
-pub fn counted(count: i64, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
-}

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::table::counted;
+use crate::counted::counted;
 use crate::profile::Weights;
 
 pub const HEADINGS: [&str; 4] = ["WEIGHT", "AVG", "P50", "P99"];

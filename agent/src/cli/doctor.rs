@@ -11,6 +11,7 @@ use crate::binary::KernelSymbols;
 use crate::capture::privileges::{self, kernel_setting};
 use crate::capture::{BranchFilter, EventName, UnwindChoice, check_events};
 use crate::config::Config;
+use crate::counted::counted;
 use crate::io_error::cause;
 use crate::pipeline::Live;
 use crate::printable::printable;
@@ -119,7 +120,7 @@ fn try_sampling() -> Vec<Finding> {
         _ => Finding::new(
             "sampling",
             Verdict::Fine,
-            format!("took {samples} samples of itself, {whole} with whole stacks"),
+            format!("took {} of itself, {whole} with whole stacks", counted(samples, "sample", "samples")),
         ),
     };
     let unwinding = match live.unwind_choice() {

@@ -10,6 +10,7 @@ use super::sampling_flags::{SamplingFlags, TargetFlags};
 use super::subject::Subject;
 use crate::capture::BranchFilter;
 use crate::config::Span;
+use crate::counted::counted;
 use crate::export::set_period;
 use crate::memory;
 use crate::pipeline::{Allowance, Live};
@@ -95,7 +96,8 @@ impl Record {
         for samples in &profile.events {
             let (name, count) = (&samples.event.name, samples.totals().samples);
             let (truncated, lost) = (samples.truncated_samples(), samples.lost_samples());
-            summary += &format!("  {name}: {count} samples, {truncated} with truncated stacks, {lost} lost");
+            let taken = counted(count, "sample", "samples");
+            summary += &format!("  {name}: {taken}, {truncated} with truncated stacks, {lost} lost");
             summary.extend(samples.lost.iter().map(|(reason, count)| format!(" ({reason}: {count})")));
             summary += if count == 0 { "; the target was idle, or ended too soon\n" } else { "\n" };
         }
@@ -135,7 +137,8 @@ fn collect(live: Live, recursion: Recursion) -> Profile {
     }
     if overflowed > 0 {
         tracing::warn!(
-            "{overflowed} samples are under [overflow]: too many distinct stacks; lower -F or -d, or raise --memory-limit"
+            "{} under [overflow]: too many distinct stacks; lower -F or -d, or raise --memory-limit",
+            counted(overflowed, "sample is", "samples are")
         );
     }
     if let [only] = &*services {

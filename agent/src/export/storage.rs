@@ -11,6 +11,7 @@ use super::catalog::{Catalog, Place, StoredProfile};
 use super::folder::{self, VERSION_FILE};
 use super::metrics::StorageCounters;
 use crate::atomic_file;
+use crate::counted::counted;
 use crate::io_error::{cause, explain};
 use crate::memory;
 use crate::profile::{Profile, pprof};
@@ -99,7 +100,7 @@ impl Storage {
         let results = profiles.iter().enumerate().map(|(number, profile)| self.accept(number, profile));
         let failures: Vec<_> = results.filter_map(Result::err).collect();
         if let Some(first) = failures.first() {
-            tracing::warn!("could not store {} profiles: {first}", failures.len());
+            tracing::warn!("could not store {}: {first}", counted(failures.len(), "profile", "profiles"));
         }
         match self.flush() {
             Ok(()) if self.is_degraded && !profiles.is_empty() => {

@@ -10,6 +10,7 @@ use std::time::Duration;
 use prometheus::IntCounter;
 
 use super::Storage;
+use crate::counted::counted;
 use crate::profile::Profile;
 
 /// The queue holds this many intervals, or this much time if that is more: short intervals end in bursts.
@@ -51,7 +52,8 @@ impl Writer {
         if self.intervals.try_send(profiles).is_err() {
             self.unfinished.fetch_sub(1, Relaxed);
             self.dropped.inc_by(count as u64);
-            tracing::warn!("dropped {count} profiles, as the disk is too slow; raise `interval` or move `storage`");
+            let profiles = counted(count, "profile", "profiles");
+            tracing::warn!("dropped {profiles}, as the disk is too slow; raise `interval` or move `storage`");
         }
     }
 

@@ -7,6 +7,7 @@ use super::decode::Decoder;
 use super::events::events;
 use super::stream::RawRecord;
 use crate::binary::{DebugFiles, KernelSymbols};
+use crate::counted::counted;
 use crate::host::Host;
 use crate::pipeline::{Resolver, Tallied};
 use crate::profile::{Budget, Profile};
@@ -110,7 +111,8 @@ impl Collector {
         }
         if overflowed > 0 {
             warnings.push(format!(
-                "{overflowed} samples are under [overflow], as it has too many distinct stacks; record for less time"
+                "{} under [overflow], as it has too many distinct stacks; record for less time",
+                counted(overflowed, "sample is", "samples are")
             ));
         }
         (profile, warnings)

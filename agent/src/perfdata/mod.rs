@@ -27,6 +27,7 @@ use self::decode::Decoder;
 use self::header::{DataSection, Header, PIPE_HEADER_SIZE};
 use self::stream::Stop;
 use crate::binary::Root;
+use crate::counted::counted;
 use crate::host::RecordedHost;
 use crate::profile::Profile;
 use crate::settings::Recursion;
@@ -104,12 +105,8 @@ pub fn read(
     let (profile, mut warnings) = collector.finish();
     if let Some(fault) = fault {
         let samples: i64 = profile.events.iter().map(|samples| samples.totals().samples).sum();
-        warnings.insert(
-            0,
-            format!(
-                "it is {fault}; using the {samples} samples that are readable. Copy or record it again for the rest"
-            ),
-        );
+        let readable = counted(samples, "sample that is readable", "samples that are readable");
+        warnings.insert(0, format!("it is {fault}; using the {readable}. Copy or record it again for the rest"));
     }
     Ok((profile, warnings))
 }

@@ -183,7 +183,7 @@ fn sigterm_ends_at_the_deadline_and_the_next_start_sends_the_rest() {
     let mut agent = folder.agent(&format!("{}\ndrain_timeout: 300ms", server.sinks("timeout: 1h")));
     wait_until("a request", || !server.requests().is_empty());
     agent.stop();
-    assert!(agent.process.stderr().contains("1 profiles are left for the next start"));
+    assert!(agent.process.stderr().contains("1 profile is left for the next start"));
 
     server.answer_with(OK);
     folder.agent(&server.sinks("")).stop();

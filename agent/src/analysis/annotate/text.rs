@@ -4,12 +4,13 @@ use std::fmt;
 
 use super::{Annotation, Row};
 use crate::analysis::table::{self, Table};
+use crate::counted::counted;
 use crate::printable::printable;
 
 impl fmt::Display for Annotation<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let [own, total] = [self.own, self.total].map(|part| 100.0 * part as f64 / self.period.max(1) as f64);
-        let samples = table::counted(self.samples, "sample", "samples");
+        let samples = counted(self.samples, "sample", "samples");
         let title = format!("{} in {}: {samples} of {}", self.function, self.binary, self.event);
         writeln!(out, "{}, {own:.1}% self, {total:.1}% total\n", printable(&title))?;
         if self.instructions.is_empty() {

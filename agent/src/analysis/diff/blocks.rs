@@ -11,6 +11,7 @@ use super::noise;
 use super::pairing::{Counted, Evidence, Pairing};
 use crate::analysis::blocks::Place;
 use crate::analysis::table::{self, Table};
+use crate::counted::counted;
 use crate::profile::Branches;
 
 /// Serializes as the JSON, and displays as the table.
@@ -167,7 +168,7 @@ fn span(start: u64, end: u64) -> String {
 impl fmt::Display for BlockDiff<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let [paired, new, gone] = self.counts;
-        writeln!(out, "{paired} blocks paired, {new} new, {gone} gone\n")?;
+        writeln!(out, "{} paired, {new} new, {gone} gone\n", counted(paired, "block", "blocks"))?;
 
         let paired_rows = self.blocks.iter().map(|row| ((row.place.binary, row.place.function), row.cells()));
         let others = [(1, &self.new), (0, &self.gone)]

@@ -13,6 +13,7 @@ use super::noise;
 use crate::analysis::functions::by_function;
 use crate::analysis::report::amount;
 use crate::analysis::table::{self, Table};
+use crate::counted::counted;
 use crate::printable::printable;
 use crate::profile::{EventProfile, Line, Location, Profile, StackKey};
 
@@ -194,9 +195,8 @@ fn rows(shares: Shares, samples: [f64; 2], tests: usize) -> Vec<Row> {
 impl fmt::Display for Diff<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         for EventDiff { name, unit, old, new, rows, left_out } in &self.events {
-            let [old, new] = [old, new].map(|run| {
-                format!("{} in {}", amount(run.period, unit), table::counted(run.samples, "sample", "samples"))
-            });
+            let [old, new] = [old, new]
+                .map(|run| format!("{} in {}", amount(run.period, unit), counted(run.samples, "sample", "samples")));
             writeln!(out, "{}: from {old} to {new}\n", printable(name))?;
             let numbers = ["OLD SELF", "NEW SELF", "CHANGE ", "OLD TOTAL", "NEW TOTAL", "CHANGE "];
             let mut table = Table::new(&numbers, &["BINARY", "FUNCTION"]);

@@ -20,6 +20,7 @@ use perf_event_open_sys::bindings as sys;
 
 use super::privileges::{self, kernel_setting};
 use super::{CaptureError, MAX_FREQUENCY};
+use crate::counted::counted;
 use crate::io_error::cause;
 use crate::profile::Event;
 use crate::settings::{EventSpec, Rate, Settings};
@@ -110,7 +111,7 @@ impl Planner<'_> {
         }
         let label = spec.name.label();
         let rate = allowed_rate(spec).map_err(Failure::Fatal)?;
-        let counted = |period| Event { name: label.clone(), unit: "count".into(), period, weight_unit: None };
+        let counting = |period| Event { name: label.clone(), unit: "count".into(), period, weight_unit: None };
         let (kind, nanos, mut event, rate) = match (&spec.name.source, rate) {
             (Source::Timer, rate) => {
                 let nanos = NANOS_PER_SECOND / rate.frequency().unwrap_or(1);
@@ -121,7 +122,7 @@ impl Planner<'_> {
                 let threshold = rate.period().unwrap_or(DEFAULT_WAIT_THRESHOLD);
                 (EventKind::OffCpu, threshold, Event::off_cpu(), Rate::Period(1))
             }
-            (_, rate) => (EventKind::Counter, 0, counted(rate.period().unwrap_or(0) as i64), rate),
+            (_, rate) => (EventKind::Counter, 0, counting(rate.period().unwrap_or(0) as i64), rate),
         };
         let samples_per_second = match kind {
             EventKind::Timer => NANOS_PER_SECOND.div_ceil(nanos),
@@ -150,7 +151,10 @@ impl Planner<'_> {
         }
         let uncovered = self.cpus.iter().filter(|cpu| !variants.iter().any(|variant| variant.runs_on(**cpu))).count();
         if uncovered > 0 {
-            tracing::warn!("{label} is not sampled on {uncovered} CPUs, whose kind of core lacks it");
+            tracing::warn!(
+                "{label} is not sampled on {}, whose kind of core lacks it",
+                counted(uncovered, "CPU", "CPUs")
+            );
         }
         Ok(variants)
     }

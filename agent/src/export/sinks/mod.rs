@@ -26,6 +26,7 @@ use worker::{Order, Worker};
 use super::catalog::Catalog;
 use super::metrics::SinkMetrics;
 use crate::config;
+use crate::counted::counted;
 use crate::io_error::cause;
 
 /// How long a sink that is replaced may take to note its last answer.
@@ -129,7 +130,8 @@ impl Sinks {
         {
             let why = problem
                 .map_or("`drain_timeout` was too short".into(), |problem| format!("{}: {problem}", state.name()));
-            tracing::warn!("sink {name}: {backlog} profiles are left for the next start ({why})");
+            let profiles_are = counted(backlog, "profile is", "profiles are");
+            tracing::warn!("sink {name}: {profiles_are} left for the next start ({why})");
         }
     }
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 use tokio::sync::watch;
 
 use super::answer::{Failure, Fault};
+use crate::counted::counted;
 use crate::export::metrics::SinkSeries;
 
 /// Between two warnings of one kind.
@@ -108,7 +109,7 @@ impl Reporter {
     pub fn dropped(&mut self, loss: Loss, count: u64, why: &str) {
         let reason = Loss::NAMES[loss as usize];
         self.series.dropped(reason).inc_by(count);
-        self.warn(reason, &format!("gave up {count} profiles ({reason}): {why}"));
+        self.warn(reason, &format!("gave up {} ({reason}): {why}", counted(count, "profile", "profiles")));
     }
 
     /// Returns false if the message was only logged for debugging, as one of its kind came shortly before.
