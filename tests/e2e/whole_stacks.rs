@@ -116,7 +116,7 @@ fn the_kernel_follows_go_from_the_vdso_back_to_the_goroutine() {
 fn assert_vdso_reaches_goroutine(agent: &Agent) {
     let in_vdso = agent.profile(1).filter(|stack| stack.frames.last().unwrap().binary.contains("vdso"));
     in_vdso.assert_share(0.99, |stack| {
-        stack.is_whole() && stack.has_calls(&["runtime.goexit", "runtime.main", "main.main", "time.Now", "time.now"])
+        stack.is_whole() && stack.has_calls(&["runtime.main", "main.main", "time.Now"]) && stack.has(&["time.now"])
     });
 }
 

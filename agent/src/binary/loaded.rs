@@ -124,11 +124,9 @@ impl Binary {
     fn read<T>(&self, read: impl FnOnce(&Contents) -> Option<T>) -> Option<T> {
         let contents = self.contents.as_ref().filter(|_| !self.has_panicked.get())?;
         self.rests.set(0);
-        let shed_before = [Detail::Names, Detail::Lines].map(|detail| (detail, memory::times_shed(detail)));
-        let result = catch_unwind(AssertUnwindSafe(|| read(contents)));
+        let (result, refused) = memory::noting_refusals(|| catch_unwind(AssertUnwindSafe(|| read(contents))));
         self.has_panicked.set(result.is_err());
-        if let Some((detail, _)) = shed_before.into_iter().find(|(detail, times)| memory::times_shed(*detail) != *times)
-        {
+        if let Some(detail) = refused {
             self.shed.update(|shed| shed.filter(|(earlier, _)| *earlier >= detail).or(Some((detail, 0))));
         }
         if memory::has_many_file_pages() {

@@ -5,6 +5,7 @@
 
 mod allocator;
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Mutex, PoisonError};
@@ -60,6 +61,7 @@ static LEAST_OVERHEAD: AtomicUsize = AtomicUsize::new(0);
 /// What was allocated when the running [`large_job`] began.
 static BEFORE_JOB: AtomicUsize = AtomicUsize::new(usize::MAX);
 static SHED: [AtomicU64; Detail::ALL.len()] = [const { AtomicU64::new(0) }; _];
+thread_local!(static WORST_REFUSED: Cell<Option<Detail>> = const { Cell::new(None) });
 
 /// The most that rings and BPF maps may take of a limit.
 pub fn room_for_kernel(limit: u64) -> u64 {
@@ -113,8 +115,16 @@ pub fn allows(detail: Detail, bytes: usize) -> bool {
     let has_room = spare(detail) > bytes;
     if !has_room {
         count_shed(detail, 1);
+        WORST_REFUSED.set(WORST_REFUSED.get().max(Some(detail)));
     }
     has_room
+}
+
+/// Also gives the most that `work` was refused. Other threads' refusals do not count.
+pub fn noting_refusals<T>(work: impl FnOnce() -> T) -> (T, Option<Detail>) {
+    let earlier = WORST_REFUSED.take();
+    let result = work();
+    (result, WORST_REFUSED.replace(earlier.max(WORST_REFUSED.get())))
 }
 
 pub fn count_shed(detail: Detail, times: u64) {

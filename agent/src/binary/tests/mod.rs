@@ -6,6 +6,7 @@ mod debuginfod;
 mod go;
 mod native;
 mod perf_map;
+mod shedding;
 mod unwind;
 
 use std::fs::{self, File};
