@@ -8,9 +8,10 @@ import { functions, inBrowser, settled } from "./browser.js";
 const [agent, password] = process.argv.slice(2);
 const PREFIX = "/pods/app/proxy";
 
-let isCut = false;
+/** Requests for addresses that hold this get no answer. */
+let cut = null;
 const proxy = createServer((asked, answer) => {
-  if (isCut) return asked.socket.destroy();
+  if (cut && asked.url.includes(cut)) return asked.socket.destroy();
   if (!asked.url.startsWith(`${PREFIX}/`)) return answer.writeHead(404).end();
   const passed = request(agent + asked.url.slice(PREFIX.length), { headers: asked.headers }, (response) => {
     response.pipe(answer.writeHead(response.statusCode, response.headers));
@@ -18,6 +19,15 @@ const proxy = createServer((asked, answer) => {
   passed.end();
 }).listen(0, "127.0.0.1");
 await once(proxy, "listening");
+
+async function recovers(page, route, action) {
+  cut = route;
+  await action();
+  await page.getByRole("alert").getByText("still forwarded").waitFor();
+  cut = null;
+  await page.getByRole("alert").waitFor({ state: "hidden" });
+  await settled(page);
+}
 
 async function scenario(page) {
   await page.getByText("No profile is stored yet").waitFor();
@@ -30,10 +40,13 @@ async function scenario(page) {
   console.log("the page is live");
   await page.locator("#functions").getByRole("link", { name: "compete", exact: true }).waitFor();
 
-  isCut = true;
-  await page.getByRole("alert").getByText("still forwarded").waitFor();
-  isCut = false;
-  await page.getByRole("alert").waitFor({ state: "hidden" });
+  await page.click("#live");
+  await settled(page);
+  await recovers(page, "/api/", async () => {});
+  // The link returns before the next look at the status, which therefore never fails.
+  await recovers(page, "/api/function", () =>
+    page.locator("#functions").getByRole("link", { name: "first", exact: true }).click(),
+  );
 }
 
 const options = {

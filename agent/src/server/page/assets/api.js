@@ -9,12 +9,14 @@ export function address(route, parameters) {
   return new URL(`page/api/${route}?${query}`, location.origin + location.pathname).href;
 }
 
+export class NoAnswer extends Error {
+  message = "hotspur does not answer. Is it still running, and the port still forwarded?";
+}
+
 /** @param {string} url @param {AbortSignal} [signal] */
 export async function fetchJson(url, signal) {
   const response = await fetch(url, { signal }).catch((error) => {
-    throw signal?.aborted
-      ? error
-      : new Error("hotspur does not answer. Is it still running, and the port still forwarded?");
+    throw signal?.aborted ? error : new NoAnswer();
   });
   if (response.ok) return response.json();
   const isOurs = response.headers.get("content-type")?.startsWith("text/plain");

@@ -1,6 +1,6 @@
 // Loads what the view asks for, and hands it to the parts of the page.
 
-import { Route, address, fetchJson } from "./api.js";
+import { NoAnswer, Route, address, fetchJson } from "./api.js";
 import { showChoices, showControls } from "./controls.js";
 import { needsCode, showDetails, showPanel } from "./details.js";
 import { byId, fill, prose } from "./dom.js";
@@ -46,7 +46,9 @@ async function load() {
   try {
     if (status.last !== null) await loadTimeline(status, own.signal);
   } catch (error) {
-    if (!own.signal.aborted) showError(error);
+    if (own.signal.aborted) return;
+    isUnreachable ||= error instanceof NoAnswer;
+    showError(error);
   }
   if (own.signal.aborted) return;
   loading = null;
