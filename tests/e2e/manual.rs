@@ -7,7 +7,7 @@ use std::process::Command;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use crate::harness::{HOTSPUR, Process, Program, hotspur, run, wait_until};
+use crate::harness::{HOTSPUR, Process, Program, copy_program, hotspur, run, wait_until};
 
 fn checkout() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -42,8 +42,8 @@ fn alone(line: &str, folder: &TempDir) -> Process {
 #[test]
 fn the_quick_start_works_as_written() {
     let folder = TempDir::new().unwrap();
-    fs::copy(HOTSPUR, folder.path().join("hotspur")).unwrap();
-    fs::copy(Program::new("split.c").build(), folder.path().join("split")).unwrap();
+    copy_program(HOTSPUR, folder.path().join("hotspur"));
+    copy_program(Program::new("split.c").build(), folder.path().join("split"));
     fs::write(folder.path().join("Makefile"), "all:\n\t./split 0.3\n").unwrap();
     alone("hotspur record -o old.pb.gz -- make", &folder).finish();
 

@@ -11,7 +11,7 @@ use object::{Object, ObjectSection};
 use tempfile::TempDir;
 
 use crate::harness::{
-    Agent, Bpf, Cgroup, HOTSPUR, PidNamespace, Process, Profile, Program, endless_builds, hotspur, run,
+    Agent, Bpf, Cgroup, HOTSPUR, PidNamespace, Process, Profile, Program, copy_program, endless_builds, hotspur, run,
     rustc_libraries, wait_until,
 };
 use crate::sinks::server::{OK, Reply, Server};
@@ -90,7 +90,7 @@ fn rustc_and_llvm_get_whole_named_stacks_within_the_default_limit() {
 /// 500,000 functions, 3 million unwind rows, and a `.debug_info` of 1 GiB, most of it a hole in the file.
 fn giant(folder: &Path) -> Process {
     let file = folder.join("giant");
-    run(Command::new("cp").arg(Program::new("giant.c").build()).arg(&file));
+    copy_program(Program::new("giant.c").build(), &file);
     let bytes = fs::read(&file).unwrap();
     let elf = ElfFile64::<LittleEndian>::parse(&*bytes).unwrap();
     let section = elf.section_by_name(".debug_info").unwrap();

@@ -10,7 +10,7 @@ use std::sync::mpsc;
 
 use tempfile::TempDir;
 
-use crate::harness::{Agent, Process, Profile, Program, assert_near, hotspur, run, wait_until};
+use crate::harness::{Agent, Process, Profile, Program, assert_near, copy_program, hotspur, run, wait_until};
 use crate::prometheus::check_with_promtool;
 use crate::report::{functions_by_go, functions_by_hotspur};
 
@@ -41,8 +41,8 @@ fn go_opens_the_stored_and_the_served_profile() {
 #[test]
 fn sigterm_stores_the_open_interval_with_a_profile_for_each_service() {
     let folder = TempDir::new().unwrap();
-    fs::copy(Program::new("split.c").build(), folder.path().join("one")).unwrap();
-    fs::copy(Program::new("split.c").build(), folder.path().join("two")).unwrap();
+    copy_program(Program::new("split.c").build(), folder.path().join("one"));
+    copy_program(Program::new("split.c").build(), folder.path().join("two"));
     let mut shell = waiting_shell("\"$0/one\" 0.2; \"$0/two\" 0.4", folder.path());
     let mut agent = Agent::on(&[&shell], "interval: 1h");
     shell.finish();
@@ -97,7 +97,7 @@ fn storage_stays_within_its_cap() {
 fn a_name_that_is_not_utf_8_gives_valid_profiles_and_metrics() {
     let folder = TempDir::new().unwrap();
     let program = folder.path().join(OsStr::from_bytes(b"caf\xe9 \"x\""));
-    fs::copy(Program::new("split.c").build(), &program).unwrap();
+    copy_program(Program::new("split.c").build(), &program);
     let workload = Process::spawn(&mut Command::new(program));
     let mut agent = Agent::on(&[&workload], "");
 

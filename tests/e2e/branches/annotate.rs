@@ -1,10 +1,9 @@
 //! `annotate`, with objdump as the judge.
 
-use std::fs;
 use std::process::Command;
 
 use super::{ROUNDS, Stepped, TURNS, failure, json, number, rows};
-use crate::harness::{Program, Record, hotspur, run};
+use crate::harness::{Program, Record, copy_program, hotspur, run};
 
 #[test]
 fn instructions_are_objdumps_with_their_source_and_runs() {
@@ -38,7 +37,7 @@ fn instructions_are_objdumps_with_their_source_and_runs() {
 fn a_cpu_profile_gets_the_code_of_its_own_build_or_offsets_alone() {
     let (program, folder) = (Program::new("shares.c"), tempfile::TempDir::new().unwrap());
     let binary = folder.path().join("shares");
-    run(Command::new("cp").arg(program.build()).arg(&binary));
+    copy_program(program.build(), &binary);
     let recording = Record::new().command(Command::new(&binary).args(["0.3", "0"]));
     let annotate = |function| {
         let mut command = hotspur();
@@ -56,7 +55,7 @@ fn a_cpu_profile_gets_the_code_of_its_own_build_or_offsets_alone() {
     let call = rows(&caller, "instructions").iter().max_by_key(|row| number(row, "total")).unwrap();
     assert!(call["text"].as_str().unwrap().ends_with("<first>") && call["total"] == whole["total"], "{call}");
 
-    fs::copy(program.clone().flags(&["-O1"]).build(), &binary).unwrap();
+    copy_program(program.clone().flags(&["-O1"]).build(), &binary);
     assert!(failure(&mut annotate("first"), 0).contains("the file there is another build"));
     let bare = json(&mut annotate("first"));
     assert!(sampled(&bare) == sampled(&whole) && rows(&bare, "instructions").iter().all(|row| row["text"].is_null()));

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use super::{ROUNDS, Stepped, TURNS, failure};
-use crate::harness::{Program, assert_near, hotspur, run};
+use crate::harness::{Program, assert_near, copy_program, hotspur, run};
 
 /// With lld and without PIE, link-time addresses are not file offsets.
 const LAYOUTS: [&str; 2] = ["-fuse-ld=lld", "-no-pie"];
@@ -18,7 +18,7 @@ fn convert(program: &Program, format: &str) -> impl Fn(&str) -> String + use<> {
     let stepped = Stepped::new(program);
     let stored = stepped.store_and_delete_binary();
     run(hotspur().args(["convert", "--to", format, "-o"]).arg(stepped.folder.path().join("counts")).arg(stored));
-    fs::copy(program.build(), &stepped.binary).unwrap();
+    copy_program(program.build(), &stepped.binary);
     fs::copy(Program::source("branchy.c"), stepped.folder.path().join("branchy.c")).unwrap();
     move |line| run(Command::new("sh").args(["-c", &format!("{line} 2>&1")]).current_dir(stepped.folder.path()))
 }

@@ -8,7 +8,7 @@ use perf_event_open_sys::bindings as sys;
 use tempfile::TempDir;
 
 use crate::harness::perf_data::{PerfData, PerfSample};
-use crate::harness::{Program, hotspur, run};
+use crate::harness::{Program, copy_program, hotspur, run};
 
 const DEPTH: usize = 32;
 /// Any other instruction costs one cycle.
@@ -31,8 +31,7 @@ impl Stepped {
     pub fn with_filter(program: &Program, filter: u32) -> Self {
         let (built, folder) = (program.build(), TempDir::new().unwrap());
         let (binary, recording) = (folder.path().join(built.file_name().unwrap()), folder.path().join("perf.data"));
-        // By another process, since a file that a thread here has open for writing can be busy for an exec.
-        run(std::process::Command::new("cp").arg(built).arg(&binary));
+        copy_program(built, &binary);
         let trace = run(Program::new("stepper.c").command().arg(&binary));
         fs::write(&recording, perf_data(&trace, filter)).unwrap();
         Self { binary, recording, folder }

@@ -26,7 +26,7 @@ pub use bpf::Bpf;
 pub use isolation::{Cgroup, PidNamespace};
 pub use kubernetes::Kubernetes;
 pub use metrics::Metrics;
-pub use process::{Process, run};
+pub use process::{Process, copy_program, run};
 pub use profile::{Profile, Stack};
 pub use program::Program;
 pub use record::{Record, Recording};

@@ -12,7 +12,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::harness::{Profile, Program, Record, run};
+use crate::harness::{Profile, Program, Record, copy_program, run};
 
 /// What the twin named `alpha` burns in.
 const ALPHA: &[&str] = &["main", "burn", "alpha_outer", "alpha_inner"];
@@ -23,8 +23,7 @@ struct Folder(TempDir);
 impl Folder {
     fn with(program: &Path) -> Self {
         let folder = Self(TempDir::new().unwrap());
-        // A file that this process wrote could still be open in another test's child, and then cannot be run.
-        run(Command::new("cp").arg(program).arg(folder.path("app")));
+        copy_program(program, folder.path("app"));
         folder
     }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{shell, write_wide_profile};
-use crate::harness::{Agent, Process, Program, run, wait_for};
+use crate::harness::{Agent, Process, Program, copy_program, run, wait_for};
 
 const EVERYTHING: &str = "range=0-99999999999999&event=cpu";
 
@@ -56,7 +56,7 @@ fn other_sites_get_no_profiles_and_scrapes_by_name_still_work() {
 fn instructions_come_from_the_container_and_never_from_another_build() {
     let (folder, shares) = (TempDir::new().unwrap(), Program::new("shares.c").build());
     let path = folder.path().join("shares");
-    run(Command::new("cp").arg(Program::new("shares.c").flags(&["-O1"]).build()).arg(&path));
+    copy_program(Program::new("shares.c").flags(&["-O1"]).build(), &path);
     let script =
         format!("mount -t tmpfs none {:?} && cp {shares:?} {path:?} && read go && exec {path:?} 100 0", folder.path());
     let mut contained = Process::spawn(Command::new("unshare").args(["--mount", "sh", "-c", &script]));

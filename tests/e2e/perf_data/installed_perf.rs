@@ -7,7 +7,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use super::{find, report, row, rows};
-use crate::harness::{Process, Program, assert_near, run};
+use crate::harness::{Process, Program, assert_near, copy_program, run};
 
 /// Without debug information, so that neither tool has inlined functions to tell apart.
 fn workload() -> Program {
@@ -24,7 +24,7 @@ impl Recorded {
     fn with(flags: &str) -> Self {
         let folder = TempDir::new().unwrap();
         let (file, program) = (folder.path().join("perf.data"), folder.path().join("split"));
-        fs::copy(workload().build(), &program).unwrap();
+        copy_program(workload().build(), &program);
         let output = if flags.contains("-o -") { "> perf.data" } else { "-o perf.data" };
         let script = format!("perf record -q -F 999 {flags} {output} -- ./split 0.3");
         Process::spawn(Command::new("sh").args(["-c", &script]).current_dir(&folder).env("HOME", folder.path()))
@@ -97,7 +97,7 @@ fn a_rebuilt_binary_gives_a_warning_and_no_names_until_symfs_has_the_old_one() {
         let kept = symfs.join(program.strip_prefix("/").unwrap());
         fs::create_dir_all(kept.parent().unwrap()).unwrap();
         fs::rename(&program, &kept).unwrap();
-        fs::copy(workload().flags(&["-O1"]).build(), &program).unwrap();
+        copy_program(workload().flags(&["-O1"]).build(), &program);
 
         let (events, warnings) = report(&file, &[]);
         assert!(warnings.contains(warning) && warnings.contains(program.to_str().unwrap()), "{warnings}");

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 use std::time::Duration;
@@ -12,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::folder::{Folder, PERIOD, Seed};
 use super::{EAGER, Totals, metric, nanoseconds, peer, sum, wait_for_metric};
-use crate::harness::{Agent, Process, Program};
+use crate::harness::{Agent, Process, Program, copy_program};
 
 const PYROSCOPE_CPU: &str = "process_cpu:cpu:nanoseconds:cpu:nanoseconds";
 const PARCA_CPU: &str = "parca_agent:samples:count:cpu:nanoseconds";
@@ -72,7 +71,7 @@ fn query(all: &[Series], backend: &str, of: &str) -> Totals {
 fn both_receive_the_stored_stacks_in_one_series_though_no_name_is_plain() {
     let (backends, folder) = (Backends::start(&[]), tempfile::tempdir().unwrap());
     let program = folder.path().join(OsStr::from_bytes(b"caf\xe9"));
-    fs::copy(Program::new("split.c").build(), &program).unwrap();
+    copy_program(Program::new("split.c").build(), &program);
     let workload = Process::spawn(&mut Command::new(program));
     let labels = r#"labels: {a-b: "say \"hi\"\n", a.b: dot, k8s.io/app: shop, __name__: mine}"#;
     let mut agent = Agent::on(&[&workload], &format!("interval: 300ms\n{labels}\nsinks: {}", backends.sinks()));

@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use super::folder::{Folder, Seed};
 use super::server::{OK, Reply, Server};
 use super::{EAGER, metric, nanoseconds, sum, wait_for_metric};
-use crate::harness::{Agent, Process, Program, wait_until};
+use crate::harness::{Agent, Process, Program, copy_program, wait_until};
 
 fn busy() -> Process {
     Process::spawn(&mut Program::new("split.c").command())
@@ -193,7 +193,7 @@ fn sigterm_ends_at_the_deadline_and_the_next_start_sends_the_rest() {
 #[test]
 fn ten_thousand_names_give_bounded_series_that_expire() {
     let (server, folder) = (Server::start(|_| OK), tempfile::tempdir().unwrap());
-    fs::copy(Program::new("relay.c").build(), folder.path().join("relay")).unwrap();
+    copy_program(Program::new("relay.c").build(), folder.path().join("relay"));
     for index in 1..=10_000 {
         fs::hard_link(folder.path().join("relay"), folder.path().join(format!("job{index}"))).unwrap();
     }
