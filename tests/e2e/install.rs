@@ -23,13 +23,18 @@ fn the_installed_binary_profiles_a_command_outside_the_checkout() {
     let elsewhere = tempfile::tempdir().unwrap();
     let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let mut install = cargo(elsewhere.path());
-    // By its path, a clone would pass for the checkout in the shared folder below, and hide its later builds.
     let (command, package) = quick_start("cargo install")[0].0.split_once(" --path ").unwrap();
     assert_eq!(checkout.join(package), Path::new(env!("CARGO_MANIFEST_DIR")));
     install.args(command.split(' ').skip(1)).args(["--git", &format!("file://{}", checkout.display()), "hotspur"]);
     install.args(["--root", ".", "--target-dir", "target"]).args(cfg!(debug_assertions).then_some("--debug"));
     // The compiled dependencies are shared, while the binary that other tests run stays as it is.
     install.env("CARGO_BUILD_BUILD_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap());
+    // With the checkout's settings, the commit's build would pass for the checkout's there, and hide its changes.
+    let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
+    for package in ["hotspur", "hotspur-abi"] {
+        let settings = ["opt-level=0", "codegen-units=64"];
+        install.args(settings.map(|setting| format!("--config=profile.{profile}.package.{package}.{setting}")));
+    }
     // Some build scripts would run again on seeing what `cargo test` says about this package.
     let is_about_package = |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
     for name in std::env::vars().map(|(name, _)| name).filter(is_about_package) {
