@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 use xshell::{Shell, cmd};
 
+use crate::cargo::TESTED;
 use crate::{folders, privilege};
 
 pub const WORKLOAD: &str = "xtask/demo/wordcount.rs";
@@ -26,7 +27,8 @@ pub struct Options {
 }
 
 pub fn run(shell: &Shell, options: &Options) -> Result<()> {
-    cmd!(shell, "cargo build --release --locked").run()?;
+    // With an example, dependencies get the features that they have in the tests, and one build serves both.
+    cmd!(shell, "cargo build {TESTED...} --bins --examples").run()?;
     let (hotspur, folder) = (folders::target().join("release/hotspur"), folders::target().join("demo"));
     shell.remove_path(&folder)?;
     let storage = shell.create_dir(folder.join("profiles"))?;

@@ -8,7 +8,8 @@ use crate::{browser, demo, ebpf, folders, packages, peers};
 pub fn run(shell: &Shell) -> Result<()> {
     packages::install(shell, packages::LINTERS)?;
     cmd!(shell, "cargo fmt --all --check").run()?;
-    cmd!(shell, "cargo clippy --locked --workspace --all-targets -- -D warnings").run()?;
+    // The tests' profile, so that macros and build scripts are compiled once for both.
+    cmd!(shell, "cargo clippy --release --locked --workspace --all-targets -- -D warnings").run()?;
     ebpf::lint(shell)?;
     peers::lint(shell)?;
     browser::lint(shell)?;

@@ -1,27 +1,40 @@
 //! Runs every test.
 
-use std::env;
 use std::path::Path;
+use std::{env, thread};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use xshell::{Shell, cmd};
 
 use crate::cargo::{EndToEnd, TESTED};
 use crate::privilege::{as_root, ordinary_user};
 use crate::{browser, conda, dist, folders, packages, peers, python, vm};
 
+/// Over the release build's dependencies, unit tests compile in a fraction of the time this way, and check more.
+const UNIT_SETTINGS: [&str; 3] = ["opt-level=0", "debug-assertions=true", "overflow-checks=true"];
+
 pub fn run(shell: &Shell, filter: &str) -> Result<()> {
-    packages::install(shell, &[packages::TESTS, packages::GUESTS].concat())?;
-    python::provide(shell)?;
-    conda::provide(shell)?;
-    peers::provide(shell)?;
-    browser::provide(shell)?;
-    cmd!(shell, "cargo test {TESTED...} --lib -- {filter}").run()?;
-    let built = EndToEnd::build(shell)?;
+    // Installing mostly waits, and so goes on beside the compiler.
+    let own_shell = shell.clone();
+    let tools = thread::spawn(move || provide_tools(&own_shell));
+    let built = EndToEnd::build(shell);
+    tools.join().map_err(|_| anyhow!("installing the tools failed"))??;
+    let built = built?;
+
+    let settings = UNIT_SETTINGS.map(|setting| format!("--config=profile.release.package.hotspur.{setting}"));
+    cmd!(shell, "cargo test {TESTED...} {settings...} --lib -- {filter}").run()?;
     dist::run(shell, &dist::Options::default())?;
     run_live(shell, &built.tests, &[filter.into()])?;
     vm::run_matching(shell, &built, filter)?;
     Ok(cmd!(shell, "cargo test --locked --package xtask -- {filter}").run()?)
+}
+
+fn provide_tools(shell: &Shell) -> Result<()> {
+    packages::install(shell, &[packages::TESTS, packages::GUESTS, packages::DIST].concat())?;
+    python::provide(shell)?;
+    conda::provide(shell)?;
+    browser::provide(shell)?;
+    peers::provide(shell)
 }
 
 /// Runs a program that profiles and compiles, as root.
