@@ -61,7 +61,7 @@ fn check_situations(path: &str) {
 
     // Samples did land in the places that these situations are about.
     profile_of("vdso").assert_share(0.1, |stack| stack.frames.last().unwrap().binary.contains("vdso"));
-    profile_of("plt").assert_share(0.005, |stack| {
+    profile_of("plt").assert_share(0.9, |stack| {
         matches!(&stack.frames[..], [.., caller, stub] if caller.function == "plt" && stub.binary == caller.binary)
     });
     let in_kernel = profile_of("system_call").filter(|stack| stack.has(&["vfs_read"]));

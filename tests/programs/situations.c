@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -54,8 +55,22 @@ FRAME void in_handler(void) {
     interrupted();
 }
 
-// This libc function is about as short as the stub that leads to it.
-FRAME void plt(void) { REPEAT(100000) pthread_testcancel(); }
+static void *volatile *slot;
+
+FRAME void leave_stub(int number __attribute__((unused))) { *slot = getpid; }
+
+// Some CPUs hardly ever take an interrupt in a stub, so this one jumps to itself until the time is up.
+FRAME void plt(void) {
+    char *stub;
+    __asm__("lea pthread_testcancel@PLT(%%rip), %0" : "=r"(stub));
+    char *jump = memmem(stub, 16, "\xff\x25", 2);
+    slot = (void *)(jump + 6 + *(int *)(jump + 2));
+    mprotect((void *)((long)slot & -4096), 4096, PROT_READ | PROT_WRITE);
+    *slot = stub;
+    signal(SIGPROF, leave_stub);
+    setitimer(ITIMER_PROF, &(struct itimerval){.it_value = {seconds, (long)(seconds * 1e6) % 1000000}}, NULL);
+    pthread_testcancel();
+}
 
 FRAME void vdso(void) { REPEAT(10000) KEEP(seconds_on(CLOCK_MONOTONIC_COARSE) > 0); }
 
