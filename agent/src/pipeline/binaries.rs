@@ -49,17 +49,26 @@ enum Version {
     },
 }
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct FileVersion {
     inode: (u64, u64),
     len: u64,
+    modified: (i64, i64),
     /// Unlike mtime, it cannot be set back.
     changed: (i64, i64),
 }
 
 impl FileVersion {
     fn of(file: &Metadata) -> Self {
-        Self { inode: (file.dev(), file.ino()), len: file.len(), changed: (file.ctime(), file.ctime_nsec()) }
+        let (modified, changed) = ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()));
+        Self { inode: (file.dev(), file.ino()), len: file.len(), modified, changed }
+    }
+}
+
+impl Identity {
+    fn differs_only_in_ctime(&self, other: &Self) -> bool {
+        let (Version::Live(own), Version::Live(others)) = (&self.version, &other.version) else { return false };
+        FileVersion { changed: others.changed, ..*own } == *others && self.path == other.path
     }
 }
 
@@ -113,9 +122,18 @@ impl Binaries {
         if image.is_err() && mapped.is_shared_memory() {
             return None;
         }
-        let binary =
-            Binary::new(self.next_table(), &mapped.path, image.ok(), opened.root.as_deref(), &self.debug_files);
+        let binary = image.as_ref().ok().and_then(|image| self.take_touched(&identity, image)).unwrap_or_else(|| {
+            Binary::new(self.next_table(), &mapped.path, image.ok(), opened.root.as_deref(), &self.debug_files).into()
+        });
         Some(self.keep(identity, binary))
+    }
+
+    /// A chmod or a new hard link, such as perf makes for its cache, is no reason to hold a binary's tables twice.
+    fn take_touched(&mut self, identity: &Identity, image: &Image) -> Option<Rc<Binary>> {
+        let build_id = Some(hex(image.build_id())).filter(|build_id| !build_id.is_empty())?;
+        let mut same = (self.known)
+            .extract_if(|known, entry| known.differs_only_in_ctime(identity) && entry.binary.id.build_id == build_id);
+        same.next().map(|(_, entry)| entry.binary)
     }
 
     fn open_recorded(&mut self, mapped: &MappedFile, host: &RecordedHost) -> Option<Rc<Binary>> {
@@ -144,8 +162,8 @@ impl Binaries {
         })
     }
 
-    fn keep(&mut self, identity: Identity, binary: Binary) -> Rc<Binary> {
-        let binary = Rc::new(binary);
+    fn keep(&mut self, identity: Identity, binary: impl Into<Rc<Binary>>) -> Rc<Binary> {
+        let binary = binary.into();
         self.known.insert(identity, Entry { binary: binary.clone(), unused_sweeps: 0 });
         binary
     }

@@ -1,5 +1,7 @@
 //! A file that goes, changes or shrinks under the agent costs at most its own names.
 
+use std::collections::HashSet;
+use std::fs;
 use std::process::Command;
 
 use rustix::process::Signal;
@@ -39,16 +41,39 @@ fn a_deleted_or_replaced_program_keeps_its_names() {
 #[test]
 fn a_program_rewritten_in_place_between_runs_gets_its_new_names() {
     let [alpha, omega] = twins(PROGRAMS);
-    let folder = Folder::with(&alpha);
+    let with_same_size_and_mtime = r#"touch -r app then; cat "$0" > app; truncate -s 1M app; touch -r then app"#;
+    for rewrite in [r#"cat "$0" > app"#, with_same_size_and_mtime] {
+        let folder = Folder::with(&alpha);
+        folder.shell("truncate -s 1M app");
+        let mut shell = Command::new("sh");
+        let script = format!("echo ready; read go; ./app burn 1.5; {rewrite}; ./app burn 0.3");
+        let mut target = Process::spawn(shell.args(["-c", &script]).arg(&omega).current_dir(folder.path("")));
+        target.wait_for_line("ready");
+        let mut agent = watch(&target);
+        target.finish();
+        let profile = agent.stop();
+        burning(&profile, "omega").assert_share(0.99, |stack| stack.has(&["omega_inner"]));
+        burning(&profile, "alpha").assert_none(|stack| stack.has(&["omega_inner"]) || stack.has(&["omega_outer"]));
+    }
+}
+
+#[test]
+fn a_hard_link_or_a_chmod_does_not_have_a_running_program_read_again() {
+    let folder = Folder::with(&twins(PROGRAMS)[0]);
     let mut shell = Command::new("sh");
-    let script = r#"echo ready; read go; ./app burn 0.3; cat "$0" > app; ./app burn 0.3"#;
-    let mut target = Process::spawn(shell.args(["-c", script]).arg(omega).current_dir(folder.path("")));
+    let script = r#"echo ready; while read change; do eval "$change"; ./app burn 1000 & done"#;
+    let mut target = Process::spawn(shell.args(["-c", script]).current_dir(folder.path("")));
     target.wait_for_line("ready");
-    let mut agent = watch(&target);
-    target.finish();
-    let profile = agent.stop();
-    burning(&profile, "omega").assert_share(0.99, |stack| stack.has(&["omega_inner"]));
-    burning(&profile, "alpha").assert_none(|stack| stack.has(&["omega_inner"]) || stack.has(&["omega_outer"]));
+    let agent = watch(&target);
+    for (earlier, change) in ["true", "ln app link", "chmod 700 app"].into_iter().enumerate() {
+        target.send_line(change);
+        wait_until("one more process to be named", || {
+            let named = agent.profile(1).filter(|stack| stack.has_calls(ALPHA));
+            named.stacks.iter().map(|stack| stack.label("pid")).collect::<HashSet<_>>().len() > earlier
+        });
+    }
+    let mappings = fs::read_to_string(format!("/proc/{}/maps", agent.process.pid())).unwrap();
+    assert_eq!(mappings.matches(folder.path("app").to_str().unwrap()).count(), 1, "{mappings}");
 }
 
 #[test]
