@@ -14,7 +14,8 @@ use crate::{browser, conda, dist, folders, packages, peers, python, vm};
 const UNIT_SETTINGS: [&str; 3] = ["opt-level=0", "debug-assertions=true", "overflow-checks=true"];
 
 pub fn run(shell: &Shell, filter: &str) -> Result<()> {
-    // Installing mostly waits, and so goes on beside the compiler.
+    // apt may replace the linker, so it comes first. The other tools are fetched beside the compiler.
+    packages::install(shell, &[packages::TESTS, packages::GUESTS, packages::DIST].concat())?;
     let own_shell = shell.clone();
     let tools = thread::spawn(move || provide_tools(&own_shell));
     let built = EndToEnd::build(shell);
@@ -30,7 +31,6 @@ pub fn run(shell: &Shell, filter: &str) -> Result<()> {
 }
 
 fn provide_tools(shell: &Shell) -> Result<()> {
-    packages::install(shell, &[packages::TESTS, packages::GUESTS, packages::DIST].concat())?;
     python::provide(shell)?;
     conda::provide(shell)?;
     browser::provide(shell)?;
