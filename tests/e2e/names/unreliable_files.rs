@@ -1,6 +1,5 @@
 //! A file that goes, changes or shrinks under the agent costs at most its own names.
 
-use std::collections::HashSet;
 use std::fs;
 use std::process::Command;
 
@@ -68,8 +67,7 @@ fn a_hard_link_or_a_chmod_does_not_have_a_running_program_read_again() {
     for (earlier, change) in ["true", "ln app link", "chmod 700 app"].into_iter().enumerate() {
         target.send_line(change);
         wait_until("one more process to be named", || {
-            let named = agent.profile(1).filter(|stack| stack.has_calls(ALPHA));
-            named.stacks.iter().map(|stack| stack.label("pid")).collect::<HashSet<_>>().len() > earlier
+            agent.profile(1).filter(|stack| stack.has_calls(ALPHA)).pids().len() > earlier
         });
     }
     let mappings = fs::read_to_string(format!("/proc/{}/maps", agent.process.pid())).unwrap();
