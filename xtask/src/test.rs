@@ -15,7 +15,7 @@ const UNIT_SETTINGS: [&str; 3] = ["opt-level=0", "debug-assertions=true", "overf
 
 pub fn run(shell: &Shell, filter: &str) -> Result<()> {
     // apt may replace the linker, so it comes first. The other tools are fetched beside the compiler.
-    packages::install(shell, &[packages::TESTS, packages::GUESTS, packages::DIST].concat())?;
+    packages::install(shell, &[packages::TESTS, packages::GUESTS, packages::DIST, packages::NODE].concat())?;
     let own_shell = shell.clone();
     let tools = thread::spawn(move || provide_tools(&own_shell));
     let built = EndToEnd::build(shell);
