@@ -74,6 +74,7 @@ fn promql_finds_the_hot_function() {
 fn every_scrape_adds_up_long_before_the_interval_ends() {
     let workload = Process::spawn(&mut Program::new("split.c").command());
     let agent = Agent::on(&[&workload], "interval: 1h");
+    wait_until("the first samples", || agent.metrics().sum_if_any(TOTAL, &[]).is_some());
     wait_until("a CPU second", || {
         let metrics = agent.metrics();
         assert_near("all self time", metrics.sum(SELF, &[]), metrics.sum(TOTAL, &[]), 1e-6);
@@ -92,8 +93,11 @@ fn at_a_full_cap_a_hotter_function_takes_over_and_idle_series_expire() {
     let wait_for_only = |function| {
         wait_until(function, || {
             let metrics = agent.metrics();
-            assert!(metrics.values(CUMULATIVE, &[]).len() <= 1, "{}", metrics.text);
-            metrics.sum(SELF, &[("function", function)]) > 0.0
+            let has_series = metrics.sum_if_any(SELF, &[("function", function)]) > Some(0.0);
+            if has_series || metrics.sum_if_any(CUMULATIVE, &[]).is_some() {
+                assert_eq!(metrics.values(CUMULATIVE, &[]).len(), 1, "{}", metrics.text);
+            }
+            has_series
         });
     };
 
@@ -103,4 +107,27 @@ fn at_a_full_cap_a_hotter_function_takes_over_and_idle_series_expire() {
     wait_for_only("omega_inner");
     drop(workload);
     wait_until("every series to expire", || !agent.metrics().text.contains("cpu_seconds_total"));
+}
+
+#[test]
+fn counters_of_faults_exist_before_the_first_fault() {
+    let idle = Process::spawn(&mut Command::new("cat"));
+    let metrics = Agent::on(&[&idle], "").metrics();
+    let manual = include_str!("../../docs/stacks.md").split_once("## Truncated stacks").unwrap().1;
+    let rows = manual.lines().skip_while(|line| !line.starts_with("| `")).take_while(|line| line.starts_with('|'));
+    let reasons = Vec::from_iter(rows.flat_map(|row| row.split('|').nth(1).unwrap().split('`').skip(1).step_by(2)));
+    assert_eq!(metrics.values("hotspur_stacks_truncated_total", &[]).len(), reasons.len());
+    for reason in reasons {
+        assert!(metrics.sum_if_any("hotspur_stacks_truncated_total", &[("reason", reason)]).is_some(), "{reason}");
+    }
+    for name in ["samples_lost", "samples_overflowed", "profiles_dropped", "storage_write_errors"] {
+        assert_eq!(metrics.sum(&format!("hotspur_{name}_total"), &[]), 0.0, "{name}");
+    }
+}
+
+#[test]
+#[should_panic(expected = "there is no series lost_total")]
+fn a_misspelt_label_does_not_pass_for_zero() {
+    let metrics = Metrics { text: "lost_total{reason=\"ring_full\"} 0\n".into() };
+    metrics.sum("lost_total", &[("reason", "ring_ful")]);
 }

@@ -101,7 +101,7 @@ fn tables_are_evicted_within_a_tiny_budget_and_stacks_stay_right() {
         let metrics = agent.metrics();
         assert!(metrics.sum("hotspur_unwind_table_bytes", &[]) <= f64::from(512 << 10));
         metrics.sum("hotspur_unwind_table_evictions_total", &[]) > 0.0
-            && metrics.sum("hotspur_cpu_seconds_total", &[]) > 4.0
+            && metrics.sum_if_any("hotspur_cpu_seconds_total", &[]) > Some(4.0)
     });
     assert!(agent.unwound("kernel") > 0.0);
     let profile = agent.stop();

@@ -24,6 +24,18 @@ pub mod reason {
     pub const UNMAPPED: &str = "unmapped_address";
     pub const CHAIN_ENDED: &str = "chain_ended";
     pub const REMAPPED: &str = "remapped";
+    pub const ALL: &[&str] = &[
+        TOO_DEEP,
+        COPY_TOO_SHORT,
+        COPY_LOST,
+        NO_UNWIND_INFO,
+        UNSUPPORTED_RULE,
+        UNREADABLE,
+        BAD_FRAME,
+        UNMAPPED,
+        CHAIN_ENDED,
+        REMAPPED,
+    ];
 }
 
 /// `Ok` for a whole stack; otherwise a [`reason`].

@@ -118,9 +118,9 @@ fn it_profiles_its_own_pod_and_no_other() {
 
     // As with `kubectl exec`, it is no descendant of any process of the pod.
     run(pod.podman.command().args(["exec", "--user=2000", "application", "/visitor", "burn", "0.5"]));
-    let seconds = |labels: &[_]| agent.metrics().sum("hotspur_function_self_cpu_seconds_total", labels);
-    wait_until("the visitor's time", || seconds(&[("service", "visitor"), ("function", "alpha_inner")]) > 0.35);
-    assert!(seconds(&[("service", "tenant"), ("function", "own_inner")]) > 0.0);
+    let seconds = |labels: &[_]| agent.metrics().sum_if_any("hotspur_function_self_cpu_seconds_total", labels);
+    wait_until("the visitor's time", || seconds(&[("service", "visitor"), ("function", "alpha_inner")]) > Some(0.35));
+    assert!(seconds(&[("service", "tenant"), ("function", "own_inner")]) > Some(0.0));
 
     wait_until("the outsider to have been busy", || outsider_ticks() > ticks_before + 30);
     assert!(!agent.metrics().text.contains("outsider"));

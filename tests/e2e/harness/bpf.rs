@@ -25,10 +25,11 @@ impl Bpf {
         // Several descriptors can be of one program or map.
         let sum = |id, name| {
             let by_id = descriptors.iter().filter_map(|text| field(text, id).zip(field(text, name)));
-            by_id.collect::<HashMap<_, _>>().values().sum::<u64>()
+            let sum = by_id.collect::<HashMap<_, _>>().into_values().reduce(|sum, value| sum + value);
+            sum.unwrap_or_else(|| panic!("no descriptor of process {pid} has {id} and {name}"))
         };
         let sampler = descriptors.iter().find(|text| field(text, "prog_type") == Some(PERF_EVENT_PROGRAM));
-        let samples = sampler.and_then(|text| field(text, "run_cnt")).unwrap_or(0);
+        let samples = sampler.and_then(|text| field(text, "run_cnt")).expect("a sampling program");
         Self { seconds: sum("prog_id", "run_time_ns") as f64 / 1e9, samples, map_bytes: sum("map_id", "memlock") }
     }
 }

@@ -203,13 +203,11 @@ fn ten_thousand_names_give_bounded_series_that_expire() {
     let sampling = format!("targets: {{pids: [{}]}}\nevents: [{{name: cpu, frequency: 251}}]", shell.pid());
     let mut agent = Agent::start(&format!("{sampling}\ninterval: 1h\n{limits}\nsinks: {}", server.sinks("")));
     shell.send_line("");
-    let series = || agent.metrics().values("hotspur_cpu_seconds_total", &[]).len();
-    wait_until("an overflow series", || {
-        agent.metrics().sum("hotspur_cpu_seconds_total", &[("service", "[other]")]) > 0.0
-    });
-    assert!(series() <= 21);
+    let seconds = |labels: &[_]| agent.metrics().sum_if_any("hotspur_cpu_seconds_total", labels);
+    wait_until("an overflow series", || seconds(&[("service", "[other]")]) > Some(0.0));
+    assert!(agent.metrics().values("hotspur_cpu_seconds_total", &[]).len() <= 21);
     shell.finish();
-    wait_until("the series to expire", || series() == 0);
+    wait_until("the series to expire", || seconds(&[]).is_none());
 
     assert_eq!(nanoseconds(&agent.stop()), server.totals());
     assert_eq!(server.kept().len(), 257);

@@ -44,6 +44,7 @@ fn free_address() -> SocketAddr {
 }
 
 /// The sum of the series `hotspur_sink_NAME` that have these labels.
+#[track_caller]
 fn metric(agent: &Agent, name: &str, labels: &[(&str, &str)]) -> f64 {
     agent.metrics().sum(&format!("hotspur_sink_{name}"), labels)
 }

@@ -38,6 +38,6 @@ fn every_query_is_valid_and_names_only_metrics_that_the_agent_has() {
     check_with_promtool(&metrics);
     let text = dashboard + &fs::read_to_string(in_checkout("deploy/prometheus-alerts.yaml")).unwrap();
     for name in text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| word.starts_with("hotspur_")) {
-        assert!(!metrics.values(name, &[]).is_empty(), "{name}");
+        assert!(metrics.sum_if_any(name, &[]).is_some(), "{name}");
     }
 }

@@ -150,6 +150,7 @@ impl Metrics {
             STACK_KINDS.iter().for_each(|kind| _ = self.samples.with_label_values(&[event.name.as_str(), kind]));
             loss_reasons.iter().for_each(|reason| _ = self.lost.with_label_values(&[event.name.as_str(), reason]));
         }
+        crate::unwind::reason::ALL.iter().for_each(|reason| _ = self.truncated.with_label_values(&[reason]));
         self.observe(&Batch::default());
     }
 
