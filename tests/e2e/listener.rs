@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
+use std::time::Duration;
 
 use tempfile::TempDir;
 
@@ -89,4 +90,33 @@ fn an_oversized_request_is_refused() {
     let target = Process::spawn(&mut Command::new("cat"));
     let agent = Agent::on(&[&target], "");
     assert_eq!([30 << 10, 66 << 10].map(|size| status(&agent, "/healthz", &"x".repeat(size))), [200, 431]);
+}
+
+#[test]
+fn idle_and_half_sent_requests_keep_no_probe_waiting_and_take_bounded_descriptors() {
+    let target = Process::spawn(&mut Command::new("cat"));
+    let agent = Agent::on(&[&target], "");
+    let send = |text: &str| {
+        let mut stream = TcpStream::connect(&agent.url["http://".len()..]).unwrap();
+        stream.write_all(text.as_bytes()).unwrap();
+        stream
+    };
+    let descriptors = || procfs::process::Process::new(agent.process.pid() as i32).unwrap().fd_count().unwrap();
+    let before = descriptors();
+    let mut profile = send("GET /debug/pprof/profile?seconds=2 HTTP/1.1\r\n\r\n");
+    let status_of = |stream: &mut TcpStream| {
+        // Idle connections end by themselves only after twice as long.
+        stream.set_read_timeout(Some(Duration::from_secs(5))).unwrap();
+        let mut status = [0; 12];
+        stream.read_exact(&mut status).unwrap();
+        String::from_utf8_lossy(&status[9..]).into_owned()
+    };
+    for (count, text) in [(70, ""), (300, ""), (300, "GET /metrics HTTP/1.1\r\nHost: ")] {
+        let _clients = Vec::from_iter((0..count).map(|_| send(text)));
+        for route in ["/healthz", "/metrics"] {
+            assert_eq!(status_of(&mut send(&format!("GET {route} HTTP/1.1\r\n\r\n"))), "200", "{route} {count}");
+        }
+        assert!(descriptors() < before + 80, "{} descriptors, from {before}", descriptors());
+    }
+    assert_eq!(status_of(&mut profile), "200", "a client that waits for the agent keeps its place");
 }

@@ -14,7 +14,7 @@ use axum::http::StatusCode;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::response::IntoResponse;
 use axum::routing::get;
-pub use connections::serve;
+pub use connections::{bind, serve};
 use serde::Deserialize;
 pub use token::Token;
 use tokio::sync::Semaphore;
