@@ -10,6 +10,7 @@ use crate::profile::{Profile, SERVICE_LABEL, pprof};
 
 pub const VERSION_FILE: &str = "hotspur.version";
 const VERSION: &str = "1";
+const MAX_VERSION_LENGTH: u64 = 16;
 /// How each profile's name starts, with 0 for any digit: the time, then a number within the interval.
 const NAME_PATTERN: &str = "00000000T000000.000Z-000-";
 const MAX_SERVICE_IN_NAME: usize = 64;
@@ -35,15 +36,35 @@ pub fn claim(directory: &Path) -> io::Result<File> {
         TryLockError::WouldBlock => io::Error::other("another agent is using it"),
         TryLockError::Error(error) => error,
     })?;
-    let mut version = String::new();
-    (&file).take(16).read_to_string(&mut version)?;
-    match version.trim() {
-        // If this fails the file stays empty, which means the same.
-        "" => _ = file.write_all(format!("{VERSION}\n").as_bytes()),
+    let mut contents = Vec::new();
+    (&file).take(MAX_VERSION_LENGTH).read_to_end(&mut contents)?;
+    let text = String::from_utf8_lossy(&contents);
+    match text.trim_matches(|c: char| c == '\0' || c.is_whitespace()) {
         VERSION => {}
-        other => return Err(io::Error::other(format!("it has version {other}, which needs a newer hotspur"))),
+        newer if newer.parse::<u64>().is_ok_and(|number| number > 1) => {
+            return Err(io::Error::other(format!("it has version {newer}, which needs a newer hotspur")));
+        }
+        text if !text.is_empty() && text.chars().all(|c| c.is_ascii_graphic() || c.is_ascii_whitespace()) => {
+            let problem = format!("its {VERSION_FILE} holds {text:?}, which is no version; delete that file");
+            return Err(io::Error::other(problem));
+        }
+        // A crash can leave a file empty, or give it its length without its data.
+        _ => {
+            if !contents.is_empty() {
+                tracing::warn!("{} is damaged, as by a crash; taking it for version {VERSION}", path.display());
+            }
+            // If this fails, the next start comes here again.
+            _ = write_version(&mut file);
+        }
     }
     Ok(file)
+}
+
+/// In place, since the lock is on this very file.
+fn write_version(file: &mut File) -> io::Result<()> {
+    file.set_len(0)?;
+    file.write_all(format!("{VERSION}\n").as_bytes())?;
+    file.sync_data()
 }
 
 /// The name, start and length of each profile of earlier runs, oldest first. Deletes what a crash left unfinished.

@@ -37,6 +37,8 @@ impl Cache {
             return Err(too_large());
         }
         let image = verified(partial.as_file(), build_id)?;
+        // After a crash, a file with holes behind its headers would pass for whole.
+        partial.as_file().sync_data()?;
         partial.persist(self.path(build_id))?;
         self.shrink_to(self.size)?;
         Ok(image)
