@@ -9,6 +9,13 @@ groups:
         annotations:
           summary: The collector refuses the sink {{ $labels.sink }}. Check its URL and credentials; the agent's log has the answer.
 
+      - alert: HotspurSinkRejecting
+        expr: hotspur_sink_state{state="rejecting"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The collector takes no whole profile from the sink {{ $labels.sink }}. The agent's log has its answer.
+
       - alert: HotspurSinkStalled
         expr: hotspur_sink_backlog_profiles > 0 and rate(hotspur_sink_sent_bytes_total[5m]) == 0
         for: 10m

@@ -26,8 +26,8 @@ impl<'a> Reloader<'a> {
         Self { path, started_with, labels: watch::Sender::new(labels), rules: watch::Sender::new(rules), succeeded }
     }
 
-    pub async fn reload(&self, sinks: &mut Sinks) {
-        let outcome = self.apply(sinks).await;
+    pub fn reload(&self, sinks: &mut Sinks) {
+        let outcome = self.apply(sinks);
         self.succeeded.set(outcome.is_ok().into());
         match outcome {
             Ok(()) => tracing::info!("reloaded labels, rules and sinks"),
@@ -36,10 +36,10 @@ impl<'a> Reloader<'a> {
     }
 
     /// Whatever can fail comes before the first change.
-    async fn apply(&self, sinks: &mut Sinks) -> Result<()> {
+    fn apply(&self, sinks: &mut Sinks) -> Result<()> {
         let path = self.path.as_ref().context("there is no file to reload; start the agent with --config")?;
         let new = self.started_with.load_successor(path)?;
-        sinks.configure(&new.sinks.0).await?;
+        sinks.configure(&new.sinks.0)?;
         self.labels.send_replace(new.labels.0.clone());
         self.rules.send_replace(new.rules());
         let keys = self.started_with.keys_needing_restart(&new);

@@ -52,7 +52,7 @@ impl Run {
 async fn run_agent(config: Config, path: Option<PathBuf>) -> Result<()> {
     let mut interruptions = Interruptions::catch()?;
     let mut hangups = signal(SignalKind::hangup())?;
-    let listener = listen(config.listen.0).await?;
+    let listener = listen(config.listen.0)?;
     let address = listener.local_addr()?;
     let token = config.token_file.as_ref().map(server::Token::open).transpose()?;
     if token.is_none() && !address.ip().to_canonical().is_loopback() {
@@ -66,7 +66,7 @@ async fn run_agent(config: Config, path: Option<PathBuf>) -> Result<()> {
     let directory = Path::new(&config.storage.directory.0);
     let storage = Storage::open(directory, config.storage.max_size.0, metrics.storage.clone())?;
     let mut sinks = Sinks::new(storage.catalog(), metrics.sinks.clone());
-    sinks.configure(&config.sinks.0).await?;
+    sinks.configure(&config.sinks.0)?;
     let (windows, requests) = Windows::new();
 
     // Serving starts first, so that a liveness probe is answered while the kernel programs load.
@@ -119,11 +119,7 @@ async fn run_agent(config: Config, path: Option<PathBuf>) -> Result<()> {
         loop {
             tokio::select! {
                 () = interruptions.next() => break,
-                // A reload waits for requests under way, which must not hold up a stop.
-                _ = hangups.recv() => tokio::select! {
-                    () = reloader.reload(&mut sinks) => {}
-                    () = interruptions.next() => break,
-                },
+                _ = hangups.recv() => reloader.reload(&mut sinks),
             }
         }
         agent.set_sampling(false);
@@ -136,8 +132,8 @@ async fn run_agent(config: Config, path: Option<PathBuf>) -> Result<()> {
     Ok(())
 }
 
-async fn listen(address: SocketAddr) -> Result<TcpListener> {
-    TcpListener::bind(address).await.map_err(|error| {
+fn listen(address: SocketAddr) -> Result<TcpListener> {
+    server::bind(address).map_err(|error| {
         let remedy = match error.kind() {
             ErrorKind::AddrInUse => "stop the program that has the port, or set `listen` to another",
             ErrorKind::PermissionDenied => "set `listen` to a port above 1023",

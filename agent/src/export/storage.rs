@@ -45,6 +45,13 @@ impl Queue {
     }
 }
 
+struct DiskOutage {
+    /// The latest.
+    problem: String,
+    /// Profiles for which memory had no room either.
+    lost: u64,
+}
+
 pub struct Storage {
     catalog: Arc<Catalog>,
     max_size: u64,
@@ -54,7 +61,8 @@ pub struct Storage {
     counters: StorageCounters,
     /// `None` until the disk has room for it.
     locked_version_file: Option<File>,
-    is_degraded: bool,
+    /// While the disk cannot be written.
+    outage: Option<DiskOutage>,
 }
 
 impl Storage {
@@ -66,7 +74,7 @@ impl Storage {
             in_memory: Queue::default(),
             counters,
             locked_version_file: None,
-            is_degraded: false,
+            outage: None,
         };
         match storage.adopt_folder() {
             Ok(()) => {}
@@ -82,7 +90,7 @@ impl Storage {
         let directory = self.catalog.directory();
         self.locked_version_file = Some(folder::claim(directory)?);
         for (name, start, length) in folder::own_files(directory)? {
-            self.on_disk.push(self.catalog.add(&name, start, length.next_multiple_of(BLOCK_SIZE), Place::Disk));
+            self.on_disk.push(self.catalog.add(&name, start, length.max(1).next_multiple_of(BLOCK_SIZE), Place::Disk));
         }
         atomic_file::check(&directory.join(VERSION_FILE))
     }
@@ -103,17 +111,34 @@ impl Storage {
             tracing::warn!("could not store {}: {first}", counted(failures.len(), "profile", "profiles"));
         }
         match self.flush() {
-            Ok(()) if self.is_degraded && !profiles.is_empty() => {
-                self.is_degraded = false;
-                tracing::info!("storing profiles in {} again", self.catalog.directory().display());
+            Ok(()) => {
+                if let Some(outage) = self.outage.take_if(|_| !profiles.is_empty()) {
+                    tracing::info!("storing profiles in {} again", self.catalog.directory().display());
+                    self.tell_losses(&outage);
+                }
             }
-            Ok(()) => {}
             Err(error) => {
                 self.degrade(&error);
                 self.bound_memory(folder::is_full(&error));
             }
         }
         self.publish();
+    }
+
+    /// Counts what the disk never took as lost. Sinks can still read it, until the agent ends.
+    pub(super) fn close(mut self) {
+        let Some(mut outage) = self.outage.take() else { return };
+        let in_memory = self.in_memory.profiles.len() as u64;
+        self.counters.write_failed.inc_by(in_memory);
+        outage.lost += in_memory;
+        self.tell_losses(&outage);
+    }
+
+    fn tell_losses(&self, DiskOutage { problem, lost }: &DiskOutage) {
+        if *lost > 0 {
+            let (profiles, directory) = (counted(*lost, "profile", "profiles"), self.catalog.directory().display());
+            tracing::warn!("{profiles} never reached {directory}: {problem}");
+        }
     }
 
     fn accept(&mut self, number: usize, profile: &Profile) -> Result<(), String> {
@@ -157,7 +182,10 @@ impl Storage {
 
     fn degrade(&mut self, error: &io::Error) {
         self.counters.write_errors.inc();
-        if !std::mem::replace(&mut self.is_degraded, true) {
+        if let Some(outage) = &mut self.outage {
+            outage.problem = cause(error);
+        } else {
+            self.outage = Some(DiskOutage { problem: cause(error), lost: 0 });
             tracing::warn!(
                 "cannot write to {}: {}. Until then, the newest profiles are kept in memory, which a restart loses",
                 self.catalog.directory().display(),
@@ -179,6 +207,12 @@ impl Storage {
             }
             self.in_memory.pop().inspect(|oldest| self.catalog.remove(oldest));
             self.counters.write_failed.inc();
+            if let Some(outage) = &mut self.outage {
+                outage.lost += 1;
+                if outage.lost == 1 {
+                    tracing::warn!("memory has no room for more profiles either, so the oldest in it are dropped");
+                }
+            }
         }
     }
 
@@ -269,6 +303,30 @@ mod tests {
         drop(first);
         fs::write(folder.path().join(VERSION_FILE), "2\n").unwrap();
         assert!(open(&folder, 1).err().unwrap().to_string().contains("version 2"));
+    }
+
+    #[test]
+    fn a_version_file_that_a_crash_damaged_is_written_anew_and_stays_locked() {
+        for contents in [&b""[..], b"\0\0", &[0; 4096], b"\xff\xff", b"\0\n"] {
+            let folder = TempDir::new().unwrap();
+            let path = folder.path().join(VERSION_FILE);
+            fs::write(&path, contents).unwrap();
+            let _storage = open(&folder, 1).unwrap();
+            assert_eq!(fs::read(&path).unwrap(), b"1\n");
+            assert!(open(&folder, 1).err().unwrap().to_string().contains("another agent"));
+        }
+    }
+
+    #[test]
+    fn a_version_that_can_be_read_is_never_overwritten() {
+        for (contents, problem) in [("1", None), ("1\0", None), ("2\0", Some("newer")), ("v2", Some("is no version"))] {
+            let folder = TempDir::new().unwrap();
+            fs::write(folder.path().join(VERSION_FILE), contents).unwrap();
+            let error = open(&folder, 1).err().map(|error| error.to_string());
+            assert_eq!(error.is_some(), problem.is_some(), "{error:?}");
+            assert!(error.unwrap_or_default().contains(problem.unwrap_or_default()), "{contents:?}");
+            assert_eq!(fs::read_to_string(folder.path().join(VERSION_FILE)).unwrap(), contents);
+        }
     }
 
     #[test]

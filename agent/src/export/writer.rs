@@ -37,6 +37,7 @@ impl Writer {
                 storage.store(&profiles);
                 left.fetch_sub(1, Relaxed);
             }
+            storage.close();
         });
         Self { intervals, thread, dropped, unfinished }
     }

@@ -5,8 +5,8 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use super::server::{OK, Reply, Server};
-use super::{metric, wait_for_metric};
-use crate::harness::{Agent, HOTSPUR, Process, Program, run, wait_until};
+use super::{counts_in_log, metric, wait_for_metric};
+use crate::harness::{Agent, HOTSPUR, Process, Program, run, wait_for, wait_until};
 
 const FILL: &str = "cat /dev/zero >> filler 2> /dev/null || true";
 
@@ -14,7 +14,7 @@ struct Scene {
     agent: Agent,
     server: Server,
     mount: TempDir,
-    _workload: Process,
+    workload: Process,
 }
 
 impl Scene {
@@ -28,7 +28,7 @@ impl Scene {
         let storage = "storage: {directory: profiles, max_size: 40KiB}";
         let rest = format!("{}\ninterval: 100ms\n{storage}\nsinks: {}", Agent::FAST, server.sinks(""));
         let agent = Agent::start_with(command, &format!("targets: {{pids: [{}]}}\n{rest}", workload.pid()));
-        Self { agent, server, mount, _workload: workload }
+        Self { agent, server, mount, workload }
     }
 
     fn shell(&self, script: &str) -> String {
@@ -90,4 +90,25 @@ fn an_agent_starts_and_delivers_on_a_full_or_read_only_disk() {
         scene.wait_for_recovery();
         assert_eq!(metric(&scene.agent, "requests_failed_total", &[]), 0.0);
     }
+}
+
+#[test]
+fn the_log_says_what_a_full_disk_costs_at_shutdown() {
+    let mut scene = Scene::start(FILL, Reply::Status(503));
+    wait_until("losses", || scene.value("hotspur_profiles_dropped_total") >= 2.0);
+    drop(scene.workload);
+    // Once a profile of a later time is served, nothing more is stored.
+    scene.agent.profile(1);
+    let value = |name| scene.agent.metrics().sum(name, &[]) as u32;
+    let dropped = value("hotspur_profiles_dropped_total");
+    let in_memory = wait_for("the sink to know what memory holds", || {
+        let backlog = value("hotspur_sink_backlog_profiles");
+        (value("hotspur_sink_profiles_dropped_total") == dropped).then_some(backlog)
+    });
+    scene.server.answer_with(Reply::Full(503, "Retry-After: 600", String::new()));
+    scene.agent.stop();
+
+    assert_eq!(counts_in_log(&scene.agent, " never reached profiles: no space left"), [dropped + in_memory]);
+    assert_eq!(counts_in_log(&scene.agent, " lost, neither sent nor on the disk"), [in_memory]);
+    assert!(!scene.agent.process.stderr().contains("left for the next start"));
 }

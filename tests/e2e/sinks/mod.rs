@@ -2,6 +2,7 @@
 
 mod backends;
 mod collector;
+mod crash;
 mod delivery;
 mod disk;
 mod folder;
@@ -9,6 +10,7 @@ mod monitoring;
 mod reload;
 mod security;
 pub mod server;
+mod state;
 
 use std::collections::BTreeMap;
 use std::net::{SocketAddr, TcpListener};
@@ -52,4 +54,11 @@ fn metric(agent: &Agent, name: &str, labels: &[(&str, &str)]) -> f64 {
 #[track_caller]
 fn wait_for_metric(agent: &Agent, name: &str, labels: &[(&str, &str)], at_least: u32) {
     wait_until(&format!("{name} {labels:?} to reach {at_least}"), || metric(agent, name, labels) >= at_least.into());
+}
+
+/// How many profiles each line of the log names, of those that have `marker` right after the number and its noun.
+fn counts_in_log(agent: &Agent, marker: &str) -> Vec<u32> {
+    let log = agent.process.stderr();
+    let before_marker = log.lines().filter_map(|line| Some(line.split_once(marker)?.0));
+    before_marker.map(|text| text.split(' ').rev().find_map(|word| word.parse().ok()).unwrap()).collect()
 }

@@ -1,6 +1,8 @@
 //! SIGHUP.
 
-use super::server::{OK, Server};
+use super::folder::{Folder, Seed};
+use super::server::{OK, Reply, Server};
+use super::{counts_in_log, metric, nanoseconds, wait_for_metric};
 use crate::harness::{Agent, Process, Program, wait_until};
 
 #[test]
@@ -43,4 +45,61 @@ fn sighup_changes_labels_rules_and_sinks_and_a_bad_file_changes_nothing() {
     assert_eq!(metric(&agent, "hotspur_samples_excluded_total"), 0.0);
     agent.reload(&file(&second, "labels: {env: new}\nexclude: [{executable: split}]"));
     wait_until("the rule to apply", || metric(&agent, "hotspur_samples_excluded_total") > 0.0);
+}
+
+#[test]
+fn a_stuck_sink_holds_up_neither_a_reload_nor_the_others_drain() {
+    let (stuck, healthy) = (Server::start(|_| Reply::Silence), Server::start(|_| OK));
+    let workload = Process::spawn(&mut Program::new("split.c").command());
+    let file = |tenant: &str| {
+        let sinks = [("stuck", &stuck), ("healthy", &healthy)].map(|(name, server)| {
+            format!("{{kind: http, name: {name}, url: http://{}, tenant: {tenant}, timeout: 1h}}", server.address)
+        });
+        let fixed = format!("targets: {{pids: [{}]}}\n{}", workload.pid(), Agent::FAST);
+        format!("{fixed}\ninterval: 200ms\ndrain_timeout: 3s\nsinks: [{}]", sinks.join(", "))
+    };
+    let mut agent = Agent::start(&file("old"));
+    wait_until("a request that hangs", || !stuck.requests().is_empty());
+    agent.reload(&file("new"));
+    wait_until("the new tenant", || healthy.kept().iter().any(|request| request.headers["x-scope-orgid"] == "new"));
+
+    agent.reload(&file("last"));
+    assert_eq!(nanoseconds(&agent.stop()), healthy.totals());
+    assert_eq!(counts_in_log(&agent, " left for the next start"), [agent.stored_files().len() as u32]);
+}
+
+#[test]
+fn a_reload_frees_a_stuck_sink() {
+    for (name, keys) in [("a", "tenant: other, timeout: 1h"), ("a", "timeout: 2s"), ("b", "timeout: 1h")] {
+        let mut replies = [Reply::Silence].into_iter();
+        let (server, folder) = (Server::start(move |_| replies.next().unwrap_or(OK)), Folder::new());
+        folder.add(&Seed::new("f", 1));
+        let mut agent = folder.agent(&server.sinks("name: a, timeout: 1h"));
+        wait_until("a request that hangs", || !server.requests().is_empty());
+        agent.reload(&folder.idle_configuration(&server.sinks(&format!("name: {name}, {keys}"))));
+        agent.process.wait_for_line("reloaded");
+        wait_for_metric(&agent, "profiles_sent_total", &[("sink", name)], 1);
+        assert_eq!(agent.metrics().values("hotspur_sink_backlog_profiles", &[]).len(), 1, "{name}, {keys}");
+    }
+}
+
+#[test]
+fn a_reload_repeats_no_request_that_is_answered_in_time() {
+    let (arrive, arrived) = std::sync::mpsc::channel();
+    let (release, released) = std::sync::mpsc::channel::<()>();
+    let server = Server::start(move |_| {
+        _ = arrive.send(());
+        _ = released.recv();
+        OK
+    });
+    let folder = Folder::new();
+    folder.add(&Seed::new("f", 1));
+    let mut agent = folder.agent(&server.sinks("timeout: 1h"));
+    wait_until("a request", || arrived.try_recv().is_ok());
+    agent.reload(&folder.idle_configuration(&server.sinks("timeout: 1h, bearer_token: new")));
+    agent.process.wait_for_line("reloaded");
+    assert_eq!(metric(&agent, "backlog_profiles", &[]), 1.0);
+    drop(release);
+    agent.stop();
+    assert_eq!(server.kept().len(), 1);
 }

@@ -26,20 +26,22 @@ impl SinkMetrics {
             sent_bytes: counters("sent_bytes_total", "Size of the accepted requests.", &["sink"])?,
             failed: counters("requests_failed_total", "Attempts that were not accepted.", &["sink", "reason"])?,
             dropped: counters("profiles_dropped_total", "Profiles given up, in whole or part.", &["sink", "reason"])?,
-            backlog: gauges("backlog_profiles", "Profiles that wait to be sent.", &["sink"])?,
+            backlog: gauges("backlog_profiles", "Profiles that wait to be sent, or are being sent.", &["sink"])?,
             last_success: gauges("last_success_timestamp_seconds", "When a request was last accepted.", &["sink"])?,
             state: gauges("state", "1 for the state that the sink is in.", &["sink", "state"])?,
         })
     }
 
-    pub fn of(&self, sink: &str) -> SinkSeries {
+    /// Makes all of a sink's series exist, since `rate` cannot see the increment that creates one.
+    pub fn of(&self, sink: &str, failures: &[&str], losses: &[&str], states: &[&str]) -> SinkSeries {
         SinkSeries {
             sent: self.sent.with_label_values(&[sink]),
             sent_bytes: self.sent_bytes.with_label_values(&[sink]),
             backlog: self.backlog.with_label_values(&[sink]),
             last_success: self.last_success.with_label_values(&[sink]),
-            all: self.clone(),
-            sink: sink.into(),
+            failed: failures.iter().map(|reason| self.failed.with_label_values(&[sink, reason])).collect(),
+            dropped: losses.iter().map(|reason| self.dropped.with_label_values(&[sink, reason])).collect(),
+            states: states.iter().map(|state| self.state.with_label_values(&[sink, state])).collect(),
         }
     }
 
@@ -60,26 +62,14 @@ fn remove<T: MetricVecBuilder>(all: &MetricVec<T>, sink: &str) {
     }
 }
 
-/// One sink's share of the metrics. Asking for a series makes it exist.
+/// One sink's share of the metrics. Once the sink is removed, nothing that it still does shows in them.
 pub struct SinkSeries {
     pub sent: IntCounter,
     pub sent_bytes: IntCounter,
     pub backlog: IntGauge,
     pub last_success: IntGauge,
-    all: SinkMetrics,
-    sink: String,
-}
-
-impl SinkSeries {
-    pub fn failed(&self, reason: &str) -> IntCounter {
-        self.all.failed.with_label_values(&[self.sink.as_str(), reason])
-    }
-
-    pub fn dropped(&self, reason: &str) -> IntCounter {
-        self.all.dropped.with_label_values(&[self.sink.as_str(), reason])
-    }
-
-    pub fn state(&self, state: &str) -> IntGauge {
-        self.all.state.with_label_values(&[self.sink.as_str(), state])
-    }
+    /// This and the next two are in the order of the label values that they were made from.
+    pub failed: Vec<IntCounter>,
+    pub dropped: Vec<IntCounter>,
+    pub states: Vec<IntGauge>,
 }

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::pacing::Record;
 use super::parts::Position;
-use crate::export::catalog::StoredProfile;
+use crate::export::catalog::{Place, StoredProfile};
 
 pub struct Pending {
     pub stored: Arc<StoredProfile>,
@@ -26,11 +26,18 @@ pub struct Backlog {
     /// By when they are due.
     retries: VecDeque<(Instant, Pending)>,
     took_newest: bool,
+    /// One has been taken, and is neither settled nor back.
+    is_one_out: bool,
 }
 
 impl Backlog {
     pub fn len(&self) -> usize {
-        self.untried.len() + self.retries.len()
+        self.untried.len() + self.retries.len() + usize::from(self.is_one_out)
+    }
+
+    pub fn count_in_memory(&self) -> usize {
+        let all = self.untried.iter().chain(self.retries.iter().map(|(_, pending)| pending));
+        all.filter(|pending| matches!(pending.stored.place(), Place::Memory(_))).count()
     }
 
     pub fn add(&mut self, pending: Pending) {
@@ -38,7 +45,13 @@ impl Backlog {
     }
 
     pub fn retry(&mut self, due: Instant, pending: Pending) {
+        self.is_one_out = false;
         self.retries.insert(self.retries.partition_point(|(other, _)| *other <= due), (due, pending));
+    }
+
+    /// The one that was taken will not come back.
+    pub fn settle(&mut self) {
+        self.is_one_out = false;
     }
 
     pub fn next_due(&self, now: Instant) -> Option<Instant> {
@@ -50,11 +63,18 @@ impl Backlog {
     pub fn take(&mut self) -> Option<Pending> {
         self.took_newest = !self.took_newest;
         let untried = if self.took_newest { self.untried.pop_back() } else { self.untried.pop_front() };
-        untried.or_else(|| self.retries.pop_front().map(|(_, pending)| pending))
+        untried.or_else(|| self.retries.pop_front().map(|(_, pending)| pending)).inspect(|_| self.is_one_out = true)
     }
 
     pub fn make_all_due(&mut self, now: Instant) {
         self.retries.iter_mut().for_each(|(due, _)| *due = now);
+    }
+
+    /// Forgets what was learnt of a collector.
+    pub fn start_afresh(&mut self, max_size: usize) {
+        for pending in self.untried.iter_mut().chain(self.retries.iter_mut().map(|(_, pending)| pending)) {
+            (pending.max_size, pending.record) = (max_size, Record::default());
+        }
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&Pending) -> bool) {

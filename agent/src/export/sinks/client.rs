@@ -25,14 +25,18 @@ pub struct Client {
 }
 
 impl Client {
-    /// Checks the sink's files, and sends nothing.
-    pub fn new(sink: &Sink) -> Result<Self, String> {
+    pub fn new(sink: &Sink) -> Self {
         let mut url = sink.url.0.clone();
         if let Some(route) = protocol::route(sink.kind.0) {
             let base = sink.url.0.path().trim_end_matches('/');
             url.set_path(&format!("{}{route}", base.trim_end_matches(route)));
         }
-        let mut client = Self { sink: sink.clone(), url, http: None };
+        Self { sink: sink.clone(), url, http: None }
+    }
+
+    /// Checks the sink's files, and sends nothing.
+    pub fn checked(sink: &Sink) -> Result<Self, String> {
+        let mut client = Self::new(sink);
         client.http()?;
         Login::read(sink)?;
         Ok(client)

@@ -7,21 +7,26 @@ mod backlog;
 mod client;
 mod credentials;
 mod ledger;
+mod orders;
+mod outbox;
 mod pacing;
 mod parts;
 mod protocol;
 mod status;
+mod warnings;
 mod worker;
 
 use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
+use answer::Fault;
 use client::Client;
-use status::{Reporter, SinkStatus};
+use orders::SinkOrders;
+use status::{Loss, Reporter, SinkStatus, State};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
-use worker::{Order, Worker};
+use worker::Worker;
 
 use super::catalog::Catalog;
 use super::metrics::SinkMetrics;
@@ -29,7 +34,7 @@ use crate::config;
 use crate::counted::counted;
 use crate::io_error::cause;
 
-/// How long a sink that is replaced may take to note its last answer.
+/// How long the sinks may take to note what they have sent, and to count what they have not.
 const STOP_MARGIN: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
@@ -39,17 +44,18 @@ pub struct SinkError {
     problem: String,
 }
 
-struct Running {
-    config: config::Sink,
-    /// Closed once the sink's thread has ended. Dropping it stops the sink.
-    orders: watch::Sender<Order>,
+struct RunningSink {
+    name: String,
+    /// Dropping it stops the sink.
+    orders: watch::Sender<SinkOrders>,
+    /// Closed once the sink has stopped.
     status: watch::Receiver<SinkStatus>,
 }
 
 pub struct Sinks {
     catalog: Arc<Catalog>,
     metrics: SinkMetrics,
-    running: Vec<Running>,
+    running: Vec<RunningSink>,
     board: SinkBoard,
 }
 
@@ -60,6 +66,13 @@ pub struct SinkBoard(watch::Sender<Vec<watch::Receiver<SinkStatus>>>);
 impl SinkBoard {
     pub fn statuses(&self) -> Vec<SinkStatus> {
         self.0.borrow().iter().map(|status| status.borrow().clone()).collect()
+    }
+
+    async fn all_stopped(&self) {
+        let statuses = self.0.borrow().clone();
+        for mut status in statuses {
+            while status.changed().await.is_ok() {}
+        }
     }
 }
 
@@ -72,66 +85,75 @@ impl Sinks {
         self.board.clone()
     }
 
-    /// Makes these the sinks. Unchanged ones run on, and a changed one goes on where its namesake stopped.
-    /// If the files of one cannot be used, nothing changes.
-    pub async fn configure(&mut self, wanted: &[config::Sink]) -> Result<(), SinkError> {
+    /// Makes these the sinks, and waits for none: one that runs under the same name takes its new settings itself.
+    /// If one cannot be used, nothing changes.
+    pub fn configure(&mut self, wanted: &[config::Sink]) -> Result<(), SinkError> {
         let mut new = Vec::new();
-        for config in wanted.iter().filter(|config| self.running.iter().all(|sink| sink.config != **config)) {
-            new.push((config, Client::new(config).map_err(|problem| SinkError { name: config.name(), problem })?));
-        }
-
-        let old: Vec<_> = self.running.extract_if(.., |sink| !wanted.contains(&sink.config)).collect();
-        old.iter().for_each(|sink| _ = sink.orders.send(Order::Stop));
-        for Running { config, orders, .. } in old {
-            // A request under way may finish, or the next sink would repeat it.
-            _ = timeout(config.timeout.0 + STOP_MARGIN, orders.closed()).await;
-            if wanted.iter().all(|kept| kept.name() != config.name()) {
-                self.metrics.remove(&config.name());
+        for config in wanted.iter().filter(|config| self.running.iter().all(|it| it.orders.borrow().sink != **config)) {
+            let client = Client::checked(config).map_err(|problem| SinkError { name: config.name(), problem })?;
+            if self.running.iter().all(|sink| sink.name != config.name()) {
+                new.push((config, client));
             }
         }
+        let mut started = Vec::new();
         for (config, client) in new {
-            let sink = self.start(config, client);
-            self.running.push(sink.map_err(|error| SinkError { name: config.name(), problem: cause(&error) })?);
+            match self.start(config, client) {
+                Ok(sink) => started.push(sink),
+                Err(error) => {
+                    started.iter().for_each(|sink| self.metrics.remove(&sink.name));
+                    self.metrics.remove(&config.name());
+                    return Err(SinkError { name: config.name(), problem: cause(&error) });
+                }
+            }
         }
+
+        self.running.retain(|sink| {
+            let config = wanted.iter().find(|config| config.name() == sink.name);
+            match config {
+                Some(config) => sink.orders.send_modify(|orders| orders.sink = config.clone()),
+                None => self.metrics.remove(&sink.name),
+            }
+            config.is_some()
+        });
+        self.running.extend(started);
         self.board.0.send_replace(self.running.iter().map(|sink| sink.status.clone()).collect());
         Ok(())
     }
 
-    fn start(&self, config: &config::Sink, client: Client) -> io::Result<Running> {
-        let (orders, given) = watch::channel(Order::Run);
-        let reporter = Reporter::new(config.name(), self.metrics.of(&config.name()));
+    fn start(&self, config: &config::Sink, client: Client) -> io::Result<RunningSink> {
+        let (orders, given) = watch::channel(SinkOrders { sink: config.clone(), drain_until: None });
+        let series = self.metrics.of(&config.name(), &Fault::NAMES, &Loss::NAMES, &State::NAMES);
+        let mut reporter = Reporter::new(config.name(), series);
+        reporter.start_afresh(config);
         let status = reporter.subscribe();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (settings, catalog) = (config.clone(), self.catalog.clone());
         let work = move || runtime.block_on(Worker::new(settings, catalog, client, reporter, given).run());
         thread::Builder::new().name("sink".into()).spawn(work)?;
-        tracing::info!("sink {}: sending to {}", config.name(), config.url.0.origin().ascii_serialization());
-        Ok(Running { config: config.clone(), orders, status })
-    }
-
-    pub fn statuses(&self) -> Vec<SinkStatus> {
-        self.running.iter().map(|sink| sink.status.borrow().clone()).collect()
+        Ok(RunningSink { name: config.name(), orders, status })
     }
 
     /// Lets the sinks send what is stored, until they are done, `limit` has passed or `impatience` is ready.
     pub async fn drain(self, limit: Duration, impatience: impl Future<Output = ()>) {
         let deadline = Instant::now() + limit;
-        self.running.iter().for_each(|sink| _ = sink.orders.send(Order::Drain(deadline)));
-        let done = async {
-            for sink in &self.running {
-                sink.orders.closed().await;
-            }
+        self.running.iter().for_each(|sink| sink.orders.send_modify(|orders| orders.drain_until = Some(deadline)));
+        let cut_short = tokio::select! {
+            _ = timeout(limit, self.board.all_stopped()) => "`drain_timeout` was too short",
+            () = impatience => "a second signal ended the drain",
         };
-        tokio::select! {
-            _ = timeout(limit, done) => {}
-            () = impatience => {}
-        }
-        for SinkStatus { name, state, backlog, problem } in self.statuses().into_iter().filter(|sink| sink.backlog > 0)
-        {
-            let why = problem
-                .map_or("`drain_timeout` was too short".into(), |problem| format!("{}: {problem}", state.name()));
-            let profiles_are = counted(backlog, "profile is", "profiles are");
-            tracing::warn!("sink {name}: {profiles_are} left for the next start ({why})");
+        drop(self.running);
+        _ = timeout(STOP_MARGIN, self.board.all_stopped()).await;
+
+        for SinkStatus { name, state, backlog, only_in_memory, problem } in self.board.statuses() {
+            let why = problem.map_or(cut_short.into(), |problem| format!("{}: {problem}", state.name()));
+            for (count, fate) in [
+                (backlog.saturating_sub(only_in_memory), "left for the next start"),
+                (only_in_memory, "lost, neither sent nor on the disk"),
+            ] {
+                if count > 0 {
+                    tracing::warn!("sink {name}: {} {fate} ({why})", counted(count, "profile is", "profiles are"));
+                }
+            }
         }
     }
 }

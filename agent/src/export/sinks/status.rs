@@ -1,16 +1,13 @@
 //! How a sink tells of itself: in metrics, in the log and in a status.
 
-use std::collections::BTreeMap;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::SystemTime;
 
 use tokio::sync::watch;
 
 use super::answer::{Failure, Fault};
-use crate::counted::counted;
+use super::warnings::SinkWarnings;
+use crate::config::Sink;
 use crate::export::metrics::SinkSeries;
-
-/// Between two warnings of one kind.
-const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum State {
@@ -18,13 +15,15 @@ pub enum State {
     Retrying,
     /// The collector refuses the sink as it is set up, so it is only probed.
     Paused,
+    /// The collector would not take a part, and has not taken a whole profile since.
+    Rejecting,
 }
 
 impl State {
-    const ALL: [Self; 3] = [Self::Ok, Self::Retrying, Self::Paused];
+    pub const NAMES: [&str; 4] = ["ok", "retrying", "paused", "rejecting"];
 
     pub fn name(self) -> &'static str {
-        ["ok", "retrying", "paused"][self as usize]
+        Self::NAMES[self as usize]
     }
 }
 
@@ -40,7 +39,7 @@ pub enum Loss {
 }
 
 impl Loss {
-    const NAMES: [&str; 6] = ["rejected", "too_large", "retries_exhausted", "too_old", "evicted", "unreadable"];
+    pub const NAMES: [&str; 6] = ["rejected", "too_large", "retries_exhausted", "too_old", "evicted", "unreadable"];
 }
 
 /// Holds no secrets.
@@ -48,8 +47,10 @@ impl Loss {
 pub struct SinkStatus {
     pub name: String,
     pub state: State,
-    /// Profiles that wait to be sent.
+    /// Profiles that wait to be sent, or are being sent.
     pub backlog: usize,
+    /// Those of the backlog that had not reached the disk when the sink stopped.
+    pub only_in_memory: usize,
     /// Why the state is not `Ok`.
     pub problem: Option<String>,
 }
@@ -58,24 +59,32 @@ pub struct Reporter {
     name: String,
     series: SinkSeries,
     status: watch::Sender<SinkStatus>,
-    last_warnings: BTreeMap<&'static str, Instant>,
+    pub warnings: SinkWarnings,
+    /// Why the latest attempt has to be repeated, if it has.
+    hold_up: Option<(State, String)>,
+    /// Why the collector would not take a part, until it takes a whole profile.
+    rejection: Option<String>,
     /// Whether the log still says that the sink is failing.
     owes_good_news: bool,
 }
 
 impl Reporter {
     pub fn new(name: String, series: SinkSeries) -> Self {
-        // `rate` cannot see the increment that creates a series.
-        Fault::NAMES.iter().for_each(|reason| _ = series.failed(reason));
-        Loss::NAMES.iter().for_each(|reason| _ = series.dropped(reason));
-        let status = watch::Sender::new(SinkStatus { name: name.clone(), state: State::Ok, backlog: 0, problem: None });
-        let reporter = Self { name, series, status, last_warnings: BTreeMap::new(), owes_good_news: false };
-        reporter.enter(State::Ok, None);
-        reporter
+        let status = SinkStatus { name: name.clone(), state: State::Ok, backlog: 0, only_in_memory: 0, problem: None };
+        let (status, warnings) = (watch::Sender::new(status), SinkWarnings::new(name.clone()));
+        Self { name, series, status, warnings, hold_up: None, rejection: None, owes_good_news: false }
     }
 
     pub fn subscribe(&self) -> watch::Receiver<SinkStatus> {
         self.status.subscribe()
+    }
+
+    /// What happened under other settings says nothing about these.
+    pub fn start_afresh(&mut self, sink: &Sink) {
+        tracing::info!("sink {}: sending to {}", self.name, sink.url.0.origin().ascii_serialization());
+        self.warnings.start_afresh();
+        (self.hold_up, self.rejection, self.owes_good_news) = (None, None, false);
+        self.publish_state();
     }
 
     pub fn backlog(&self, profiles: usize) {
@@ -86,46 +95,53 @@ impl Reporter {
     pub fn accepted(&mut self, bytes: usize) {
         self.series.sent_bytes.inc_by(bytes as u64);
         self.series.last_success.set(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64);
-        self.enter(State::Ok, None);
-        if std::mem::take(&mut self.owes_good_news) {
-            tracing::info!("sink {}: delivering again", self.name);
-        }
+        self.hold_up = None;
+        self.publish_state();
     }
 
-    pub fn sent(&self) {
+    pub fn sent(&mut self) {
+        self.rejection = None;
+        self.publish_state();
         self.series.sent.inc();
     }
 
     pub fn failed(&self, failure: &Failure) {
-        self.series.failed(Fault::NAMES[failure.fault as usize]).inc();
+        self.series.failed[failure.fault as usize].inc();
     }
 
     pub fn held_up(&mut self, failure: &Failure) {
         let state = if failure.fault == Fault::Refused { State::Paused } else { State::Retrying };
-        self.enter(state, Some(failure.problem.clone()));
-        self.owes_good_news |= self.warn(state.name(), &format!("{}: {}", state.name(), failure.problem));
+        self.hold_up = Some((state, failure.problem.clone()));
+        self.publish_state();
+    }
+
+    pub fn rejected(&mut self, problem: &str) {
+        (self.hold_up, self.rejection) = (None, Some(problem.into()));
+        self.publish_state();
     }
 
     pub fn dropped(&mut self, loss: Loss, count: u64, why: &str) {
-        let reason = Loss::NAMES[loss as usize];
-        self.series.dropped(reason).inc_by(count);
-        self.warn(reason, &format!("gave up {} ({reason}): {why}", counted(count, "profile", "profiles")));
+        self.series.dropped[loss as usize].inc_by(count);
+        self.warnings.add_losses(Loss::NAMES[loss as usize], count, why);
     }
 
-    /// Returns false if the message was only logged for debugging, as one of its kind came shortly before.
-    pub fn warn(&mut self, kind: &'static str, message: &str) -> bool {
-        let is_due = self.last_warnings.get(kind).is_none_or(|last| last.elapsed() >= WARNING_INTERVAL);
-        if is_due {
-            self.last_warnings.insert(kind, Instant::now());
-            tracing::warn!("sink {}: {message}", self.name);
-        } else {
-            tracing::debug!("sink {}: {message}", self.name);
+    pub fn stop(mut self, only_in_memory: usize) {
+        self.warnings.tell_all();
+        self.status.send_modify(|status| status.only_in_memory = only_in_memory);
+    }
+
+    fn publish_state(&mut self) {
+        let trouble = self.hold_up.clone().or_else(|| Some((State::Rejecting, self.rejection.clone()?)));
+        match &trouble {
+            Some((state, problem)) => {
+                self.owes_good_news |= self.warnings.warn(state.name(), &format!("{}: {problem}", state.name()));
+            }
+            None if std::mem::take(&mut self.owes_good_news) => tracing::info!("sink {}: delivering again", self.name),
+            None => {}
         }
-        is_due
-    }
-
-    fn enter(&self, state: State, problem: Option<String>) {
-        State::ALL.into_iter().for_each(|any| self.series.state(any.name()).set((any == state).into()));
+        let (state, problem) = trouble.unzip();
+        let state = state.unwrap_or(State::Ok);
         self.status.send_modify(|status| (status.state, status.problem) = (state, problem));
+        self.series.states.iter().enumerate().for_each(|(index, gauge)| gauge.set((index == state as usize).into()));
     }
 }

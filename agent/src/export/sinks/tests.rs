@@ -35,14 +35,14 @@ async fn sinks_can_be_replaced_without_a_loss_or_a_repeat() {
         storage.store(&[Profile { start, ..profile(&[("main", 1)]) }]);
     };
     store(1);
-    sinks.configure(&[sink("moved", "old"), sink("removed", "removed")]).await.unwrap();
+    sinks.configure(&[sink("moved", "old"), sink("removed", "removed")]).unwrap();
     requests(2).await;
 
-    let error = sinks.configure(&[sink("bad", "bad, bearer_token_file: /nonexistent")]).await.unwrap_err();
+    let error = sinks.configure(&[sink("bad", "bad, bearer_token_file: /nonexistent")]).unwrap_err();
     assert!(error.to_string().contains("/nonexistent"), "{error}");
-    assert_eq!(Vec::from_iter(sinks.statuses().into_iter().map(|sink| sink.name)), ["moved", "removed"]);
+    assert_eq!(Vec::from_iter(sinks.board().statuses().into_iter().map(|sink| sink.name)), ["moved", "removed"]);
 
-    sinks.configure(&[sink("moved", "new"), sink("added", "added")]).await.unwrap();
+    sinks.configure(&[sink("moved", "new"), sink("added", "added")]).unwrap();
     store(2);
     sinks.drain(Duration::from_secs(120), std::future::pending()).await;
     received.lock().unwrap().sort();

@@ -1,6 +1,7 @@
 // What the routes under page/api answer. Only the type checker reads this file.
 
 type Span = { from: number; to: number };
+type SinkState = "ok" | "retrying" | "paused" | "rejecting";
 
 interface Status {
   first: number | null;
@@ -9,7 +10,7 @@ interface Status {
   /** Their names, if they stand side by side. A range is then one of their numbers. */
   files: string[] | null;
   /** Null outside an agent. */
-  sinks: { name: string; state: "ok" | "retrying" | "paused"; backlog: number; problem: string | null }[] | null;
+  sinks: { name: string; state: SinkState; backlog: number; problem: string | null }[] | null;
   progress: [done: number, all: number];
 }
 

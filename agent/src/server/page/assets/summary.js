@@ -90,7 +90,7 @@ export function showSummary({ summary, base, flame }, timeline) {
 /** @param {Status} status */
 export function showSinks({ sinks }) {
   const states = sinks?.map(({ name, state, backlog, problem }) => {
-    const className = { ok: "good", retrying: "warn", paused: "bad" }[state];
+    const className = { ok: "good", retrying: "warn", paused: "bad", rejecting: "bad" }[state];
     const waiting = backlog > 0 ? `, ${format.count(backlog)} waiting` : "";
     return element(
       "span",
