@@ -3,8 +3,9 @@
 use std::fs::File;
 use std::io::Read;
 
+use hotspur_text::explain;
+
 use crate::config::Text;
-use crate::io_error::explain;
 
 const MAX_FILE_SIZE: usize = 4 << 20;
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use xshell::{Shell, cmd};
 
 /// Tests use the release build: it is what users run, guests need its speed, and CI compiles everything only once.
-pub const TESTED: [&str; 6] = ["--release", "--locked", "--package", "hotspur", "--package", "hotspur-abi"];
+pub const TESTED: [&str; 2] = ["--release", "--locked"];
 
 /// Removes what `cargo run` says about xtask from the environment. Some build scripts watch those variables, and
 /// would have their crates rebuilt whenever cargo is run in turn by hand and by a task.

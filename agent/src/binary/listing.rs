@@ -5,9 +5,10 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::rc::Rc;
 
+use hotspur_profile::{BinaryId, Listed, Listing};
+use hotspur_text::cause;
+
 use super::{DebugFiles, Image, Root, Symbols, hex, x86};
-use crate::io_error::cause;
-use crate::profile::{BinaryId, Line};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ListingError {
@@ -20,18 +21,6 @@ pub enum ListingError {
     #[error("it is not x86 code")]
     OtherArchitecture,
 }
-
-pub struct Listed {
-    /// The length of a call, by which a return address leads back to it. `None` for any other instruction.
-    pub call_len: Option<u64>,
-    pub link_address: u64,
-    pub text: String,
-    /// As in a location.
-    pub lines: Vec<Line>,
-}
-
-/// By file offset.
-pub type Listing = BTreeMap<u64, Listed>;
 
 pub struct Disassembler {
     image: Rc<Image>,

@@ -9,13 +9,13 @@ use std::sync::Arc;
 use hotspur_abi::arch::{PackedRule, Rule};
 use hotspur_abi::sample::Frame;
 use hotspur_abi::tables::Row;
+use hotspur_profile::{BinaryId, Block, Location, Site};
 use rustc_hash::FxHashMap;
 
 use super::unwind::UnwindInfo;
 use super::x86::{self, Run};
 use super::{DebugFiles, Image, Root, Symbols, hex};
 use crate::memory::{self, Detail};
-use crate::profile::{BinaryId, Block, Location, Site};
 
 /// In calls of [`Binary::rest`].
 const IDLE_AFTER: u32 = 10;

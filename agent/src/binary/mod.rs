@@ -30,7 +30,7 @@ pub use debug_files::DebugFiles;
 pub use go::GoTable;
 pub use image::{Image, hex};
 pub use kernel::KernelSymbols;
-pub use listing::{Disassembler, Listed, Listing, ListingError};
+pub use listing::{Disassembler, ListingError};
 pub use loaded::Binary;
 pub use perf_map::PerfMap;
 pub use root::{Root, open_regular};

@@ -3,9 +3,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use hotspur_profile::{Function, Line};
 use rustc_hash::FxHashSet;
-
-use crate::profile::{Function, Line};
 
 #[derive(Debug, Default)]
 pub struct SourceFrame<'data> {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 
+use hotspur_profile::Line;
 use object::elf::{SHT_DYNSYM, SHT_SYMTAB};
 
 use super::debug_files::{DebugFile, DebugFiles};
@@ -17,7 +18,6 @@ use super::root::Root;
 use super::source_frame::{Functions, SourceFrame};
 use super::symbol_table::{Symbol, SymbolTable};
 use super::{inflate, stubs, vdso};
-use crate::profile::Line;
 
 pub struct Symbols {
     image: Rc<Image>,

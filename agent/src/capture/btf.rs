@@ -6,11 +6,11 @@ use std::os::fd::AsRawFd;
 
 use btf_rs::{Backend, Btf, Struct, Type};
 use hotspur_abi::config::KernelOffsets;
+use hotspur_text::cause;
 use rustc_hash::FxHashMap;
 use rustix::fs::MemfdFlags;
 
 use super::CaptureError;
-use crate::io_error::cause;
 
 const PATH: &str = "/sys/kernel/btf/vmlinux";
 

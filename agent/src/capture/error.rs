@@ -4,7 +4,7 @@ use std::error::Error;
 use std::io;
 use std::path::PathBuf;
 
-use crate::io_error::cause;
+use hotspur_text::cause;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CaptureError {

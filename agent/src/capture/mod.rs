@@ -45,8 +45,8 @@ use self::scope::Selected;
 use self::sizes::Demand;
 use self::waits::Waits;
 use crate::memory;
-use crate::profile::Event;
 use crate::settings::{Settings, UnwindSettings};
+use hotspur_profile::Event;
 
 /// The BPF ring was full.
 const LOST_RING_FULL: &str = "ring_full";

@@ -10,13 +10,13 @@ use aya::programs::{PerfEvent, ProgramFd, RawTracePoint};
 use aya::{Ebpf, EbpfLoader};
 use hotspur_abi::config::{Config, EventState, MAX_BLOCKED_TASKS, PID_LIMIT};
 use hotspur_abi::sample::MAX_KERNEL_FRAMES;
+use hotspur_text::cause;
 use rustc_hash::FxHashSet;
 use rustix::process::{Resource, Rlimit};
 
 use super::error::os_error;
 use super::kernel_tables::{KernelTables, TableSizes};
 use super::{CaptureError, SharedMemory, btf, privileges};
-use crate::io_error::cause;
 use crate::settings::UnwindSettings;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/hotspur.x86_64.o");

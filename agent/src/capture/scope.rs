@@ -6,12 +6,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use hotspur_abi::config::{FIRST_PID_NAMESPACE, MARK_PARENT, MARK_TARGET, Selection};
+use hotspur_text::cause;
 use rustc_hash::FxHashMap;
 use rustix::fs::{Mode, OFlags};
 
 use super::CaptureError;
 use super::programs::Marks;
-use crate::io_error::cause;
 use crate::process::{Status, all_pids};
 use crate::settings::Targets;
 

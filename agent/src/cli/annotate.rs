@@ -1,13 +1,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
+use hotspur_analysis::{self as analysis, Annotation, Subject};
+use hotspur_profile::Listing;
+use hotspur_text::{explain, printable};
 
 use super::input::Reading;
 use super::rows;
-use crate::analysis::{self, Annotation, Subject};
-use crate::binary::{DebugFiles, Disassembler, Listing, Root};
-use crate::io_error::explain;
-use crate::printable::printable;
+use crate::binary::{DebugFiles, Disassembler, Root};
 use crate::source_files::SourceFiles;
 
 /// Over all of a function's parts and inlined copies, with their hosts.

@@ -1,9 +1,9 @@
 use anyhow::{Result, ensure};
+use hotspur_analysis as analysis;
+use hotspur_profile::{Branches, Profile};
 
 use super::input::Input;
 use super::rows::Rows;
-use crate::analysis;
-use crate::profile::{Branches, Profile};
 
 /// List the hottest basic blocks and the most mispredicted branches
 #[derive(clap::Args)]

@@ -1,12 +1,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use hotspur_analysis::{Folded, Optimiser};
+use hotspur_profile::{EventProfile, Profile, pprof};
 
 use super::input::Input;
 use super::optimise;
 use super::output::Output;
-use crate::analysis::{Folded, Optimiser};
-use crate::profile::{EventProfile, Profile, pprof};
 
 /// Merge profiles, or turn them into folded stacks, a flame graph or input for an optimiser
 #[derive(clap::Args)]

@@ -1,13 +1,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use hotspur_analysis::{self as analysis, BlockDiff};
+use hotspur_profile::Profile;
+use hotspur_text::short_list;
 
 use super::blocks::branches_of;
 use super::input::Reading;
 use super::rows::Rows;
-use crate::analysis::{self, BlockDiff};
-use crate::printable::short_list;
-use crate::profile::Profile;
 
 /// Compare two profiles by function, or by basic block
 #[derive(clap::Args)]

@@ -3,6 +3,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use hotspur_text::{cause, counted, printable};
 use rustix::fs::Access;
 use rustix::thread::CapabilitySet;
 
@@ -11,10 +12,7 @@ use crate::binary::KernelSymbols;
 use crate::capture::privileges::{self, kernel_setting};
 use crate::capture::{BranchFilter, EventName, UnwindChoice, check_events};
 use crate::config::Config;
-use crate::counted::counted;
-use crate::io_error::cause;
 use crate::pipeline::Live;
-use crate::printable::printable;
 use crate::settings::{EventSpec, Rate, Settings, Targets};
 
 const TRIAL_SAMPLES: usize = 20;

@@ -7,14 +7,13 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Result, anyhow, bail};
+use hotspur_profile::Profile;
+use hotspur_profile::pprof::{self, ReadError};
+use hotspur_text::{explain, printable};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::binary::Root;
-use crate::io_error::explain;
 use crate::perfdata;
-use crate::printable::printable;
-use crate::profile::Profile;
-use crate::profile::pprof::{self, ReadError};
 use crate::settings::Recursion;
 
 #[derive(clap::Args)]

@@ -25,9 +25,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+use hotspur_text::printable;
 use tracing::Level;
-
-use crate::printable::printable;
 
 /// An eBPF continuous profiler
 #[derive(Parser)]

@@ -1,12 +1,12 @@
 //! The part of `convert` that writes profiles for optimisers.
 
 use anyhow::{Result, bail, ensure};
+use hotspur_analysis::{Optimiser, OptimiserProfile, optimisable};
+use hotspur_profile::Profile;
+use hotspur_text::{printable, short_list};
 
 use super::blocks::branches_of;
 use super::output::Output;
-use crate::analysis::{Optimiser, OptimiserProfile, optimisable};
-use crate::printable::{printable, short_list};
-use crate::profile::Profile;
 
 /// Without `wanted`, it is for the binary with the most branch records, or else samples.
 pub fn write(profile: &Profile, format: Optimiser, wanted: Option<&str>, output: &Output) -> Result<()> {

@@ -5,9 +5,9 @@ use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
+use hotspur_text::explain;
 
 use crate::atomic_file;
-use crate::io_error::explain;
 
 pub enum Output {
     Stdout,

@@ -3,6 +3,8 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
+use hotspur_profile::{BinaryId, Budget, EventProfile, Location, Profile, SERVICE_LABEL, pprof};
+use hotspur_text::counted;
 
 use super::output::Output;
 use super::sampling::{Interruptions, Sampling, block_on};
@@ -10,11 +12,9 @@ use super::sampling_flags::{SamplingFlags, TargetFlags};
 use super::subject::Subject;
 use crate::capture::BranchFilter;
 use crate::config::Span;
-use crate::counted::counted;
 use crate::export::set_period;
 use crate::memory;
 use crate::pipeline::{Allowance, Live};
-use crate::profile::{BinaryId, Budget, EventProfile, Location, Profile, SERVICE_LABEL, pprof};
 use crate::settings::{Recursion, Targets};
 
 /// Leaves a profile well within what a reader accepts.
@@ -152,9 +152,10 @@ fn collect(live: Live, recursion: Recursion) -> Profile {
 mod tests {
     use std::sync::Arc;
 
+    use hotspur_profile::examples::profile;
+    use hotspur_profile::{Line, StackKey, Totals};
+
     use super::*;
-    use crate::profile::examples::profile;
-    use crate::profile::{Line, StackKey, Totals};
 
     #[test]
     fn only_much_jit_code_without_names_earns_a_hint() {

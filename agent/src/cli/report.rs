@@ -1,8 +1,8 @@
 use anyhow::Result;
+use hotspur_analysis::{self as analysis, ReportOptions, Sort};
 
 use super::input::Input;
 use super::rows::Rows;
-use crate::analysis::{self, ReportOptions, Sort};
 
 /// List the hottest functions of profiles
 #[derive(clap::Args)]

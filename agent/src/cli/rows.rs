@@ -37,7 +37,7 @@ pub fn print(result: &(impl Serialize + Display), as_json: bool) -> Result<()> {
 
 pub fn write(out: &mut dyn Write, result: &(impl Serialize + Display), as_json: bool) -> io::Result<()> {
     if as_json {
-        writeln!(out, "{}", crate::printable::printable_json(&serde_json::to_string(result)?))
+        writeln!(out, "{}", hotspur_text::printable_json(&serde_json::to_string(result)?))
     } else {
         write!(out, "{result}")
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use hotspur_text::cause;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
@@ -15,11 +16,9 @@ use super::sampling::{Interruptions, Sampling, block_on};
 use crate::capture::LOSS_REASONS;
 use crate::config::Config;
 use crate::export::{Exporter, Metrics, SeriesLimits, Sinks, Storage, Windows};
-use crate::io_error::cause;
 use crate::labels::{Labeler, watch_pods};
-use crate::memory;
-use crate::server;
 use crate::server::page::{self, Binaries, Hosts, Library, PageSettings};
+use crate::{memory, server};
 
 /// How long responses under way may hold up the exit.
 const RESPONSE_GRACE: Duration = Duration::from_secs(2);

@@ -9,12 +9,11 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
+use hotspur_text::cause;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open};
 use tokio::process::{Child, Command};
-
-use crate::io_error::cause;
 
 /// How long a command gets to end after SIGTERM.
 const EXIT_GRACE: Duration = Duration::from_secs(2);

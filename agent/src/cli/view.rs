@@ -3,6 +3,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
+use hotspur_text::cause;
 use indicatif::ProgressBar;
 use tokio::net::TcpListener;
 
@@ -10,7 +11,6 @@ use super::input::Reading;
 use super::output::Output;
 use super::sampling::{Interruptions, block_on};
 use crate::config::Address;
-use crate::io_error::cause;
 use crate::server::page::{self, Binaries, Files, Hosts, Library, PageSettings};
 
 /// Beside the agent's.

@@ -27,9 +27,9 @@ pub use sinks::{Sink, SinkKind};
 pub use value::{Address, REDACTED, Secret, Size, Span, Text, Url};
 use value::{Choice, LabelMap};
 
-use crate::io_error::explain;
 use crate::labels::Rules;
 use crate::settings::{Recursion, Settings, Targets, UnwindMode, UnwindSettings};
+use hotspur_text::explain;
 
 const MAX_FILE_SIZE: usize = 1 << 20;
 

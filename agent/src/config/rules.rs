@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
+use hotspur_profile::SERVICE_LABEL;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use super::value::{Parsed, Text, Url};
-use crate::profile::SERVICE_LABEL;
 
 const FROM_CGROUP: [&str; 3] = [SERVICE_LABEL, "container_id", "systemd_unit"];
 const FROM_POD: [&str; 4] = ["namespace", "pod", "container", "workload"];

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
+use hotspur_profile::Profile;
+use hotspur_profile::pprof::{self, ReadError};
 use tokio::sync::watch;
 
 use crate::memory;
-use crate::profile::Profile;
-use crate::profile::pprof::{self, ReadError};
 
 #[derive(Clone)]
 pub enum Place {

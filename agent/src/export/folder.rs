@@ -5,8 +5,9 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 use std::time::SystemTime;
 
+use hotspur_profile::{Profile, SERVICE_LABEL, pprof};
+
 use crate::atomic_file;
-use crate::profile::{Profile, SERVICE_LABEL, pprof};
 
 pub const VERSION_FILE: &str = "hotspur.version";
 const VERSION: &str = "1";

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hotspur_profile::{EventProfile, Origin, Profile, SERVICE_LABEL, Sample};
+
 use super::metrics::OverflowCounters;
 use super::{BUDGET, OTHER, set_period};
 use crate::memory;
 use crate::pipeline::{Allowance, Batch, Timestamp};
-use crate::profile::{EventProfile, Origin, Profile, SERVICE_LABEL, Sample};
 
 /// Each is a file, in every interval.
 const MAX_SERVICES: usize = 256;
@@ -153,10 +154,11 @@ impl Intervals {
 
 #[cfg(test)]
 mod tests {
+    use hotspur_profile::Event;
+
     use super::*;
     use crate::export::{Metrics, example_batch};
     use crate::pipeline::Loss;
-    use crate::profile::Event;
 
     fn of_ten_seconds() -> Intervals {
         Intervals::new(Duration::ZERO, Duration::from_secs(10), Profile::default(), Metrics::example().overflow)

@@ -23,7 +23,7 @@ pub use windows::{Requests, Windows};
 use writer::Writer;
 
 use crate::pipeline::{self, Batch, Timestamp};
-use crate::profile::{Budget, Event, Profile, SERVICE_LABEL};
+use hotspur_profile::{Budget, Event, Profile, SERVICE_LABEL};
 
 /// The service or function that stands for all those past a limit.
 const OTHER: &str = "[other]";
@@ -74,7 +74,7 @@ pub fn set_period(profile: &mut Profile, from: Timestamp, until: Timestamp) {
 /// A batch of CPU samples: each has its time in seconds, service, stack and count.
 fn example_batch(samples: &[(u64, &str, &str, i64)], until: u64) -> Batch {
     let timed = |&(time, service, stack, count)| {
-        (Duration::from_secs(time), crate::profile::examples::sample(service, stack, count))
+        (Duration::from_secs(time), hotspur_profile::examples::sample(service, stack, count))
     };
     Batch { samples: samples.iter().map(timed).collect(), until: Duration::from_secs(until), ..Batch::default() }
 }

@@ -7,14 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use hotspur_profile::{Profile, pprof};
+use hotspur_text::{cause, counted, explain};
+
 use super::catalog::{Catalog, Place, StoredProfile};
 use super::folder::{self, VERSION_FILE};
 use super::metrics::StorageCounters;
-use crate::atomic_file;
-use crate::counted::counted;
-use crate::io_error::{cause, explain};
-use crate::memory;
-use crate::profile::{Profile, pprof};
+use crate::{atomic_file, memory};
 
 /// A file takes whole blocks of a disk. Counting those also bounds the number of files.
 const BLOCK_SIZE: u64 = 4096;
@@ -244,12 +243,12 @@ impl Storage {
 mod tests {
     use std::time::Duration;
 
+    use hotspur_profile::SERVICE_LABEL;
+    use hotspur_profile::examples::profile;
     use tempfile::TempDir;
 
     use super::*;
     use crate::export::Metrics;
-    use crate::profile::SERVICE_LABEL;
-    use crate::profile::examples::profile;
 
     fn open(folder: &TempDir, blocks: u64) -> Result<Storage, StorageError> {
         Storage::open(folder.path(), blocks * BLOCK_SIZE, Metrics::example().storage)

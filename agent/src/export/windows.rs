@@ -3,12 +3,12 @@
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Duration;
 
+use hotspur_profile::{Profile, SERVICE_LABEL};
 use tokio::sync::oneshot;
 
 use super::{BUDGET, set_period};
 use crate::memory;
 use crate::pipeline::{self, Allowance, Batch, Timestamp};
-use crate::profile::{Profile, SERVICE_LABEL};
 
 /// Bounds the requests that wait for the next batch, whose callers may have left already.
 const MAX_WAITING: usize = 64;

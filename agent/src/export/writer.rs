@@ -7,11 +7,11 @@ use std::sync::mpsc::{self, SyncSender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use hotspur_profile::Profile;
+use hotspur_text::counted;
 use prometheus::IntCounter;
 
 use super::Storage;
-use crate::counted::counted;
-use crate::profile::Profile;
 
 /// The queue holds this many intervals, or this much time if that is more: short intervals end in bursts.
 const QUEUE_INTERVALS: usize = 4;

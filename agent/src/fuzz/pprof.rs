@@ -1,7 +1,7 @@
 //! Whatever is read as pprof can be merged, stored and read again.
 
-use crate::profile::examples::{branches, profile, wait};
-use crate::profile::{Profile, pprof};
+use hotspur_profile::examples::{branches, profile, wait};
+use hotspur_profile::{Profile, pprof};
 
 pub fn run(bytes: &[u8]) -> bool {
     let Ok(mut profile) = pprof::read(bytes) else { return false };

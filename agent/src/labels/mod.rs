@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 use tokio::sync::watch;
 
 use crate::process::Cgroups;
-use crate::profile::{Origin, SERVICE_LABEL};
+use hotspur_profile::{Origin, SERVICE_LABEL};
 
 const MAX_REMEMBERED: usize = 4096;
 

@@ -3,14 +3,15 @@
 use std::io;
 use std::time::{Duration, SystemTime};
 
+use hotspur_profile::{Budget, Profile};
+use hotspur_text::counted;
+
 use super::decode::Decoder;
 use super::events::events;
 use super::stream::RawRecord;
 use crate::binary::{DebugFiles, KernelSymbols};
-use crate::counted::counted;
 use crate::host::Host;
 use crate::pipeline::{Resolver, Tallied};
-use crate::profile::{Budget, Profile};
 use crate::records::Record;
 use crate::settings::{Recursion, UnwindSettings};
 use crate::unwind::TableStore;

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use hotspur_profile::Event;
 use perf_event_open_sys::bindings as sys;
 
 use super::attributes::Attribute;
-use crate::profile::Event;
 
 const HARDWARE: &str = "cycles instructions cache-references cache-misses branches branch-misses bus-cycles \
     stalled-cycles-frontend stalled-cycles-backend ref-cycles";

@@ -20,6 +20,8 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::rc::Rc;
 
+use hotspur_profile::Profile;
+use hotspur_text::counted;
 use indicatif::ProgressBar;
 
 use self::collect::Collector;
@@ -27,9 +29,7 @@ use self::decode::Decoder;
 use self::header::{DataSection, Header, PIPE_HEADER_SIZE};
 use self::stream::Stop;
 use crate::binary::Root;
-use crate::counted::counted;
 use crate::host::RecordedHost;
-use crate::profile::Profile;
 use crate::settings::Recursion;
 
 /// How much of a file [`is_recording`] and [`read`] need to see.
@@ -46,7 +46,7 @@ pub enum ReadError {
         stream::MAX_RECORDS_PER_PACKED_BYTE
     )]
     Bomb,
-    #[error("{}", crate::io_error::explain(.0))]
+    #[error("{}", hotspur_text::explain(.0))]
     Io(#[from] io::Error),
 }
 

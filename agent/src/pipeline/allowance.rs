@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use hotspur_abi::sample::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES};
+use hotspur_profile::{Budget, Function, Line, Location, Profile, Sample};
 use rustc_hash::FxHashSet;
 
 use crate::memory::{self, Detail};
-use crate::profile::{Budget, Function, Line, Location, Profile, Sample};
 
 /// Beside its frames: an entry in a hash table that may be half empty, and an allocation.
 const STACK_BYTES: usize = 160;
@@ -75,8 +75,9 @@ impl Allowance {
 
 #[cfg(test)]
 mod tests {
+    use hotspur_profile::examples::sample;
+
     use super::*;
-    use crate::profile::examples::sample;
 
     const AMPLE: Budget = Budget { stacks: 1000, frames: 10_000, branches: 0 };
 

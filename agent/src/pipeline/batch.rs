@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::profile::{Event, LateNames, Sample};
+use hotspur_profile::{Event, LateNames, Sample};
 
 /// A reading of the clock that samples are stamped with: CLOCK_MONOTONIC for live ones.
 pub type Timestamp = Duration;

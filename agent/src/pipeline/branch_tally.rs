@@ -3,11 +3,11 @@
 //! A recording has millions of records and few places. Live samples cannot be counted this early, since they are
 //! still to be parted by time and service.
 
+use hotspur_profile::{BlockTotals, Branch, EdgeTotals};
 use rustc_hash::FxHashMap;
 
 use super::branches;
 use super::process_code::ProcessCode;
-use crate::profile::{BlockTotals, Branch, EdgeTotals};
 use crate::records::BranchRecord;
 
 const MAX_OPEN: usize = 200_000;

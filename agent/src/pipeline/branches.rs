@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, LazyLock};
 
+use hotspur_profile::{Block, Branch, Edge, Site};
 use perf_event_open_sys::bindings as sys;
 
-use crate::profile::{Block, Branch, Edge, Site};
 use crate::records::BranchRecord;
 
 /// No compiler makes a longer run without a branch, and the bound keeps the decoding of one cheap.
@@ -66,8 +66,9 @@ fn keeps_every_branch(filter: u32) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use hotspur_profile::examples::site;
+
     use super::*;
-    use crate::profile::examples::site;
 
     const ANY: u32 = sys::PERF_SAMPLE_BRANCH_ANY;
 

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use hotspur_profile::Location;
 use rustc_hash::FxHashMap;
 
 use super::recorded_kernel::RecordedKernel;
 use crate::binary::KernelSymbols;
-use crate::profile::Location;
 use crate::records::MappedCode;
 
 const MAX_LOCATIONS: usize = 50_000;

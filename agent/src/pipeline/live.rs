@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use hotspur_profile::Event;
+
 use super::resolver::Resolver;
 use super::{Batch, Loss, Timestamp, now};
 use crate::binary::{DebugFiles, KernelSymbols};
@@ -9,7 +11,6 @@ use crate::capture::{Availability, Capture, CaptureError, Stopper, UnwindChoice}
 use crate::labels::Labeler;
 use crate::memory::{self, Detail};
 use crate::process::Process;
-use crate::profile::Event;
 use crate::settings::Settings;
 use crate::unwind::TableStore;
 

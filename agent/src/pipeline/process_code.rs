@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use hotspur_abi::sample::Frame;
+use hotspur_profile::{Block, Site};
 
 use super::Binaries;
 use super::branches::Code;
 use super::kernel_frames::KernelFrames;
 use crate::process::Process;
-use crate::profile::{Block, Site};
 
 pub struct ProcessCode<'a> {
     pub process: &'a mut Process,

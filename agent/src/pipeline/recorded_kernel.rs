@@ -5,9 +5,10 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use hotspur_profile::{BinaryId, Line};
+
 use crate::binary::{KernelSymbols, hex};
 use crate::host::{KERNEL_PATH, RecordedHost};
-use crate::profile::{BinaryId, Line};
 use crate::records::MappedCode;
 
 const MAX_PIECES: usize = 16_384;

@@ -4,6 +4,9 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use hotspur_abi::sample::Frame;
+use hotspur_profile::{
+    BinaryId, Event, Location, MemoryLevel, Origin, Sample, StackKey, Totals, Weights, collapse_recursion,
+};
 
 use super::branch_tally::BranchTally;
 use super::kernel_frames::KernelFrames;
@@ -16,9 +19,6 @@ use crate::host::Host;
 use crate::labels::{Identity, Labeler};
 use crate::memory::{self, Detail};
 use crate::process::{Cgroups, Process, ProcessTable};
-use crate::profile::{
-    BinaryId, Event, Location, MemoryLevel, Origin, Sample, StackKey, Totals, Weights, collapse_recursion,
-};
 use crate::records::{RawSample, Record, RecordKind, UserStack};
 use crate::settings::Recursion;
 use crate::unwind::{Outcome, TableStore, Unwinder, reason};

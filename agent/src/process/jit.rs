@@ -5,13 +5,13 @@ use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 
 use hotspur_abi::sample::Frame;
+use hotspur_profile::{BinaryId, Location};
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::process::getuid;
 
 use super::{Relatives, Status};
 use crate::binary::PerfMap;
 use crate::host::RecordedHost;
-use crate::profile::{BinaryId, Location};
 
 const MAX_LOCATIONS: usize = 16_384;
 const MAX_UNNAMED: usize = 65_536;

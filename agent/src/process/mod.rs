@@ -21,8 +21,8 @@ pub use relatives::Relatives;
 use rustc_hash::FxHashMap;
 pub use table::ProcessTable;
 
-use crate::profile::{LabelValue, Labels, LateNames};
 use crate::records::ThreadName;
+use hotspur_profile::{LabelValue, Labels, LateNames};
 
 const MAX_THREAD_NAMES: usize = 256;
 

@@ -20,7 +20,7 @@ pub use token::Token;
 use tokio::sync::Semaphore;
 
 use crate::export::{Metrics, Requests};
-use crate::profile::{StackKey, pprof};
+use hotspur_profile::{StackKey, pprof};
 
 /// As in Go's net/http/pprof.
 const DEFAULT_SECONDS: u64 = 30;

@@ -11,7 +11,6 @@ use super::RETRY_AFTER;
 use super::cache::Cache;
 use crate::binary::debug_files::shared_link;
 use crate::binary::image::{Image, hex};
-use crate::http_client;
 
 /// A server may have to unpack an archive before it answers, and the file may be large.
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(300);
@@ -34,7 +33,7 @@ pub struct Worker {
 }
 
 pub fn run(servers: Vec<Url>, cache: Cache, requests: Receiver<Request>) {
-    let builder = || ClientBuilder::from(http_client::builder());
+    let builder = || ClientBuilder::from(hotspur_http::builder());
     // An image with no certificates can still reach a server over plain HTTP.
     let client = match builder().build().or_else(|_| builder().tls_certs_only([]).build()) {
         Ok(client) => client,

@@ -15,6 +15,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use hotspur_profile::{BinaryId, Line};
 use object::read::elf::NoteIterator;
 use object::{LittleEndian, elf};
 use rustc_hash::FxHashMap;
@@ -23,7 +24,6 @@ use self::kallsyms::{Kallsyms, is_generated};
 use super::demangle::demangle;
 use super::image::hex;
 use super::source_frame::{Functions, SourceFrame};
-use crate::profile::{BinaryId, Line};
 
 /// The one name of all kernel code that has none.
 const UNKNOWN: &str = "[kernel]";

@@ -9,11 +9,12 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
+use hotspur_profile::Line;
+
 use self::entries::Entries;
 use super::root::Root;
 use super::source_frame::Functions;
 use crate::memory::{self, Detail};
-use crate::profile::Line;
 
 /// For one call. The rest waits for the next.
 const MAX_READ: u64 = 4 << 20;

@@ -1,6 +1,6 @@
 //! From the labels that runtimes write to the names that their programmers know.
 
-use crate::profile::Function;
+use hotspur_profile::Function;
 
 pub const PYTHON_PREFIX: &str = "py::";
 

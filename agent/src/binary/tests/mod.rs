@@ -111,7 +111,7 @@ fn symbols_of(bytes: Vec<u8>) -> Option<Symbols> {
 /// Innermost first, each as `name` or `name file:line`.
 fn describe(symbols: &Symbols, address: u64) -> Vec<String> {
     let lines = symbols.lines(address).into_iter();
-    let describe = |line: crate::profile::Line| match line.function.file.rsplit('/').next().unwrap() {
+    let describe = |line: hotspur_profile::Line| match line.function.file.rsplit('/').next().unwrap() {
         "" => line.function.name.clone(),
         file => format!("{} {file}:{}", line.function.name, line.line),
     };

@@ -20,10 +20,10 @@ use perf_event_open_sys::bindings as sys;
 
 use super::privileges::{self, kernel_setting};
 use super::{CaptureError, MAX_FREQUENCY};
-use crate::counted::counted;
-use crate::io_error::cause;
-use crate::profile::Event;
 use crate::settings::{EventSpec, Rate, Settings};
+use hotspur_profile::Event;
+use hotspur_text::cause;
+use hotspur_text::counted;
 
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
 const MAX_TIMER_PERIOD: u64 = 3600 * NANOS_PER_SECOND;

@@ -1,5 +1,7 @@
 //! Lays the view out on a screen of any size.
 
+use hotspur_analysis::{RankedFunction, Sort};
+use hotspur_text::printable;
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
@@ -8,9 +10,7 @@ use ratatui::widgets::{Row, Table};
 use unicode_width::UnicodeWidthStr;
 
 use super::view::{Mode, View};
-use crate::analysis::{RankedFunction, Sort};
 use crate::cli::logging;
-use crate::printable::printable;
 
 const GAP: &str = "  ";
 const WIDEST_COLUMN: usize = 24;
@@ -214,13 +214,13 @@ fn heat(row: &RankedFunction) -> Style {
 
 #[cfg(test)]
 mod tests {
+    use hotspur_profile::Profile;
+    use hotspur_profile::examples::{profile, wait};
     use ratatui::Terminal;
     use ratatui::backend::TestBackend;
 
     use super::super::view::tests::{after, view_of};
     use super::*;
-    use crate::profile::Profile;
-    use crate::profile::examples::{profile, wait};
 
     fn screen(view: &mut View, width: u16, height: u16) -> String {
         let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();

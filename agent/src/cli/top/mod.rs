@@ -8,6 +8,8 @@ use std::pin::{Pin, pin};
 use std::time::Duration;
 
 use anyhow::Result;
+use hotspur_analysis::{Report, ReportOptions, Sort};
+use hotspur_profile::{Event, Profile};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 
@@ -19,9 +21,7 @@ use super::sampling::{Interruptions, Sampling, block_on};
 use super::sampling_flags::{SamplingFlags, TargetFlags};
 use super::subject::Subject;
 use super::{logging, rows};
-use crate::analysis::{Report, ReportOptions, Sort};
 use crate::config::Span;
-use crate::profile::{Event, Profile};
 use crate::settings::Targets;
 
 /// Show the hottest functions live, and their callers

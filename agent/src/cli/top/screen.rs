@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::{panic, thread};
 
 use anyhow::{Result, anyhow, ensure};
+use hotspur_text::cause;
 use ratatui::backend::CrosstermBackend;
 use ratatui::crossterm::event::{self, Event, KeyEvent};
 use ratatui::crossterm::{cursor, execute, terminal};
@@ -15,7 +16,6 @@ use rustix::process::{Signal, kill_current_process_group};
 use tokio::sync::mpsc;
 
 use crate::cli::logging;
-use crate::io_error::cause;
 
 const QUEUED_INPUTS: usize = 256;
 

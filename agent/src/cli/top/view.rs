@@ -1,11 +1,11 @@
 //! What the screen shows, and what each key does to it.
 
+use hotspur_analysis::{FunctionId, Ranking, Sort};
+use hotspur_profile::{EventProfile, Profile};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::widgets::TableState;
 
 use super::usual_sort;
-use crate::analysis::{FunctionId, Ranking, Sort};
-use crate::profile::{EventProfile, Profile};
 
 /// A filter finds the functions past these.
 const MAX_ROWS: usize = 1000;
@@ -188,8 +188,9 @@ impl View {
 
 #[cfg(test)]
 pub mod tests {
+    use hotspur_profile::examples::profile;
+
     use super::*;
-    use crate::profile::examples::profile;
 
     pub fn view_of(profile: Profile) -> View {
         let mut view = View::new("pid 7".into(), None, String::new());

@@ -3,6 +3,7 @@
 use std::ops::AddAssign;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use hotspur_profile::{BinaryId, Branch, Site};
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 
@@ -11,7 +12,6 @@ use super::collector::{counter, describe, family};
 use super::hottest::{Counts, Hottest};
 use crate::export::OTHER;
 use crate::pipeline::Batch;
-use crate::profile::{BinaryId, Branch, Site};
 
 const METRICS: [(&str, &str); 3] = [
     ("hotspur_function_block_cycles_total", "Cycles of the function's recorded blocks."),
@@ -96,9 +96,10 @@ impl Collector for BranchCollector {
 
 #[cfg(test)]
 mod tests {
+    use hotspur_profile::Branch;
+    use hotspur_profile::examples::branch;
+
     use crate::export::{Metrics, example_batch};
-    use crate::profile::Branch;
-    use crate::profile::examples::branch;
 
     #[test]
     fn the_hottest_functions_have_series_and_the_rest_add_up_in_one() {

@@ -2,10 +2,11 @@
 
 use std::ops::AddAssign;
 
+use hotspur_profile::{BinaryId, Sample};
+
 use super::hottest::{Counts, Hottest, SeriesLimits, Service};
 use crate::export::OTHER;
 use crate::pipeline::Batch;
-use crate::profile::{BinaryId, Sample};
 
 /// Callers are as hot as all below them, and would otherwise crowd out the functions that do the work.
 const CUMULATIVE_HEAT: f64 = 0.1;
@@ -76,10 +77,11 @@ fn add(service: &mut Service<Time>, sample: &Sample, number: u64) {
 mod tests {
     use std::time::Duration;
 
+    use hotspur_profile::examples::PERIOD;
+
     use super::super::hottest::MAX_CANDIDATES;
     use super::*;
     use crate::export::example_batch;
-    use crate::profile::examples::PERIOD;
 
     fn with_room_for(functions: usize) -> CpuTime {
         CpuTime::new(SeriesLimits { functions, services: 2, expire_after: Duration::from_secs(600) })

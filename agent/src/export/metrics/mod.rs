@@ -21,7 +21,7 @@ use weights::WeightCollector;
 
 use crate::labels::WatchMetrics;
 use crate::pipeline::Batch;
-use crate::profile::Event;
+use hotspur_profile::Event;
 
 /// The values of the `stack` label, by whether the stack is truncated.
 const STACK_KINDS: [&str; 2] = ["whole", "truncated"];

@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 
+use hotspur_http::root_cause;
+use hotspur_text::printable;
 use http_body_util::BodyExt;
 use reqwest::{Body, Proxy, Url, redirect};
 
@@ -9,8 +11,6 @@ use super::answer::{Answer, Failure, Fault};
 use super::credentials::{Login, Secrets, TlsFiles};
 use super::protocol::{self, Request};
 use crate::config::{Sink, SinkKind};
-use crate::http_client::{self, root_cause};
-use crate::printable::printable;
 
 /// The rest of an answer is not read.
 const MAX_ANSWER: usize = 64 << 10;
@@ -55,7 +55,7 @@ impl Client {
         let is_secure = self.url.scheme() == "https";
         let builder = || {
             // A redirect could turn the POST into a GET, which would pass for a delivery.
-            let builder = files.add_to(http_client::builder().redirect(redirect::Policy::none()))?;
+            let builder = files.add_to(hotspur_http::builder().redirect(redirect::Policy::none()))?;
             let builder = if is_grpc { builder.http2_prior_knowledge() } else { builder.http1_only() };
             Ok::<_, String>(match &self.sink.proxy {
                 Some(proxy) => builder.proxy(Proxy::all(proxy.0.clone()).map_err(|_| "`proxy` is not a proxy's URL")?),

@@ -22,6 +22,7 @@ use std::{io, thread};
 
 use answer::Fault;
 use client::Client;
+use hotspur_text::{cause, counted};
 use orders::SinkOrders;
 use status::{Loss, Reporter, SinkStatus, State};
 use tokio::sync::watch;
@@ -31,8 +32,6 @@ use worker::Worker;
 use super::catalog::Catalog;
 use super::metrics::SinkMetrics;
 use crate::config;
-use crate::counted::counted;
-use crate::io_error::cause;
 
 /// How long the sinks may take to note what they have sent, and to count what they have not.
 const STOP_MARGIN: Duration = Duration::from_secs(1);

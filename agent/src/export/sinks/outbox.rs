@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use hotspur_text::explain;
 use tokio::sync::watch;
 
 use super::backlog::{Backlog, Pending};
@@ -9,7 +10,6 @@ use super::ledger::{Ledger, Progress};
 use super::status::{Loss, Reporter};
 use crate::config::Sink;
 use crate::export::catalog::{Catalog, StoredProfile};
-use crate::io_error::explain;
 
 pub const EVICTED: &str = "storage ran out of room first; raise `storage.max_size`, or free some space on its disk";
 pub const TOO_OLD: &str = "`max_age` passed first";

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use hotspur_profile::{Event, Location, Profile, StackKey, Totals};
+
 use super::protocol::{self, Part};
 use crate::config::SinkKind;
-use crate::profile::{Event, Location, Profile, StackKey, Totals};
 
 /// Pyroscope refuses more. It is the limit for every kind, since Pyroscope may stand behind any of them.
 const MAX_STACKS: usize = 16_000;
@@ -123,12 +124,12 @@ fn adapt(kind: SinkKind, mut key: StackKey) -> StackKey {
 
 #[cfg(test)]
 mod tests {
+    use hotspur_profile::examples::{key, profile};
+    use hotspur_profile::{LabelValue, Weights, pprof};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::profile::examples::{key, profile};
-    use crate::profile::{LabelValue, Weights, pprof};
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]

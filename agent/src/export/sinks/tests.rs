@@ -3,11 +3,11 @@ use std::time::SystemTime;
 
 use axum::extract::Path;
 use axum::routing::post;
+use hotspur_profile::Profile;
+use hotspur_profile::examples::profile;
 
 use super::*;
 use crate::export::{Metrics, Storage};
-use crate::profile::Profile;
-use crate::profile::examples::profile;
 
 #[tokio::test]
 async fn sinks_can_be_replaced_without_a_loss_or_a_repeat() {

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use hotspur_text::counted;
 use tokio::time::{Instant, sleep_until};
-
-use crate::counted::counted;
 
 /// Between two warnings of one kind.
 const INTERVAL: Duration = Duration::from_secs(60);

@@ -4,6 +4,8 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hotspur_profile::pprof::ReadError;
+use hotspur_text::cause;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
@@ -19,9 +21,7 @@ use super::protocol;
 use super::status::{Loss, Reporter};
 use crate::config::Sink;
 use crate::export::catalog::Catalog;
-use crate::io_error::cause;
 use crate::memory::{self, Detail};
-use crate::profile::pprof::ReadError;
 
 /// Then the rest goes too, or a collector that refuses everything would be offered each stack alone.
 const MAX_PARTS_LOST: u32 = 8;

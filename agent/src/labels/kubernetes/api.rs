@@ -4,13 +4,13 @@ use std::env;
 use std::io::{BufRead, BufReader, Read};
 use std::time::Duration;
 
+use hotspur_http::root_cause;
 use reqwest::blocking::{ClientBuilder, Response};
 use reqwest::{Certificate, StatusCode, Url, redirect};
 use serde::Deserialize;
 
 use super::Pod;
 use crate::config::{Kubernetes, Text};
-use crate::http_client::{self, root_cause};
 use crate::secret_file;
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -126,7 +126,7 @@ fn get(config: &Kubernetes, query: &[(&str, &str)], timeout: Duration) -> Result
     let unreachable = |error: reqwest::Error| {
         Failure::Connection(format!("cannot reach {origin}: {}", root_cause(&error.without_url())))
     };
-    let client = http_client::builder().tls_certs_only(roots).no_proxy().redirect(redirect::Policy::none());
+    let client = hotspur_http::builder().tls_certs_only(roots).no_proxy().redirect(redirect::Policy::none());
     let mut request = ClientBuilder::from(client).timeout(timeout).build().map_err(unreachable)?.get(url);
     // The service account's token never travels in the clear.
     if is_secure || config.token_file.is_some() {

@@ -4,16 +4,16 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use axum::http::StatusCode;
+use hotspur_analysis::{
+    Calls, Detail, Diff, Flame, FlameOptions, FunctionId, FunctionRows, Merger, ReportOptions, Search, Timeline, Trust,
+    Usage,
+};
+use hotspur_profile::{EventProfile, pprof};
 use serde::Serialize;
 
 use super::index::EventKind;
 use super::query::Query;
 use super::reader::{Coverage, Merged, Reader};
-use crate::analysis::{
-    Calls, Detail, Diff, Flame, FlameOptions, FunctionId, FunctionRows, Merger, ReportOptions, Search, Timeline, Trust,
-    Usage,
-};
-use crate::profile::{EventProfile, pprof};
 use crate::server::{Refusal, internal};
 
 const MAX_ROWS: usize = 300;

@@ -3,15 +3,17 @@
 use std::borrow::Cow;
 use std::path::PathBuf;
 
+use hotspur_analysis::{
+    self as analysis, Annotation, Blocks, Detail, Excerpt, FunctionId, Merger, SourceLine, Subject,
+};
+use hotspur_profile::{BinaryId, LabelValue, Listing, Profile};
+use hotspur_text::cause;
 use serde::Serialize;
 
 use super::answers::{Answer, has_name, in_renamed_binary, json, with_name};
 use super::query::Query;
 use super::reader::{Reader, keep_event};
-use crate::analysis::{self, Annotation, Blocks, Detail, Excerpt, FunctionId, Merger, SourceLine, Subject};
-use crate::binary::{DebugFiles, Disassembler, Listing, ListingError, Root};
-use crate::io_error::cause;
-use crate::profile::{BinaryId, LabelValue, Profile};
+use crate::binary::{DebugFiles, Disassembler, ListingError, Root};
 use crate::server::internal;
 use crate::source_files::SourceFiles;
 

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use hotspur_analysis::Usage;
+use hotspur_profile::{Profile, SERVICE_LABEL};
 use serde::Serialize;
 
 use super::library::Entry;
-use crate::analysis::Usage;
-use crate::profile::{Profile, SERVICE_LABEL};
 
 /// Services past the limit share this name, as they do in the agent.
 const OTHER: &str = "[other]";
@@ -136,8 +136,9 @@ impl Index {
 
 #[cfg(test)]
 mod tests {
+    use hotspur_profile::examples::{profile, wait};
+
     use super::*;
-    use crate::profile::examples::{profile, wait};
 
     #[test]
     fn a_profile_goes_with_all_its_events_and_only_for_a_newer_one() {

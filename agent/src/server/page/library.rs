@@ -4,9 +4,10 @@ use std::io;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use hotspur_profile::Profile;
+use hotspur_profile::pprof::{self, ReadError};
+
 use crate::export::Catalog;
-use crate::profile::Profile;
-use crate::profile::pprof::{self, ReadError};
 
 /// Up to so many files stand side by side, wherever they lie in time, and are held as they were read.
 const FEW_FILES: usize = 12;
@@ -106,8 +107,9 @@ fn milliseconds(time: SystemTime) -> u64 {
 mod tests {
     use std::time::Duration;
 
+    use hotspur_profile::examples::profile;
+
     use super::*;
-    use crate::profile::examples::profile;
 
     #[test]
     fn many_dated_files_lie_in_time_and_all_read_back() {

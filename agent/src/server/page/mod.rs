@@ -36,7 +36,7 @@ use worker::{Route, Worker};
 
 use crate::binary::Root;
 use crate::export::SinkBoard;
-use crate::io_error::explain;
+use hotspur_text::explain;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";

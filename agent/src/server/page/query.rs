@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use axum::http::StatusCode;
 use clap::ValueEnum;
+use hotspur_analysis::{FunctionId, Sort};
 use serde::Deserialize;
 
-use crate::analysis::{FunctionId, Sort};
 use crate::server::Refusal;
 
 /// The parameters of all routes. None names a file.

@@ -9,15 +9,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
+use hotspur_analysis::{Detail, Merger, Trust};
+use hotspur_profile::pprof::ReadError;
+use hotspur_profile::{Event, EventProfile, LabelValue, Labels, Profile, SERVICE_LABEL, StackKey};
 use serde::Serialize;
 
 use super::Page;
 use super::index::{Index, service_of};
 use super::library::Entry;
 use super::query::Selection;
-use crate::analysis::{Detail, Merger, Trust};
-use crate::profile::pprof::ReadError;
-use crate::profile::{Event, EventProfile, LabelValue, Labels, Profile, SERVICE_LABEL, StackKey};
 use crate::server::Refusal;
 
 /// A range and its baseline.

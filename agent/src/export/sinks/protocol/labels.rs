@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::profile::SERVICE_LABEL;
+use hotspur_profile::SERVICE_LABEL;
 
 pub const NAME_LABEL: &str = "__name__";
 /// Pyroscope takes two profiles of one series and time for copies, so each further part needs a series of its own.

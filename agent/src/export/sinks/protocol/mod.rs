@@ -11,11 +11,11 @@ use std::io::Write;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use hotspur_profile::{EventProfile, Profile, pprof};
 use ring::digest::{SHA256, digest};
 
 use super::answer::{Answer, Failure};
 use crate::config::SinkKind;
-use crate::profile::{EventProfile, Profile, pprof};
 
 /// What goes into one request.
 pub struct Part {

@@ -1,9 +1,10 @@
 //! What each backend calls an event, so that its presets and its other agents' data line up with ours.
 
+use hotspur_profile::EventProfile;
+use hotspur_profile::pprof::{Quantity, SampleType};
+
 use super::labels::valid_name;
 use crate::config::SinkKind;
-use crate::profile::EventProfile;
-use crate::profile::pprof::{Quantity, SampleType};
 
 pub struct Naming {
     /// The label `__name__`, which OTLP has not.

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::time::{Duration, SystemTime};
 
+use hotspur_profile::pprof::SampleType;
+use hotspur_profile::{BinaryId, Function, Location, SERVICE_LABEL};
 use prost::Message;
 use rustc_hash::FxHashMap;
 
@@ -12,8 +14,6 @@ use super::naming::Naming;
 use super::{Part, identity, otlp_wire as wire};
 use crate::config::SinkKind;
 use crate::export::sinks::answer::{Answer, Failure, Fault};
-use crate::profile::pprof::SampleType;
-use crate::profile::{BinaryId, Function, Location, SERVICE_LABEL};
 
 const SERVICE_ATTRIBUTE: &str = "service.name";
 const BUILD_ID_ATTRIBUTE: &str = "process.executable.build_id.gnu";

@@ -4,13 +4,13 @@
 
 use std::collections::BTreeMap;
 
+use hotspur_profile::pprof;
 use prost::Message;
 
 use super::labels::{self, NAME_LABEL, PART_LABEL, PYROSCOPE_MAX_OWN};
 use super::naming::Naming;
 use super::{Part, gzip};
 use crate::config::SinkKind;
-use crate::profile::pprof;
 
 #[derive(Message)]
 struct Label {

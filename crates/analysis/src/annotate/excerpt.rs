@@ -1,0 +1,125 @@
+//! The part of a profile that annotating one function needs, so that many profiles can be merged for it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
+use std::sync::Arc;
+
+use hotspur_profile::{BinaryId, Block, EventProfile, Location, Profile, Site, StackKey};
+
+use crate::FunctionId;
+
+/// One build of a function.
+pub struct Excerpt<'a> {
+    name: &'a str,
+    pub binary: Arc<BinaryId>,
+    /// The sum of the periods of the stacks that hold it.
+    pub period: i64,
+    /// The functions whose code holds it: itself, and those that it was inlined into.
+    hosts: BTreeSet<String>,
+    /// Of code without a name, which is one instruction.
+    offset: Option<u64>,
+}
+
+impl<'a> Excerpt<'a> {
+    /// One for each build that has the function, the hottest first.
+    pub fn of_builds(samples: &EventProfile, function: &'a FunctionId) -> Vec<Self> {
+        let mut builds = BTreeMap::<(&str, &str), Self>::new();
+        for (key, totals) in &samples.stacks {
+            let frames = key.stack.iter().filter(|it| it.binary_name() == function.binary && has(it, &function.name));
+            for (index, (frame, binary)) in frames.filter_map(|frame| Some((frame, frame.binary()?))).enumerate() {
+                let path = if binary.build_id.is_empty() { &*binary.path } else { "" };
+                let offset = frame.lines().is_empty().then(|| frame.offset());
+                let new =
+                    || Self { name: &function.name, binary: binary.clone(), period: 0, hosts: BTreeSet::new(), offset };
+                let build = builds.entry((&binary.build_id, path)).or_insert_with(new);
+                build.period = build.period.saturating_add(if index == 0 { totals.period } else { 0 });
+                build.hosts.extend(frame.lines().last().map(|line| line.function.name.clone()));
+            }
+        }
+        let mut builds: Vec<_> = builds.into_values().collect();
+        builds.sort_by_key(|build| std::cmp::Reverse(build.period));
+        builds
+    }
+
+    pub fn holds(&self, frame: &Location) -> bool {
+        self.is_in_build(frame) && has(frame, self.name)
+    }
+
+    /// Whether the block starts or ends in the function, or runs through its instruction if it has no name.
+    pub fn meets(&self, Block { start, end, .. }: &Block) -> bool {
+        match self.offset {
+            Some(offset) => self.is_in_build(&start.location) && (start.offset()..=end.offset()).contains(&offset),
+            None => self.holds(&start.location) || self.holds(&end.location),
+        }
+    }
+
+    fn is_in_build(&self, frame: &Location) -> bool {
+        frame.binary().is_some_and(|binary| binary.is_same_build(&self.binary))
+    }
+
+    /// Keeps the function's innermost frame of each stack with the frame that it called, and its hosts' branches.
+    pub fn cut(&self, profile: &mut Profile) {
+        for samples in &mut profile.events {
+            for (key, totals) in take(&mut samples.stacks) {
+                if let Some(depth) = key.stack.iter().position(|frame| self.holds(frame)) {
+                    let stack = key.stack[depth.saturating_sub(1)..=depth].into();
+                    samples.add(StackKey { stack, labels: [].into() }, &totals);
+                }
+            }
+        }
+        let is_near = |site: &Site| {
+            let is_in_host = site.function().is_some_and(|function| self.hosts.contains(function));
+            self.holds(&site.location) || (is_in_host && self.is_in_build(&site.location))
+        };
+        for branches in profile.branches.values_mut() {
+            branches.blocks.retain(|block, _| self.meets(block) || is_near(&block.start) || is_near(&block.end));
+            branches.edges.retain(|edge, _| self.holds(&edge.from.location));
+        }
+    }
+}
+
+fn has(frame: &Location, function: &str) -> bool {
+    frame.function_names().any(|name| name == function)
+}
+
+#[cfg(test)]
+mod tests {
+    use hotspur_profile::Listing;
+    use hotspur_profile::examples::{PERIOD, branches, profile};
+    use serde_json::json;
+
+    use super::*;
+    use crate::{Annotation, Subject};
+
+    #[test]
+    fn an_excerpt_annotates_as_the_whole_profile_does() {
+        let mut whole = profile(&[("main host>f@16", 3), ("main f@45 f@43 g h", 1), ("main other", 4)]);
+        let paths = [("host@8 host@20 g", &[5_u16][..]), ("f@40 f@42 g", &[2]), ("other@90 other@99 g", &[7])];
+        whole.branches.insert("cpu".into(), branches(&paths));
+        let function = FunctionId { name: "f".into(), binary: "app".into() };
+        let [excerpt] = &Excerpt::of_builds(&whole.events[0], &function)[..] else { panic!("one build") };
+        let mut part = whole.clone();
+        excerpt.cut(&mut part);
+        assert_eq!(
+            (excerpt.period, part.events[0].stacks.len(), part.branches["cpu"].blocks.len()),
+            (4 * PERIOD, 2, 2)
+        );
+
+        let annotate = |profile: &Profile| {
+            let subject = Subject::choose(profile, "f", None).unwrap();
+            json!(Annotation::new(&subject, &profile.events[0], &profile.all_branches(), &Listing::new(), |_, _| None))
+        };
+        assert_eq!(annotate(&part), annotate(&whole));
+    }
+
+    #[test]
+    fn code_without_a_name_keeps_the_blocks_that_run_through_it() {
+        let mut part = profile(&[("main @16", 3)]);
+        let paths = [("@8 @20 g", &[5_u16][..]), ("@16 @18 g", &[2]), ("@4 @15 g", &[7]), ("@17 @30 g", &[7])];
+        part.branches.insert("cpu".into(), branches(&paths));
+        let function = FunctionId { name: "app+0x10".into(), binary: "app".into() };
+        Excerpt::of_builds(&part.events[0], &function)[0].cut(&mut part);
+        let starts: BTreeSet<_> = part.branches["cpu"].blocks.keys().map(|block| block.start.offset()).collect();
+        assert_eq!(starts, [8, 16].into());
+    }
+}

@@ -1,0 +1,141 @@
+//! Which code a user means by a name.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use hotspur_profile::{BinaryId, Line, Location, Profile};
+use hotspur_text::short_list;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ChoiceError {
+    #[error(
+        "the profile has no function `{0}`; `hotspur report` lists them, and BINARY+0xFROM-0xTO names code by offsets"
+    )]
+    Unknown(String),
+    #[error("the profile has no function `{0}`; these have similar names:{1}")]
+    Similar(String, String),
+    #[error("`{0}` is in several binaries; choose one with --binary, by its name, path or build id:{1}")]
+    Ambiguous(String, String),
+    #[error("the profile has no binary `{0}`; give the name, path or build id of one of these:{1}")]
+    NoBinary(String, String),
+}
+
+/// A function of one binary with all its parts and inlined copies, or a range of offsets there.
+pub struct Subject {
+    pub binary: Arc<BinaryId>,
+    pub name: String,
+    offsets: Option<RangeInclusive<u64>>,
+}
+
+impl Subject {
+    /// `query` is a function's name, the linker's name for it, the end of its name after a `::`, `.` or `/`,
+    /// or else `BINARY`, `BINARY+0xOFFSET` or `BINARY+0xFROM-0xTO`.
+    pub fn choose(profile: &Profile, query: &str, binary: Option<&str>) -> Result<Self, ChoiceError> {
+        let mut names = BTreeMap::<&Arc<BinaryId>, BTreeSet<(&str, &str)>>::new();
+        for (location, binary) in profile.locations().filter_map(|location| Some((location, location.binary()?))) {
+            let functions = location.lines().iter().map(|line| (&*line.function.name, &*line.function.system_name));
+            names.entry(binary).or_default().extend(functions);
+        }
+        if let Some(wanted) = binary {
+            if !names.keys().any(|binary| binary.is_called(wanted)) {
+                return Err(ChoiceError::NoBinary(wanted.into(), short_list(names.keys())));
+            }
+            names.retain(|binary, _| binary.is_called(wanted));
+        }
+        let all = || names.iter().flat_map(|(binary, names)| names.iter().map(move |names| (*binary, *names)));
+
+        let is_tail = |name: &str| name.strip_suffix(query).is_some_and(|rest| rest.ends_with([':', '.', '/']));
+        let tails: BTreeSet<_> = all().map(|(_, (name, _))| name).filter(|name| is_tail(name)).collect();
+        let is_exact = !query.is_empty() && all().any(|(_, (name, system_name))| name == query || system_name == query);
+        let name = if is_exact { Some(query) } else { tails.first().copied().filter(|_| tails.len() == 1) };
+        let (file, offsets) = offsets(query);
+        let mut binaries: Vec<_> = match name {
+            Some(name) => all().filter(|(_, names)| names.0 == name || names.1 == name).map(|(it, _)| it).collect(),
+            None => names.keys().copied().filter(|binary| binary.name() == file).collect(),
+        };
+        binaries.sort_by_key(|binary| &binary.build_id);
+        binaries.dedup_by(|a, b| a.is_same_build(b));
+
+        match binaries[..] {
+            [binary] => {
+                let offsets = name.is_none().then_some(offsets);
+                Ok(Self { binary: binary.clone(), name: name.unwrap_or(query).into(), offsets })
+            }
+            [] => {
+                let lowercase = query.to_lowercase();
+                let names = all().map(|(_, (name, _))| name);
+                let similar: BTreeSet<_> = names.filter(|name| name.to_lowercase().contains(&lowercase)).collect();
+                Err(match if tails.is_empty() { similar } else { tails } {
+                    none if none.is_empty() => ChoiceError::Unknown(query.into()),
+                    similar => ChoiceError::Similar(query.into(), short_list(similar)),
+                })
+            }
+            _ => Err(ChoiceError::Ambiguous(query.into(), short_list(binaries))),
+        }
+    }
+
+    /// By the name that a report gives it, which for an unresolved address is `BINARY+0xOFFSET`.
+    pub fn exactly(binary: Arc<BinaryId>, name: &str) -> Self {
+        let (file, offsets) = offsets(name);
+        let offsets = (file != name && file == binary.name()).then_some(offsets);
+        Self { binary, name: name.into(), offsets }
+    }
+
+    pub fn holds(&self, location: &Location) -> bool {
+        self.is_in(location) && self.holds_code(location.offset(), location.lines())
+    }
+
+    /// Whether the location is in its binary.
+    pub fn is_in(&self, location: &Location) -> bool {
+        location.binary().is_some_and(|binary| binary.is_same_build(&self.binary))
+    }
+
+    pub(super) fn holds_code(&self, offset: u64, lines: &[Line]) -> bool {
+        match &self.offsets {
+            Some(offsets) => offsets.contains(&offset),
+            None => lines.iter().any(|line| line.function.name == self.name || line.function.system_name == self.name),
+        }
+    }
+}
+
+/// Splits a binary's name from the offsets after it. Without any, it stands for all.
+fn offsets(query: &str) -> (&str, RangeInclusive<u64>) {
+    let number = |text: &str| u64::from_str_radix(text.trim_start_matches("0x"), 16).ok();
+    let parsed = query.rsplit_once("+0x").and_then(|(file, range)| {
+        let (from, to) = range.split_once('-').unwrap_or((range, range));
+        Some((file, number(from)?..=number(to)?))
+    });
+    parsed.unwrap_or((query, 0..=u64::MAX))
+}
+
+#[cfg(test)]
+mod tests {
+    use hotspur_profile::examples::profile;
+    use hotspur_profile::{StackKey, Totals};
+
+    use super::*;
+
+    #[test]
+    fn a_name_finds_one_function_or_says_what_there_is() {
+        let mut profile = profile(&[("main a::parse b::parse>hash::mix", 1), ("main @64", 1)]);
+        let library = Arc::new(BinaryId { path: "/lib/libx.so".into(), build_id: "12345678".into() });
+        let stack = [Location::new(Some(library), 0, vec![Line::named("main")])].into();
+        profile.events[0].add(StackKey { stack, labels: [].into() }, &Totals::new(1, 1));
+        let choose = |query, binary| match Subject::choose(&profile, query, binary) {
+            Ok(subject) => format!("{} in {} {:?}", subject.name, subject.binary.name(), subject.offsets),
+            Err(error) => error.to_string(),
+        };
+        assert_eq!(choose("mix", None), "hash::mix in app None");
+        assert_eq!(choose("app+0x40", None), "app+0x40 in app Some(64..=64)");
+        assert_eq!(choose("app+0x10-0x20", None), "app+0x10-0x20 in app Some(16..=32)");
+        for binary in ["libx.so", "/lib/libx.so", "123456"] {
+            assert_eq!(choose("main", Some(binary)), "main in libx.so None");
+        }
+        assert!(choose("main", None).ends_with("build id:\n  /lib/libx.so (12345678)\n  /bin/app (abcd)"));
+        assert!(choose("parse", None).ends_with("similar names:\n  a::parse\n  b::parse"));
+        assert!(choose("HASH", None).ends_with("similar names:\n  hash::mix"));
+        assert!(choose("nothing", None).contains("`hotspur report` lists them"));
+        assert!(choose("main", Some("liby.so")).starts_with("the profile has no binary `liby.so`"));
+    }
+}

@@ -1,0 +1,71 @@
+//! From stacks to functions.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use hotspur_profile::{EventProfile, Location, Totals};
+use rustc_hash::FxHashMap;
+
+/// What one function of one binary accounts for.
+#[derive(Debug, Default)]
+pub struct FunctionTotals<'a> {
+    pub name: Cow<'a, str>,
+    pub binary: &'a str,
+    /// The samples in which it is the innermost function.
+    pub own: Totals,
+    /// The samples in which it appears, each once however deep it recurses.
+    pub cumulative: Totals,
+    /// `own` by file offset. Sparse, so memory follows the addresses sampled and not the function's size.
+    pub instructions: FxHashMap<u64, Instruction<'a>>,
+    /// Only for waits: `cumulative` by the file offset of the innermost call, since no wait ends in the waiter's code.
+    pub calls: FxHashMap<u64, Instruction<'a>>,
+}
+
+#[derive(Debug)]
+pub struct Instruction<'a> {
+    pub location: &'a Location,
+    pub totals: Totals,
+}
+
+/// In no particular order.
+pub fn by_function(samples: &EventProfile) -> Vec<FunctionTotals<'_>> {
+    let is_wait = samples.event.is_off_cpu();
+    let mut functions = Vec::new();
+    let mut counted_for_stack = Vec::new();
+    let mut by_name = FxHashMap::default();
+    // Names are looked up once for each address, not for each of its uses.
+    let mut by_location = FxHashMap::<*const Location, Vec<usize>>::default();
+
+    for (stack, (key, totals)) in samples.stacks.iter().enumerate() {
+        for (depth, frame) in key.stack.iter().enumerate() {
+            let inlined = by_location.entry(Arc::as_ptr(frame)).or_insert_with(|| {
+                let binary = frame.binary_name();
+                let index_of = |name| {
+                    *by_name.entry((name, binary)).or_insert_with_key(|(name, _): &(Cow<str>, _)| {
+                        functions.push(FunctionTotals { name: name.clone(), binary, ..FunctionTotals::default() });
+                        counted_for_stack.push(None);
+                        functions.len() - 1
+                    })
+                };
+                frame.function_names().map(index_of).collect()
+            });
+            if let (0, Some(&innermost)) = (depth, inlined.first()) {
+                let function = &mut functions[innermost];
+                function.own += totals;
+                let unsampled = Instruction { location: frame, totals: Totals::default() };
+                function.instructions.entry(frame.offset()).or_insert(unsampled).totals += totals;
+            }
+            for &index in inlined.iter() {
+                if counted_for_stack[index].replace(stack) != Some(stack) {
+                    let function = &mut functions[index];
+                    function.cumulative += totals;
+                    if is_wait {
+                        let unsampled = Instruction { location: frame, totals: Totals::default() };
+                        function.calls.entry(frame.offset()).or_insert(unsampled).totals += totals;
+                    }
+                }
+            }
+        }
+    }
+    functions
+}

@@ -1,0 +1,210 @@
+//! From the model to pprof's messages.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::branches;
+use super::columns::{COUNT, Namer};
+use super::metadata::{EventMetadata, FORMAT, Metadata, WeightColumnNames};
+use super::weights::{self, WeightColumns, with_bucket_labels};
+use super::wire;
+use crate::{BinaryId, Function, LabelValue, Labels, Location, Profile, SERVICE_LABEL};
+
+/// Addresses are file offsets, so each mapping spans them all. pprof merges only mappings of equal size.
+const MAPPING_LIMIT: u64 = !0xfff;
+
+pub fn encode(profile: &Profile) -> wire::Profile {
+    let mut encoder = Encoder::default();
+    encoder.string("");
+    encoder.header(profile);
+
+    // Sorted, so that ids do not depend on the order of a hash map.
+    let mut locations = Vec::from_iter(profile.locations().collect::<FxHashSet<_>>());
+    locations.sort_unstable_by(|a, b| {
+        // Comparing the same path with itself would be most of the work.
+        let is_same_binary = a.binary().map(Arc::as_ptr) == b.binary().map(Arc::as_ptr);
+        if is_same_binary && a.offset() != b.offset() { a.offset().cmp(&b.offset()) } else { a.cmp(b) }
+    });
+    encoder.mappings(&locations, profile.labels.get(SERVICE_LABEL));
+    locations.iter().for_each(|location| encoder.location(location));
+    encoder.samples(profile, &locations.into_iter().zip(1..).collect());
+    let mut string_table = vec![Vec::new(); encoder.strings.len()];
+    encoder.strings.into_iter().for_each(|(text, index)| string_table[index as usize] = text.into_bytes());
+    wire::Profile { string_table, ..encoder.message }
+}
+
+#[derive(Default)]
+struct Encoder<'a> {
+    message: wire::Profile,
+    strings: FxHashMap<String, i64>,
+    mapping_ids: FxHashMap<&'a BinaryId, u64>,
+    function_ids: FxHashMap<&'a Function, u64>,
+    /// For each event, the first of its two columns, and those of its weights.
+    columns: Vec<(usize, Option<WeightColumns>)>,
+}
+
+impl<'a> Encoder<'a> {
+    fn string(&mut self, text: &str) -> i64 {
+        if let Some(&index) = self.strings.get(text) {
+            return index;
+        }
+        let index = self.strings.len() as i64;
+        self.strings.insert(text.into(), index);
+        index
+    }
+
+    fn header(&mut self, profile: &Profile) {
+        let nanos = |duration: Duration| i64::try_from(duration.as_nanos()).unwrap_or(i64::MAX);
+        let since_epoch = profile.start.and_then(|start| start.duration_since(SystemTime::UNIX_EPOCH).ok());
+        self.message.time_nanos = since_epoch.map_or(0, nanos);
+        self.message.duration_nanos = nanos(profile.duration);
+
+        let default = profile.events.iter().position(|samples| samples.event.is_cpu()).unwrap_or(0);
+        let mut namer = Namer::default();
+        let mut events = Vec::new();
+        for (index, samples) in profile.events.iter().enumerate() {
+            let event = &*samples.event;
+            let columns = namer.name(event, weights::unit(samples));
+            let count = wire::ValueType { name: self.string(&columns.samples), unit: self.string(COUNT) };
+            let period = wire::ValueType { name: self.string(&columns.period), unit: self.string(&event.unit) };
+            let first = self.message.sample_type.len();
+            self.message.sample_type.extend([count, period]);
+            let weights = columns.weights.as_ref().map(|names| self.weight_columns(names));
+            self.columns.push((first, weights));
+            if index == default {
+                self.message.default_sample_type = period.name;
+                self.message.period_type = Some(period);
+                self.message.period = event.period;
+            }
+            let (name, unit, lost) = (event.name.clone(), event.unit.clone(), samples.lost.clone());
+            events.push(EventMetadata { name, unit, period: event.period, columns, lost });
+        }
+        let mut branch_columns = Vec::new();
+        for (name, unit) in branches::COLUMNS.into_iter().filter(|_| !profile.branches.is_empty()) {
+            let name = namer.unique(name.into());
+            let column = wire::ValueType { name: self.string(&name), unit: self.string(unit) };
+            self.message.sample_type.push(column);
+            branch_columns.push(name);
+        }
+        let labels = profile.labels.clone();
+        let metadata = Metadata { format: FORMAT, time_nanos: self.message.time_nanos, labels, events, branch_columns };
+        self.message.comment = vec![self.string(&metadata.to_comment())];
+    }
+
+    fn weight_columns(&mut self, names: &WeightColumnNames) -> WeightColumns {
+        let first = self.message.sample_type.len();
+        let accesses = names.accesses.as_ref().map(|name| (name, COUNT));
+        for (name, unit) in [(&names.count, COUNT), (&names.sum, names.unit.as_str())].into_iter().chain(accesses) {
+            let column = wire::ValueType { name: self.string(name), unit: self.string(unit) };
+            self.message.sample_type.push(column);
+        }
+        WeightColumns::starting_at(first, names)
+    }
+
+    fn mappings(&mut self, locations: &[&'a Location], service: Option<&String>) {
+        let mut addresses = BTreeMap::<&BinaryId, usize>::new();
+        for binary in locations.iter().filter_map(|location| location.binary()) {
+            *addresses.entry(binary).or_default() += 1;
+        }
+        // pprof takes the first mapping for the main executable.
+        let mut binaries = Vec::from_iter(addresses);
+        binaries.sort_by_key(|&(binary, addresses)| {
+            let name = binary.name();
+            let is_service = service.is_some_and(|service| service == name);
+            (!is_service, name.starts_with('['), name.contains(".so"), Reverse(addresses))
+        });
+        for ((binary, _), id) in binaries.into_iter().zip(1..) {
+            let mapping = wire::Mapping {
+                id,
+                memory_limit: MAPPING_LIMIT,
+                filename: self.string(&binary.path),
+                build_id: self.string(&binary.build_id),
+                // Or else pprof names the addresses again, from whatever file now has that path.
+                has_functions: true,
+                ..wire::Mapping::default()
+            };
+            self.message.mapping.push(mapping);
+            self.mapping_ids.insert(binary, id);
+        }
+    }
+
+    fn location(&mut self, location: &'a Location) {
+        let mut lines = Vec::new();
+        for line in location.lines() {
+            let known = self.function_ids.get(&*line.function).copied();
+            let function_id = known.unwrap_or_else(|| self.function(&line.function));
+            self.function_ids.insert(&line.function, function_id);
+            lines.push(wire::Line { function_id, line: line.line.into() });
+        }
+        if lines.is_empty() {
+            // Backends drop or lump together frames without a function.
+            let stand_in = Function::named(location.function_names().collect::<String>());
+            lines.push(wire::Line { function_id: self.function(&stand_in), line: 0 });
+        }
+
+        let mapping_id = location.binary().map_or(0, |binary| self.mapping_ids[&**binary]);
+        if let Some(index) = mapping_id.checked_sub(1) {
+            let mapping = &mut self.message.mapping[index as usize];
+            mapping.has_filenames |= location.lines().iter().any(|line| !line.function.file.is_empty());
+            mapping.has_line_numbers |= lines.iter().any(|line| line.line != 0);
+            mapping.has_inline_frames |= lines.len() > 1;
+        }
+        let id = self.message.location.len() as u64 + 1;
+        self.message.location.push(wire::Location { id, mapping_id, address: location.offset(), line: lines });
+    }
+
+    fn function(&mut self, function: &Function) -> u64 {
+        let function = wire::Function {
+            id: self.message.function.len() as u64 + 1,
+            name: self.string(&function.name),
+            // Left empty when it is the name, since pprof would then shorten the name.
+            system_name: self.string(&function.system_name),
+            filename: self.string(&function.file),
+            start_line: function.start_line.into(),
+        };
+        self.message.function.push(function);
+        function.id
+    }
+
+    fn samples(&mut self, profile: &Profile, location_ids: &FxHashMap<&Location, u64>) {
+        let mut rows = BTreeMap::<(Vec<u64>, Labels), Vec<i64>>::new();
+        let blank = || vec![0; self.message.sample_type.len()];
+        for (event, &(first, weight_columns)) in profile.events.iter().zip(&self.columns) {
+            let weights = weight_columns.zip(weights::unit(event));
+            for (key, totals) in &event.stacks {
+                let stack: Vec<_> = key.stack.iter().map(|frame| location_ids[&**frame]).collect();
+                if let Some((columns, unit)) = weights {
+                    for bucket in totals.weights.buckets() {
+                        let labels = with_bucket_labels(&key.labels, bucket, unit);
+                        columns.write(bucket, rows.entry((stack.clone(), labels)).or_insert_with(blank));
+                    }
+                }
+                let row = rows.entry((stack, key.labels.clone())).or_insert_with(blank);
+                (row[first], row[first + 1]) = (totals.samples, totals.period);
+            }
+        }
+        for (key, values) in branches::to_samples(&profile.branches) {
+            let stack = key.stack.iter().map(|frame| location_ids[&**frame]).collect();
+            let row = rows.entry((stack, key.labels)).or_insert_with(blank);
+            row.iter_mut().rev().zip(values.into_iter().rev()).for_each(|(cell, value)| *cell += value);
+        }
+        for ((location_id, labels), value) in rows {
+            let label = labels.iter().map(|(key, value)| self.label(key, value)).collect();
+            self.message.sample.push(wire::Sample { location_id, value, label });
+        }
+    }
+
+    fn label(&mut self, key: &str, value: &LabelValue) -> wire::Label {
+        let blank = wire::Label { key: self.string(key), ..wire::Label::default() };
+        match value {
+            LabelValue::Text(text) => wire::Label { text: self.string(text), ..blank },
+            LabelValue::Number { value, unit } => {
+                wire::Label { number: *value, number_unit: self.string(unit), ..blank }
+            }
+        }
+    }
+}
