@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::rc::Rc;
 
-use hotspur_profile::{BinaryId, Listed, Listing};
+use hotspur_profile::{BinaryId, BinaryKind, Listed, Listing};
 use hotspur_text::cause;
 
 use super::{DebugFiles, Image, Root, Symbols, hex, x86};
@@ -78,10 +78,14 @@ impl Disassembler {
 }
 
 fn open_image(binary: &BinaryId, root: &Root, path: &str) -> Result<Image, ListingError> {
-    let image = match binary.path.as_str() {
-        "[vdso]" => Image::vdso().filter(|ours| hex(ours.build_id()) == binary.build_id).ok_or(ListingError::NoFile)?,
-        special if special.starts_with('[') => return Err(ListingError::NoFile),
-        _ => {
+    let image = match binary.kind {
+        BinaryKind::Vdso => {
+            Image::vdso().filter(|ours| hex(ours.build_id()) == binary.build_id).ok_or(ListingError::NoFile)?
+        }
+        BinaryKind::Kernel | BinaryKind::Anonymous | BinaryKind::Interpreted | BinaryKind::Unmapped => {
+            return Err(ListingError::NoFile);
+        }
+        BinaryKind::File => {
             let file = root.open(path).map_err(|error| ListingError::Unreadable(cause(&error)))?;
             Image::open(&file).map_err(|error| ListingError::Unreadable(error.to_string()))?
         }

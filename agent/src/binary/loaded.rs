@@ -9,7 +9,7 @@ use std::sync::Arc;
 use hotspur_abi::arch::{PackedRule, Rule};
 use hotspur_abi::sample::Frame;
 use hotspur_abi::tables::Row;
-use hotspur_profile::{BinaryId, Block, Location, Site};
+use hotspur_profile::{BinaryId, BinaryKind, Block, Location, Site};
 use rustc_hash::FxHashMap;
 
 use super::unwind::UnwindInfo;
@@ -55,7 +55,7 @@ impl Binary {
             Some(Contents { image, symbols: symbols.ok()?.into(), unwind: RefCell::default() })
         });
         Self {
-            id: Arc::new(BinaryId { path: path.to_string_lossy().into_owned(), build_id }),
+            id: Arc::new(BinaryId::file(path.to_string_lossy(), build_id)),
             table,
             contents,
             locations: RefCell::default(),
@@ -65,6 +65,12 @@ impl Binary {
             shed: Cell::new(None),
             has_panicked: Cell::new(false),
         }
+    }
+
+    /// For code that is no file.
+    pub fn of_kind(mut self, kind: BinaryKind) -> Self {
+        Arc::make_mut(&mut self.id).kind = kind;
+        self
     }
 
     /// `frame` holds a file offset.

@@ -26,7 +26,12 @@ impl Functions {
     /// `name` is the one to show.
     pub fn line(&mut self, name: String, frame: SourceFrame) -> Line {
         let system_name = if frame.name == name { String::new() } else { frame.name.into_owned() };
-        let function = Function { name, system_name, file: frame.file.into_owned(), start_line: frame.start_line };
+        let function = Function {
+            system_name,
+            file: frame.file.into_owned(),
+            start_line: frame.start_line,
+            ..Function::named(name)
+        };
         Line { function: self.share(function), line: frame.line }
     }
 

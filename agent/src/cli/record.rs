@@ -3,7 +3,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use hotspur_profile::{BinaryId, Budget, EventProfile, Location, Profile, SERVICE_LABEL, pprof};
+use hotspur_profile::{BinaryKind, Budget, EventProfile, Location, Profile, SERVICE_LABEL, pprof};
 use hotspur_text::counted;
 
 use super::output::Output;
@@ -112,7 +112,7 @@ impl Record {
 
 /// Whether a fifth of the samples have such a frame.
 fn has_much_unnamed_jit_code(samples: &EventProfile) -> bool {
-    let is_unnamed = |frame: &Location| frame.lines().is_empty() && frame.binary_name() == BinaryId::ANONYMOUS;
+    let is_unnamed = |frame: &Location| frame.lines().is_empty() && frame.binary_kind() == Some(BinaryKind::Anonymous);
     let unnamed = samples.stacks.iter().filter(|(key, _)| key.stack.iter().any(|frame| is_unnamed(frame)));
     let unnamed: i64 = unnamed.map(|(_, totals)| totals.samples).sum();
     unnamed > 0 && 5 * unnamed >= samples.totals().samples
@@ -153,7 +153,7 @@ mod tests {
     use std::sync::Arc;
 
     use hotspur_profile::examples::profile;
-    use hotspur_profile::{Line, StackKey, Totals};
+    use hotspur_profile::{BinaryId, Line, StackKey, Totals};
 
     use super::*;
 
@@ -161,7 +161,7 @@ mod tests {
     fn only_much_jit_code_without_names_earns_a_hint() {
         let hints = |count, lines| {
             let mut samples = profile(&[("main @8", 80)]).events.remove(0);
-            let binary = Arc::new(BinaryId { path: BinaryId::ANONYMOUS.into(), build_id: String::new() });
+            let binary = Arc::new(BinaryId::anonymous());
             let stack = [Location::new(Some(binary), 8, lines)].into();
             samples.add(StackKey { stack, labels: [].into() }, &Totals::new(count, count));
             has_much_unnamed_jit_code(&samples)

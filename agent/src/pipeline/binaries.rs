@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use hotspur_profile::BinaryKind;
 use rustc_hash::FxHashMap;
 
 use crate::binary::{Binary, DebugFiles, Image, hex};
@@ -87,7 +88,9 @@ impl Binaries {
         match &mapping.backing {
             Backing::File(file) => file.binary.get_or_init(|| self.open(file, relatives)).clone(),
             // A 32-bit process has another vDSO than ours.
-            Backing::Vdso if mapping.addresses.end <= 1 << 32 => Some(self.unavailable(Path::new("[vdso32]"))),
+            Backing::Vdso if mapping.addresses.end <= 1 << 32 => {
+                Some(self.unavailable(Path::new("[vdso32]"), BinaryKind::Vdso))
+            }
             Backing::Vdso => {
                 if self.vdso.is_none() {
                     let table = self.next_table();
@@ -95,7 +98,8 @@ impl Binaries {
                         Host::Live => Image::vdso(),
                         Host::Recorded(host) => host.vdso(),
                     };
-                    self.vdso = Some(Rc::new(Binary::new(table, Path::new("[vdso]"), image, None, &self.debug_files)));
+                    let binary = Binary::new(table, Path::new("[vdso]"), image, None, &self.debug_files);
+                    self.vdso = Some(Rc::new(binary.of_kind(BinaryKind::Vdso)));
                 }
                 self.vdso.clone()
             }
@@ -109,7 +113,7 @@ impl Binaries {
         }
         let Some(opened) = mapped.open(relatives) else {
             tracing::debug!("no names for {:?}: it is gone, changed, or closed to this process", mapped.path);
-            return (!mapped.is_shared_memory()).then(|| self.unavailable(&mapped.path));
+            return (!mapped.is_shared_memory()).then(|| self.unavailable(&mapped.path, BinaryKind::File));
         };
         let identity =
             Identity { path: mapped.path.clone(), version: Version::Live(FileVersion::of(&opened.metadata)) };
@@ -154,10 +158,10 @@ impl Binaries {
         Some(self.keep(identity, binary))
     }
 
-    fn unavailable(&mut self, path: &Path) -> Rc<Binary> {
+    fn unavailable(&mut self, path: &Path, kind: BinaryKind) -> Rc<Binary> {
         let identity = Identity { path: path.into(), version: Version::Unavailable };
         self.known.get(&identity).map(|entry| entry.binary.clone()).unwrap_or_else(|| {
-            let binary = Binary::new(self.next_table(), path, None, None, &self.debug_files);
+            let binary = Binary::new(self.next_table(), path, None, None, &self.debug_files).of_kind(kind);
             self.keep(identity, binary)
         })
     }

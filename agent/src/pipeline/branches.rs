@@ -1,8 +1,8 @@
 //! From a sample's branch records to named edges and blocks.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use hotspur_profile::{Block, Branch, Edge, Site};
+use hotspur_profile::{Block, Branch, Edge, Marker, Site};
 use perf_event_open_sys::bindings as sys;
 
 use crate::records::BranchRecord;
@@ -20,9 +20,6 @@ pub trait Code {
 
 /// `records` has the newest first. `filter` is the event's `branch_sample_type`.
 pub fn name(records: &[BranchRecord], filter: u64, code: &mut impl Code) -> Vec<Branch> {
-    static UNKNOWN: LazyLock<Site> = LazyLock::new(|| Site::marker("[unknown]"));
-    static WRONG_PATH: LazyLock<Site> = LazyLock::new(|| Site::marker("[wrong path]"));
-
     let is_unfiltered = keeps_every_branch(filter as u32);
     let mut branches = Vec::with_capacity(records.len());
     let mut last_target: Option<(u64, Site)> = None;
@@ -33,9 +30,9 @@ pub fn name(records: &[BranchRecord], filter: u64, code: &mut impl Code) -> Vec<
         }
         let [from, to] = [record.from, record.to].map(|address| {
             if record.is_wrong_path() {
-                WRONG_PATH.clone()
+                Site::marker(Marker::WrongPath)
             } else {
-                code.site(address).unwrap_or_else(|| UNKNOWN.clone())
+                code.site(address).unwrap_or_else(|| Site::marker(Marker::Unknown))
             }
         });
         let block = start.and_then(|(address, start)| {

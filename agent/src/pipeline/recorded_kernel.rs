@@ -47,14 +47,14 @@ impl RecordedKernel {
             let path = format!("[{}]", file.split(".ko").next().unwrap_or_default().replace('-', "_"));
             let listed = self.host.build_id(&mapped.name);
             let build_id = hex(if mapped.build_id.is_empty() { &listed } else { &mapped.build_id });
-            let binary = Arc::new(BinaryId { path, build_id });
+            let binary = Arc::new(BinaryId::kernel(path, build_id));
             self.add(mapped.addresses.start, Piece { end: mapped.addresses.end, binary, name: None });
         }
     }
 
     pub fn register(&mut self, address: u64, len: u32, name: &str) {
         let path = if name.starts_with("bpf_") { "[bpf]" } else { BinaryId::KERNEL };
-        let binary = Arc::new(BinaryId { path: path.into(), build_id: String::new() });
+        let binary = Arc::new(BinaryId::kernel(path, ""));
         self.add(address, Piece { end: address.saturating_add(len.into()), binary, name: Some(Line::named(name)) });
     }
 
@@ -72,7 +72,7 @@ impl RecordedKernel {
     pub fn resolve(&mut self, address: u64, running: &mut KernelSymbols) -> (Arc<BinaryId>, u64, Vec<Line>) {
         let (core, is_running) = self.core.get_or_insert_with(|| {
             let build_id = hex(&self.host.build_id(Path::new(KERNEL_PATH)));
-            (Arc::new(BinaryId { path: BinaryId::KERNEL.into(), build_id }), self.host.has_this_kernel())
+            (Arc::new(BinaryId::kernel(BinaryId::KERNEL, build_id)), self.host.has_this_kernel())
         });
         self.host.has_unnamed_kernel.set(!*is_running);
         if let Some((start, piece)) = self.pieces.range(..=address).next_back().filter(|(_, piece)| address < piece.end)

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hotspur_abi::sample::Frame;
 use hotspur_profile::{
-    BinaryId, Event, Location, MemoryLevel, Origin, Sample, StackKey, Totals, Weights, collapse_recursion,
+    BinaryId, Event, Location, Marker, MemoryLevel, Origin, Sample, StackKey, Totals, Weights, collapse_recursion,
 };
 
 use super::branch_tally::BranchTally;
@@ -29,8 +29,7 @@ const FEW_SAMPLES: usize = 256;
 
 static KERNEL_SERVICE: LazyLock<Arc<str>> = LazyLock::new(|| "kernel".into());
 static NO_ORIGIN: LazyLock<Origin> = LazyLock::new(Origin::default);
-static UNMAPPED: LazyLock<Arc<BinaryId>> =
-    LazyLock::new(|| Arc::new(BinaryId { path: "[unknown]".into(), build_id: String::new() }));
+static UNMAPPED: LazyLock<Arc<BinaryId>> = LazyLock::new(|| Arc::new(BinaryId::unmapped()));
 
 pub struct Resolver {
     pub events: Vec<Arc<Event>>,
@@ -209,7 +208,7 @@ impl Resolver {
             rest = name_user_frames(rest, process, &mut self.binaries, self.batches, &mut stack);
         }
         if stack.is_empty() {
-            stack.push(Location::marker("[unknown]"));
+            stack.push(Location::marker(Marker::Unknown));
         }
         if self.recursion == Recursion::Collapse {
             collapse_recursion(&mut stack);

@@ -112,8 +112,7 @@ impl Jit {
     }
 }
 
-static ANONYMOUS: LazyLock<Arc<BinaryId>> =
-    LazyLock::new(|| Arc::new(BinaryId { path: BinaryId::ANONYMOUS.into(), build_id: String::new() }));
+static ANONYMOUS: LazyLock<Arc<BinaryId>> = LazyLock::new(|| Arc::new(BinaryId::anonymous()));
 
 /// Its offset counts from the start of the function.
 fn named(map: &PerfMap, frame: Frame) -> Option<Arc<Location>> {

@@ -6,12 +6,11 @@ use std::collections::{BTreeSet, BinaryHeap};
 use std::ops::Range;
 use std::sync::Arc;
 
-use hotspur_profile::{EventProfile, LabelValue, Location, SERVICE_LABEL, StackKey};
+use hotspur_profile::{EventProfile, FrameKind, LabelValue, Location, SERVICE_LABEL, StackKey};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::diff::Binaries;
-use super::trust::FrameKind;
 
 /// In calls, inlined ones included. A longer stack loses its far end.
 const MAX_DEPTH: usize = 4096;
@@ -140,7 +139,7 @@ impl<'a> Paths<'a> {
 
     /// In a comparison, functions pair up as they do in a diff.
     fn functions_at(&mut self, frame: &'a Location, binaries: Option<&Binaries<'a>>) -> Vec<u32> {
-        let (binary, kind) = (frame.binary_name(), FrameKind::of(frame));
+        let (binary, kind) = (frame.binary_name(), frame.kind());
         let names: Vec<_> = match binaries {
             Some(binaries) if frame.lines().is_empty() => vec![binaries.name_unresolved(frame).into()],
             _ => frame.function_names().collect(),
@@ -231,7 +230,7 @@ mod tests {
     fn a_renamed_service_and_binary_pair() {
         let release = |service: &str, binary: &str| {
             let mut samples = profile(&[("main f", 2), ("main @8", 1)]).events.remove(0);
-            let binary = Arc::new(BinaryId { path: binary.into(), build_id: binary.into() });
+            let binary = Arc::new(BinaryId::file(binary, binary));
             let moved = |it: &Arc<Location>| Location::new(Some(binary.clone()), it.offset(), it.lines().into());
             for (key, totals) in std::mem::take(&mut samples.stacks) {
                 let labels = [(SERVICE_LABEL.into(), LabelValue::Text(service.into()))].into();

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use hotspur_profile::{Event, EventProfile};
+use hotspur_profile::{Event, EventProfile, Marker};
 use hotspur_text::printable;
 use inferno::flamegraph;
 
 const MAX_TEXT: usize = 1 << 30;
-const NO_FRAMES: &str = "[unknown]";
+const NO_FRAMES: &str = Marker::Unknown.name();
 
 #[derive(Debug, thiserror::Error)]
 #[error("the folded stacks would pass {} GiB, or their sum 63 bits; convert a shorter profile", MAX_TEXT >> 30)]
@@ -73,14 +73,14 @@ fn one_frame(name: &str) -> String {
 #[cfg(test)]
 mod tests {
     use hotspur_profile::examples::profile;
-    use hotspur_profile::{Location, StackKey, Totals};
+    use hotspur_profile::{Line, Location, StackKey, Totals};
 
     use super::*;
 
     fn with_leaves(names: &[&str]) -> EventProfile {
         let mut samples = profile(&[("main@1 a>b", 1), ("main@2 a>b", 2)]).events.remove(0);
         for name in names {
-            let key = StackKey { stack: [Location::marker(name)].into(), labels: [].into() };
+            let key = StackKey { stack: [Location::new(None, 0, vec![Line::named(*name)])].into(), labels: [].into() };
             samples.add(key, &Totals::new(1, 900_000));
         }
         samples

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use hotspur_profile::{EventProfile, Location, Totals};
+use hotspur_profile::{EventProfile, Location, Marker, Totals};
 use rustc_hash::FxHashMap;
 
 /// What one function of one binary accounts for.
@@ -11,6 +11,8 @@ use rustc_hash::FxHashMap;
 pub struct FunctionTotals<'a> {
     pub name: Cow<'a, str>,
     pub binary: &'a str,
+    /// Set if it is no function, but a marker.
+    pub marker: Option<Marker>,
     /// The samples in which it is the innermost function.
     pub own: Totals,
     /// The samples in which it appears, each once however deep it recurses.
@@ -39,10 +41,15 @@ pub fn by_function(samples: &EventProfile) -> Vec<FunctionTotals<'_>> {
     for (stack, (key, totals)) in samples.stacks.iter().enumerate() {
         for (depth, frame) in key.stack.iter().enumerate() {
             let inlined = by_location.entry(Arc::as_ptr(frame)).or_insert_with(|| {
-                let binary = frame.binary_name();
+                let (binary, marker) = (frame.binary_name(), frame.as_marker());
                 let index_of = |name| {
                     *by_name.entry((name, binary)).or_insert_with_key(|(name, _): &(Cow<str>, _)| {
-                        functions.push(FunctionTotals { name: name.clone(), binary, ..FunctionTotals::default() });
+                        functions.push(FunctionTotals {
+                            name: name.clone(),
+                            binary,
+                            marker,
+                            ..FunctionTotals::default()
+                        });
                         counted_for_stack.push(None);
                         functions.len() - 1
                     })

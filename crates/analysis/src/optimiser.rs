@@ -42,7 +42,7 @@ pub fn optimisable<'a>(branches: &'a Branches, samples: Option<&'a EventProfile>
     let leaves = stacks.filter_map(|(key, totals)| Some((key.stack.first()?, 1, totals.samples)));
     let mut binaries = BTreeMap::<&BinaryId, [i64; 2]>::new();
     for (location, kind, count) in taken.chain(leaves) {
-        if let Some(binary) = location.binary().filter(|binary| !binary.path.starts_with('[')) {
+        if let Some(binary) = location.binary().filter(|binary| binary.is_file()) {
             let sum = &mut binaries.entry(binary).or_default()[kind];
             *sum = sum.saturating_add(count);
         }

@@ -2,11 +2,11 @@
 
 use std::hash::Hash;
 use std::ops::AddAssign;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::Location;
+use super::{Location, Marker};
 
 /// An instruction at which a block or a branch starts or ends.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -69,18 +69,17 @@ pub struct Branches {
 
 impl Site {
     /// A site that stands for no code.
-    pub fn marker(name: &str) -> Self {
-        Self { location: Location::marker(name), link_address: None }
+    pub fn marker(marker: Marker) -> Self {
+        Self { location: Location::marker(marker), link_address: None }
     }
 
     /// Both ends of whatever found no room.
     pub fn overflow() -> Self {
-        static MARKER: LazyLock<Site> = LazyLock::new(|| Site::marker("[overflow]"));
-        MARKER.clone()
+        Self::marker(Marker::Overflow)
     }
 
     pub fn is_marker(&self) -> bool {
-        self.location.binary().is_none()
+        self.location.as_marker().is_some()
     }
 
     pub fn offset(&self) -> u64 {

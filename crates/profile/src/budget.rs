@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::{Location, Profile, Sample, StackKey};
+use super::{Location, Marker, Profile, Sample, StackKey};
 
 /// Room for distinct stacks. Past it a sample loses its stack and labels, but still counts.
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +39,7 @@ impl Budget {
 
 fn overflow_key() -> StackKey {
     static KEY: LazyLock<StackKey> = LazyLock::new(|| StackKey {
-        stack: [Location::marker("[overflow]"), Location::truncated()].into(),
+        stack: [Location::marker(Marker::Overflow), Location::truncated()].into(),
         labels: [].into(),
     });
     KEY.clone()

@@ -17,7 +17,7 @@ pub fn frame(text: &str) -> Arc<Location> {
     }
     let (names, offset) = text.split_once('@').unwrap_or((text, "0"));
     let lines = names.rsplit('>').filter(|name| !name.is_empty()).map(Line::named).collect();
-    let binary = BinaryId { path: "/bin/app".into(), build_id: "abcd".into() };
+    let binary = BinaryId::file("/bin/app", "abcd");
     Location::new(Some(Arc::new(binary)), offset.parse().unwrap(), lines)
 }
 

@@ -6,6 +6,7 @@
 mod branches;
 mod budget;
 pub mod examples;
+mod kind;
 mod late_names;
 mod listing;
 mod location;
@@ -21,6 +22,7 @@ use std::time::{Duration, SystemTime};
 
 pub use branches::{Block, BlockTotals, Branch, Branches, Edge, EdgeTotals, Site};
 pub use budget::Budget;
+pub use kind::{BinaryKind, FrameKind, FunctionKind, Marker};
 pub use late_names::LateNames;
 pub use listing::{Listed, Listing};
 pub use location::{BinaryId, Function, Line, Location};

@@ -7,6 +7,8 @@ use std::sync::{Arc, LazyLock};
 
 use rustc_hash::FxBuildHasher;
 
+use super::{BinaryKind, FrameKind, FunctionKind, Marker};
+
 /// Which file code came from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct BinaryId {
@@ -14,21 +16,51 @@ pub struct BinaryId {
     pub path: String,
     /// In hex; empty if it has none.
     pub build_id: String,
+    pub kind: BinaryKind,
 }
 
 impl BinaryId {
     pub const KERNEL: &str = "[kernel]";
-    /// Executable memory with no file behind it, as a JIT compiler makes.
-    pub const ANONYMOUS: &str = "[anonymous]";
+    pub(crate) const ANONYMOUS: &str = "[anonymous]";
+    pub(crate) const INTERPRETED: &str = "[interpreted]";
+    pub(crate) const UNMAPPED: &str = "[unknown]";
+
+    pub fn new(kind: BinaryKind, path: impl Into<String>, build_id: impl Into<String>) -> Self {
+        Self { path: path.into(), build_id: build_id.into(), kind }
+    }
+
+    pub fn file(path: impl Into<String>, build_id: impl Into<String>) -> Self {
+        Self::new(BinaryKind::File, path, build_id)
+    }
+
+    /// `name` is in brackets: [`Self::KERNEL`], or a module such as `[xfs]`.
+    pub fn kernel(name: impl Into<String>, build_id: impl Into<String>) -> Self {
+        Self::new(BinaryKind::Kernel, name, build_id)
+    }
+
+    pub fn anonymous() -> Self {
+        Self::new(BinaryKind::Anonymous, Self::ANONYMOUS, "")
+    }
+
+    pub fn interpreted() -> Self {
+        Self::new(BinaryKind::Interpreted, Self::INTERPRETED, "")
+    }
+
+    pub fn unmapped() -> Self {
+        Self::new(BinaryKind::Unmapped, Self::UNMAPPED, "")
+    }
 
     /// The last part of the path.
     pub fn name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default()
     }
 
-    /// Whether it is the kernel, one of its modules, or code that it generated.
     pub fn is_kernel(&self) -> bool {
-        self.path.starts_with('[') && !self.path.starts_with("[vdso") && self.path != Self::ANONYMOUS
+        self.kind == BinaryKind::Kernel
+    }
+
+    pub fn is_file(&self) -> bool {
+        self.kind == BinaryKind::File
     }
 
     /// Whether a user means it by this name, path, or start of a build id.
@@ -69,6 +101,7 @@ pub struct Function {
     pub file: String,
     /// Where it is declared; 0 if unknown.
     pub start_line: u32,
+    pub kind: FunctionKind,
 }
 
 impl Function {
@@ -93,7 +126,16 @@ pub struct Line {
 impl Line {
     /// A function of which only the name is known.
     pub fn named(name: impl Into<String>) -> Self {
-        Self { function: Arc::new(Function::named(name)), line: 0 }
+        Self::of_kind(FunctionKind::Code, name)
+    }
+
+    /// Stands in for hidden functions, under a name such as `[kernel]`.
+    pub fn nameless(shown_as: &str) -> Self {
+        Self::of_kind(FunctionKind::Nameless, shown_as)
+    }
+
+    fn of_kind(kind: FunctionKind, name: impl Into<String>) -> Self {
+        Self { function: Arc::new(Function { kind, ..Function::named(name) }), line: 0 }
     }
 }
 
@@ -109,8 +151,6 @@ pub struct Location {
     function_hash: u64,
 }
 
-const TRUNCATED: &str = "[truncated]";
-
 impl Location {
     /// `lines` has the innermost inlined function first, and is empty for an unresolved address.
     pub fn new(binary: Option<Arc<BinaryId>>, offset: u64, lines: Vec<Line>) -> Arc<Self> {
@@ -121,19 +161,35 @@ impl Location {
         Arc::new(Self { binary, offset, lines: lines.into(), hash, function_hash: hasher.finish() })
     }
 
-    /// A frame that stands for no code, such as `[truncated]`.
-    pub fn marker(name: &str) -> Arc<Self> {
-        Self::new(None, 0, vec![Line::named(name)])
+    pub fn marker(marker: Marker) -> Arc<Self> {
+        static MARKERS: LazyLock<[Arc<Location>; Marker::ALL.len()]> = LazyLock::new(|| {
+            Marker::ALL.map(|it| Location::new(None, 0, vec![Line::of_kind(FunctionKind::Marker(it), it.name())]))
+        });
+        MARKERS[marker as usize].clone()
     }
 
     /// The last frame of a stack that did not reach its root.
     pub fn truncated() -> Arc<Self> {
-        static MARKER: LazyLock<Arc<Location>> = LazyLock::new(|| Location::marker(TRUNCATED));
-        MARKER.clone()
+        Self::marker(Marker::Truncated)
+    }
+
+    pub fn kind(&self) -> FrameKind {
+        FrameKind::of(self.binary_kind(), self.lines.first().map(|line| line.function.kind))
+    }
+
+    pub fn as_marker(&self) -> Option<Marker> {
+        match self.lines.first()?.function.kind {
+            FunctionKind::Marker(marker) => Some(marker),
+            FunctionKind::Code | FunctionKind::Nameless => None,
+        }
     }
 
     pub fn is_truncated(&self) -> bool {
-        self.binary.is_none() && matches!(&*self.lines, [only] if only.function.name == TRUNCATED)
+        self.as_marker() == Some(Marker::Truncated)
+    }
+
+    pub fn binary_kind(&self) -> Option<BinaryKind> {
+        self.binary.as_ref().map(|binary| binary.kind)
     }
 
     pub fn binary(&self) -> Option<&Arc<BinaryId>> {

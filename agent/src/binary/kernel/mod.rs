@@ -25,8 +25,6 @@ use super::demangle::demangle;
 use super::image::hex;
 use super::source_frame::{Functions, SourceFrame};
 
-/// The one name of all kernel code that has none.
-const UNKNOWN: &str = "[kernel]";
 const BPF: &str = "[bpf]";
 const MAX_REGISTERED: usize = 16_384;
 /// Between readings for an unknown address. It doubles each time, and starts over after a quiet spell.
@@ -81,8 +79,7 @@ impl KernelSymbols {
         }
         let Some((binary, offset, name)) = self.find(address).filter(|_| !text.is_empty()) else {
             self.has_unknown_answers = true;
-            let line = self.functions.line(UNKNOWN.into(), SourceFrame { name: UNKNOWN.into(), ..Default::default() });
-            return (self.binary(BinaryId::KERNEL.into()), 0, vec![line]);
+            return (self.binary(BinaryId::KERNEL.into()), 0, vec![Line::nameless(BinaryId::KERNEL)]);
         };
         let line = self.functions.line(demangle(&name), SourceFrame { name: name.into(), ..Default::default() });
         (self.binary(binary), offset, vec![line])
@@ -189,7 +186,7 @@ impl KernelSymbols {
                 module => format!("sys/module/{}/notes/.note.gnu.build-id", module.trim_matches(['[', ']'])),
             };
             let build_id = fs::read(self.root.join(notes)).ok().and_then(|notes| build_id(&notes));
-            Arc::new(BinaryId { path: name.clone(), build_id: build_id.unwrap_or_default() })
+            Arc::new(BinaryId::kernel(name, build_id.unwrap_or_default()))
         });
         binary.clone()
     }

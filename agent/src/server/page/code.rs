@@ -148,7 +148,7 @@ impl Binaries {
             return Disassembler::open(binary, &roots, &debug_files).map_err(|error| error.to_string());
         }
         // A pid may have passed to another process, and a path to another file.
-        if binary.build_id.is_empty() && !binary.path.starts_with('[') {
+        if binary.build_id.is_empty() && binary.is_file() {
             return Err("it has no build id, so no file can be proved to be the one that ran".into());
         }
         let roots: Vec<_> = pids.iter().filter_map(|pid| Root::of_task(*pid).ok()).chain([own_root]).collect();

@@ -119,7 +119,7 @@ mod tests {
     #[test]
     fn a_name_finds_one_function_or_says_what_there_is() {
         let mut profile = profile(&[("main a::parse b::parse>hash::mix", 1), ("main @64", 1)]);
-        let library = Arc::new(BinaryId { path: "/lib/libx.so".into(), build_id: "12345678".into() });
+        let library = Arc::new(BinaryId::file("/lib/libx.so", "12345678"));
         let stack = [Location::new(Some(library), 0, vec![Line::named("main")])].into();
         profile.events[0].add(StackKey { stack, labels: [].into() }, &Totals::new(1, 1));
         let choose = |query, binary| match Subject::choose(&profile, query, binary) {

@@ -11,6 +11,7 @@ const MAX_RENAMED: usize = 64;
 
 #[derive(Default)]
 struct Seen<'a> {
+    is_file: bool,
     builds: BTreeSet<&'a str>,
     functions: FxHashSet<&'a str>,
 }
@@ -28,6 +29,7 @@ impl<'a> Binaries<'a> {
             let mut binaries = BTreeMap::<_, Seen>::new();
             for (location, binary) in locations.filter_map(|location| Some((location, location.binary()?))) {
                 let seen = binaries.entry(binary.name()).or_default();
+                seen.is_file |= binary.is_file();
                 seen.builds.insert(&binary.build_id);
                 seen.functions.extend(location.lines().last().map(|line| line.function.name.as_str()));
             }
@@ -63,7 +65,7 @@ impl<'a> Binaries<'a> {
 /// names are the same only if there is no other choice.
 fn renamed<'a>(sides: &[BTreeMap<&'a str, Seen<'a>>; 2]) -> BTreeMap<&'a str, &'a str> {
     let [gone, added] = [0, 1].map(|side| {
-        let own = sides[side].iter().filter(|(name, _)| !name.starts_with('[') && !sides[1 - side].contains_key(*name));
+        let own = sides[side].iter().filter(|(name, seen)| seen.is_file && !sides[1 - side].contains_key(*name));
         own.take(MAX_RENAMED).collect::<Vec<_>>()
     });
     let mut candidates = Vec::new();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use hotspur_profile::{EventProfile, Line, Location, Profile, StackKey};
+use hotspur_profile::{EventProfile, Line, Location, Marker, Profile, StackKey};
 use hotspur_text::{counted, printable};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -47,6 +47,8 @@ struct Row {
     #[serde(rename = "self")]
     own: Change,
     total: Change,
+    #[serde(skip)]
+    marker: Option<Marker>,
 }
 
 /// Shares are percentages of their profile's periods.
@@ -89,8 +91,7 @@ impl<'a> Diff<'a> {
     pub fn regressions(&self, points: f64) -> Vec<String> {
         let rows = self.events.iter().flat_map(|event| event.rows.iter().map(|row| (event.name, row)));
         // A stack that was cut short says something about the unwinding, and nothing about the code.
-        let truncated = Location::truncated();
-        let rows = rows.filter(|(_, row)| truncated.function_names().all(|marker| marker != row.function));
+        let rows = rows.filter(|(_, row)| row.marker != Some(Marker::Truncated));
         let described = rows.filter_map(|(event, row)| {
             let grew = |(_, it): &(_, &Change)| it.significant && it.change > points;
             let (kind, Change { old, new, .. }) = [("self", &row.own), ("total", &row.total)].into_iter().find(grew)?;
@@ -118,8 +119,8 @@ impl Run {
     }
 }
 
-/// By function and binary: its self and its total share, each old and new.
-type Shares = BTreeMap<(String, String), [[Share; 2]; 2]>;
+/// By function, binary and marker: its self and its total share, each old and new.
+type Shares = BTreeMap<(String, String, Option<Marker>), [[Share; 2]; 2]>;
 
 #[derive(Clone, Copy, Default)]
 struct Share {
@@ -137,7 +138,7 @@ fn shares(sides: [&EventProfile; 2]) -> Shares {
     for (side, samples) in sides.into_iter().enumerate() {
         let (whole, samples) = (samples.totals().period as f64, comparable(samples, &binaries));
         for function in by_function(&samples) {
-            let key = (function.name.into_owned(), binaries.common_name(function.binary).into());
+            let key = (function.name.into_owned(), binaries.common_name(function.binary).into(), function.marker);
             let [own, total] = shares.entry(key).or_default();
             for (share, totals) in [(&mut own[side], &function.own), (&mut total[side], &function.cumulative)] {
                 share.of_periods += totals.period as f64 / whole;
@@ -176,11 +177,12 @@ fn rows(shares: Shares, samples: [f64; 2], tests: usize) -> Vec<Row> {
         let significant = noise::is_significant(p_value, tests);
         Change { old: 100.0 * old, new: 100.0 * new, change: 100.0 * (new - old), significant }
     };
-    let row = |((function, binary), [own, total]): (_, [_; 2])| Row {
+    let row = |((function, binary, marker), [own, total]): (_, [_; 2])| Row {
         function,
         binary,
         own: change(own),
         total: change(total),
+        marker,
     };
     let mut rows: Vec<_> = shares.into_iter().map(row).collect();
     // The bits of numbers without a sign are in the numbers' order.
@@ -273,10 +275,17 @@ mod tests {
     }
 
     #[test]
+    fn a_function_with_the_name_of_a_marker_can_regress() {
+        let (old, new) = (profile(&[("a", 900)]), profile(&[("[truncated]@8 a", 900)]));
+        let expected = ["[truncated]: total share of cpu from 0.0% to 100.0%"];
+        assert_eq!(Diff::new(&old, &new).unwrap().regressions(1.0), expected);
+    }
+
+    #[test]
     fn a_renamed_binary_pairs_and_its_nameless_addresses_only_within_one_build() {
         let old = profile(&[("main @16", 900), ("main @32", 100)]);
         let released = |build_id: &str| {
-            let binary = Arc::new(BinaryId { path: "/bin/app-2".into(), build_id: build_id.into() });
+            let binary = Arc::new(BinaryId::file("/bin/app-2", build_id));
             let moved =
                 |frame: &Arc<Location>| Location::new(Some(binary.clone()), frame.offset(), frame.lines().into());
             let mut new = profile(&[("main @16", 100), ("main @32", 900)]);

@@ -10,12 +10,10 @@ use std::mem::take;
 use std::ops::AddAssign;
 use std::sync::Arc;
 
-use hotspur_profile::{Block, Branches, Edge, EventProfile, Location, Profile, Site, StackKey, Totals};
+use hotspur_profile::{Block, Branches, Edge, EventProfile, Location, Marker, Profile, Site, StackKey, Totals};
 use parts::Parts;
 use rustc_hash::FxHashMap;
 
-/// The root of a stack that has lost its callers.
-const FOLDED: &str = "[folded]";
 /// A slot in a table that may be half empty, and the allocator's headers.
 const BYTES_PER_STACK: usize = 160;
 const BYTES_PER_BRANCH: usize = 200;
@@ -41,7 +39,7 @@ pub struct Merger {
 
 impl Merger {
     pub fn new(detail: Detail, limit: usize) -> Self {
-        let (parts, marker) = (Parts::default(), Location::marker(FOLDED));
+        let (parts, marker) = (Parts::default(), Location::marker(Marker::Folded));
         Self { detail, limit, merged: None, parts, marker, stack_bytes: 0, branch_bytes: 0, spent_on_branches: 0 }
     }
 
@@ -86,8 +84,8 @@ impl Merger {
 
     /// The sum of the periods whose stacks were folded.
     pub fn folded_period(samples: &EventProfile) -> i64 {
-        let marker = Location::marker(FOLDED);
-        let folded = samples.stacks.iter().filter(|(key, _)| key.stack.last() == Some(&marker));
+        let is_folded = |key: &StackKey| key.stack.last().is_some_and(|root| root.as_marker() == Some(Marker::Folded));
+        let folded = samples.stacks.iter().filter(|(key, _)| is_folded(key));
         folded.fold(0, |sum, (_, totals)| sum.saturating_add(totals.period))
     }
 

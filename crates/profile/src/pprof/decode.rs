@@ -9,11 +9,8 @@ use super::columns::{self, EventColumns, SampleType};
 use super::limits::{Expansion, MAX_COMMENT_BYTES, MAX_SAMPLE_TYPES};
 use super::metadata::Metadata;
 use super::weights::without_bucket_labels;
-use super::{ReadError, wire};
+use super::{ReadError, kinds, wire};
 use crate::{BinaryId, Function, LabelValue, Labels, Line, Location, Profile, StackKey};
-
-/// The binary of an unresolved address that has no mapping.
-const UNKNOWN_BINARY: &str = "[unknown]";
 
 pub fn decode(message: &wire::Profile) -> Result<Profile, ReadError> {
     if message.string_table.first().is_none_or(|first| !first.is_empty()) {
@@ -120,7 +117,8 @@ impl Decoder<'_> {
                 name = std::mem::take(&mut system_name);
             }
             let (file, start_line) = (self.string(function.filename)?, function.start_line.try_into().unwrap_or(0));
-            functions.insert(function.id, Arc::new(Function { name, system_name, file, start_line }));
+            functions
+                .insert(function.id, Arc::new(Function { system_name, file, start_line, ..Function::named(name) }));
         }
         Ok(functions)
     }
@@ -129,10 +127,12 @@ impl Decoder<'_> {
         let functions = self.functions()?;
         let mut mappings = HashMap::new();
         for mapping in &self.message.mapping {
-            let binary = BinaryId { path: self.string(mapping.filename)?, build_id: self.string(mapping.build_id)? };
+            let path = self.string(mapping.filename)?;
+            let binary =
+                BinaryId::new(kinds::of_binary(&path, mapping.memory_start), path, self.string(mapping.build_id)?);
             mappings.insert(mapping.id, (mapping, (binary != BinaryId::default()).then(|| Arc::new(binary))));
         }
-        let unknown = Arc::new(BinaryId { path: UNKNOWN_BINARY.into(), build_id: String::new() });
+        let unknown = Arc::new(BinaryId::unmapped());
 
         let mut locations = HashMap::new();
         for location in &self.message.location {
@@ -154,6 +154,12 @@ impl Decoder<'_> {
                 && only.function.name == binary.name_offset(offset)
             {
                 lines.clear();
+            }
+            if let [only] = lines.as_mut_slice() {
+                let kind = kinds::of_function(&only.function, binary.as_deref(), offset);
+                if kind != only.function.kind {
+                    Arc::make_mut(&mut only.function).kind = kind;
+                }
             }
             if lines.is_empty() {
                 binary.get_or_insert_with(|| unknown.clone());

@@ -115,7 +115,7 @@ impl<'a> Encoder<'a> {
         binaries.sort_by_key(|&(binary, addresses)| {
             let name = binary.name();
             let is_service = service.is_some_and(|service| service == name);
-            (!is_service, name.starts_with('['), name.contains(".so"), Reverse(addresses))
+            (!is_service, !binary.is_file(), name.contains(".so"), Reverse(addresses))
         });
         for ((binary, _), id) in binaries.into_iter().zip(1..) {
             let mapping = wire::Mapping {

@@ -5,6 +5,7 @@ mod columns;
 mod decode;
 mod encode;
 mod foreign;
+mod kinds;
 mod limits;
 mod metadata;
 #[cfg(test)]

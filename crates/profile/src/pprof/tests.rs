@@ -16,9 +16,13 @@ fn format_1() -> Profile {
     profile.labels = [("service_name".into(), "app".into()), ("env".into(), "prod".into())].into();
     profile.events[0].add_lost("ring_full", 7);
 
-    let library = BinaryId { path: "/a/libz.so.1".into(), build_id: "0123".into() };
-    let function =
-        Function { name: "z::pack".into(), system_name: "_ZN1z4packEv".into(), file: "z.cc".into(), start_line: 3 };
+    let library = BinaryId::file("/a/libz.so.1", "0123");
+    let function = Function {
+        system_name: "_ZN1z4packEv".into(),
+        file: "z.cc".into(),
+        start_line: 3,
+        ..Function::named("z::pack")
+    };
     let frame = Location::new(Some(Arc::new(library)), 128, vec![Line { function: Arc::new(function), line: 9 }]);
     let pid = LabelValue::Number { value: 42, unit: String::new() };
     let labels = [("pid".into(), pid), ("thread".into(), LabelValue::Text("wörker".into()))].into();

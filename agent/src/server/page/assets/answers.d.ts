@@ -41,7 +41,7 @@ interface Summary {
   lost: Record<string, number>;
 }
 
-type FrameKind = "kernel" | "native" | "jit" | "unknown" | "marker";
+type FrameKind = "kernel" | "native" | "jit" | "interpreted" | "unknown" | "marker";
 type FlameFunction = { name: string; binary: string; kind: FrameKind };
 
 interface FlameAnswer {

@@ -14,6 +14,7 @@ const KINDS = {
   native: [16, 26, 88],
   kernel: [198, 18, 62],
   jit: [112, 36, 44],
+  interpreted: [48, 10, 80],
   unknown: [30, 0, 5],
   marker: [220, 0, 16],
 };
