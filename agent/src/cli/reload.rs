@@ -8,7 +8,7 @@ use prometheus::IntGauge;
 use tokio::sync::watch;
 
 use crate::config::Config;
-use crate::export::Sinks;
+use crate::export::SinkSet;
 use crate::labels::Rules;
 
 pub struct Reloader<'a> {
@@ -26,7 +26,7 @@ impl<'a> Reloader<'a> {
         Self { path, started_with, labels: watch::Sender::new(labels), rules: watch::Sender::new(rules), succeeded }
     }
 
-    pub fn reload(&self, sinks: &mut Sinks) {
+    pub fn reload(&self, sinks: &mut SinkSet) {
         let outcome = self.apply(sinks);
         self.succeeded.set(outcome.is_ok().into());
         match outcome {
@@ -36,7 +36,7 @@ impl<'a> Reloader<'a> {
     }
 
     /// Whatever can fail comes before the first change.
-    fn apply(&self, sinks: &mut Sinks) -> Result<()> {
+    fn apply(&self, sinks: &mut SinkSet) -> Result<()> {
         let path = self.path.as_ref().context("there is no file to reload; start the agent with --config")?;
         let new = self.started_with.load_successor(path)?;
         sinks.configure(&new.sinks.0)?;

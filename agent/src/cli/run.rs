@@ -15,9 +15,9 @@ use super::reload::Reloader;
 use super::sampling::{Interruptions, Sampling, block_on};
 use crate::capture::LOSS_REASONS;
 use crate::config::Config;
-use crate::export::{Exporter, Metrics, SeriesLimits, Sinks, Storage, Windows};
+use crate::export::{Exporter, Metrics, ProfileStore, SeriesLimits, SinkSet, Windows};
 use crate::labels::{Labeler, watch_pods};
-use crate::server::page::{self, Binaries, Hosts, Library, PageSettings};
+use crate::server::page::{self, BinarySource, Hosts, Library, PageSettings};
 use crate::{memory, server};
 
 /// How long responses under way may hold up the exit.
@@ -63,8 +63,8 @@ async fn run_agent(config: Config, path: Option<PathBuf>) -> Result<()> {
         expire_after: config.metrics.expire_after.0,
     })?);
     let directory = Path::new(&config.storage.directory.0);
-    let storage = Storage::open(directory, config.storage.max_size.0, metrics.storage.clone())?;
-    let mut sinks = Sinks::new(storage.catalog(), metrics.sinks.clone());
+    let storage = ProfileStore::open(directory, config.storage.max_size.0, metrics.storage.clone())?;
+    let mut sinks = SinkSet::new(storage.catalog(), metrics.sinks.clone());
     sinks.configure(&config.sinks.0)?;
     let (windows, requests) = Windows::new();
 
@@ -76,7 +76,7 @@ async fn run_agent(config: Config, path: Option<PathBuf>) -> Result<()> {
         library: Library::Stored(storage.catalog()),
         memory: memory::share_for_page(config.memory_limit.0),
         source_directories: config.page.source_directories.iter().map(|folder| PathBuf::from(&folder.0)).collect(),
-        binaries: Binaries::OfProcesses,
+        binaries: BinarySource::OfProcesses,
         hosts: if token.is_some() { Hosts::Any } else { Hosts::Guarded(allowed_hosts) },
         sinks: Some(sinks.board()),
     })?;

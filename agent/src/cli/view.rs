@@ -11,7 +11,7 @@ use super::input::Reading;
 use super::output::Output;
 use super::sampling::{Interruptions, block_on};
 use crate::config::Address;
-use crate::server::page::{self, Binaries, Files, Hosts, Library, PageSettings};
+use crate::server::page::{self, BinarySource, Hosts, Library, PageSettings, ViewedFiles};
 
 /// Beside the agent's.
 const USUAL_PORT: u16 = 7276;
@@ -54,7 +54,7 @@ impl View {
                 library,
                 memory: MEMORY,
                 source_directories: self.source,
-                binaries: Binaries::Local { symfs: self.reading.symfs()? },
+                binaries: BinarySource::Local { symfs: self.reading.symfs()? },
                 hosts: Hosts::Guarded(self.allow_host),
                 sinks: None,
             })?;
@@ -68,12 +68,12 @@ impl View {
         })
     }
 
-    fn read_files(&self) -> Result<Files> {
+    fn read_files(&self) -> Result<ViewedFiles> {
         /// Fewer are read at once, unless they are recordings, which show their own progress.
         const MANY: usize = 100;
         let count = self.files.len();
         let progress = if count > MANY { ProgressBar::new(count as u64) } else { ProgressBar::hidden() };
-        let mut files = Files::default();
+        let mut files = ViewedFiles::default();
         for path in progress.wrap_iter(self.files.iter()) {
             files.add(path.display().to_string(), self.reading.load(std::slice::from_ref(path))?)?;
         }

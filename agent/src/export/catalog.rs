@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use crate::memory;
 
 #[derive(Clone)]
-pub enum Place {
+pub enum Whereabouts {
     Disk,
     /// While the disk cannot be written.
     Memory(Arc<[u8]>),
@@ -29,25 +29,25 @@ pub struct StoredProfile {
     pub start: SystemTime,
     /// What it counts towards the cap.
     pub size: u64,
-    place: Mutex<Place>,
+    place: Mutex<Whereabouts>,
 }
 
 impl StoredProfile {
-    pub fn place(&self) -> Place {
+    pub fn place(&self) -> Whereabouts {
         lock(&self.place).clone()
     }
 
     pub fn is_gone(&self) -> bool {
-        matches!(self.place(), Place::Gone)
+        matches!(self.place(), Whereabouts::Gone)
     }
 
     pub(super) fn move_to_disk(&self) {
-        *lock(&self.place) = Place::Disk;
+        *lock(&self.place) = Whereabouts::Disk;
     }
 }
 
 #[derive(Default)]
-struct Contents {
+struct CatalogContents {
     profiles: BTreeMap<u64, Arc<StoredProfile>>,
     next_number: u64,
 }
@@ -55,7 +55,7 @@ struct Contents {
 pub struct Catalog {
     directory: PathBuf,
     /// Never held during I/O.
-    contents: Mutex<Contents>,
+    contents: Mutex<CatalogContents>,
     changes: watch::Sender<()>,
 }
 
@@ -68,7 +68,7 @@ impl Catalog {
         &self.directory
     }
 
-    pub(super) fn add(&self, name: &str, start: SystemTime, size: u64, place: Place) -> Arc<StoredProfile> {
+    pub(super) fn add(&self, name: &str, start: SystemTime, size: u64, place: Whereabouts) -> Arc<StoredProfile> {
         let mut contents = lock(&self.contents);
         let number = contents.next_number;
         let profile = Arc::new(StoredProfile { number, name: name.into(), start, size, place: place.into() });
@@ -78,7 +78,7 @@ impl Catalog {
     }
 
     pub(super) fn remove(&self, profile: &StoredProfile) {
-        *lock(&profile.place) = Place::Gone;
+        *lock(&profile.place) = Whereabouts::Gone;
         lock(&self.contents).profiles.remove(&profile.number);
     }
 
@@ -109,11 +109,11 @@ impl Catalog {
         memory::large_job(|| {
             let room = memory::room_for_job();
             match profile.place() {
-                Place::Disk => {
+                Whereabouts::Disk => {
                     pprof::read_at_most(BufReader::new(File::open(self.directory.join(&*profile.name))?), room)
                 }
-                Place::Memory(bytes) => pprof::read_at_most(&*bytes, room),
-                Place::Gone => Err(io::Error::from(ErrorKind::NotFound).into()),
+                Whereabouts::Memory(bytes) => pprof::read_at_most(&*bytes, room),
+                Whereabouts::Gone => Err(io::Error::from(ErrorKind::NotFound).into()),
             }
         })
     }

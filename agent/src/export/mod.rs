@@ -16,11 +16,11 @@ use std::time::{Duration, SystemTime};
 pub use catalog::Catalog;
 use intervals::Intervals;
 pub use metrics::{Metrics, SeriesLimits};
-pub use sinks::{SinkBoard, Sinks};
-pub use storage::Storage;
+pub use sinks::{SinkBoard, SinkSet};
+pub use storage::ProfileStore;
 use tokio::sync::watch;
 pub use windows::{Requests, Windows};
-use writer::Writer;
+use writer::StorageWriter;
 
 use crate::pipeline::{self, Batch, Timestamp};
 use hotspur_profile::{Budget, Event, Profile, SERVICE_LABEL};
@@ -36,7 +36,7 @@ pub struct Exporter {
     pub interval: Duration,
     pub labels: watch::Receiver<BTreeMap<String, String>>,
     pub metrics: Arc<Metrics>,
-    pub storage: Storage,
+    pub storage: ProfileStore,
     pub windows: Windows,
 }
 
@@ -45,7 +45,7 @@ impl Exporter {
     pub fn run(mut self, started: Timestamp, events: &[Arc<Event>], batches: impl Iterator<Item = Batch>) {
         let blank = Profile::of_events(events);
         let mut intervals = Intervals::new(started, self.interval, blank, self.metrics.overflow.clone());
-        let writer = Writer::start(self.storage, self.interval);
+        let writer = StorageWriter::start(self.storage, self.interval);
 
         let mut until = started;
         for mut batch in batches {

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use hotspur_profile::{Profile, pprof};
 use hotspur_text::{cause, counted, explain};
 
-use super::catalog::{Catalog, Place, StoredProfile};
+use super::catalog::{Catalog, StoredProfile, Whereabouts};
 use super::folder::{self, VERSION_FILE};
 use super::metrics::StorageCounters;
 use crate::{atomic_file, memory};
@@ -28,12 +28,12 @@ pub struct StorageError {
 
 /// Profiles, oldest first, and their size.
 #[derive(Default)]
-struct Queue {
+struct ProfileQueue {
     profiles: VecDeque<Arc<StoredProfile>>,
     size: u64,
 }
 
-impl Queue {
+impl ProfileQueue {
     fn push(&mut self, profile: Arc<StoredProfile>) {
         self.size += profile.size;
         self.profiles.push_back(profile);
@@ -51,12 +51,12 @@ struct DiskOutage {
     lost: u64,
 }
 
-pub struct Storage {
+pub struct ProfileStore {
     catalog: Arc<Catalog>,
     max_size: u64,
-    on_disk: Queue,
+    on_disk: ProfileQueue,
     /// All newer than those on the disk.
-    in_memory: Queue,
+    in_memory: ProfileQueue,
     counters: StorageCounters,
     /// `None` until the disk has room for it.
     locked_version_file: Option<File>,
@@ -64,13 +64,13 @@ pub struct Storage {
     outage: Option<DiskOutage>,
 }
 
-impl Storage {
+impl ProfileStore {
     pub fn open(directory: &Path, max_size: u64, counters: StorageCounters) -> Result<Self, StorageError> {
         let mut storage = Self {
             catalog: Arc::new(Catalog::new(directory)),
             max_size,
-            on_disk: Queue::default(),
-            in_memory: Queue::default(),
+            on_disk: ProfileQueue::default(),
+            in_memory: ProfileQueue::default(),
             counters,
             locked_version_file: None,
             outage: None,
@@ -89,7 +89,12 @@ impl Storage {
         let directory = self.catalog.directory();
         self.locked_version_file = Some(folder::claim(directory)?);
         for (name, start, length) in folder::own_files(directory)? {
-            self.on_disk.push(self.catalog.add(&name, start, length.max(1).next_multiple_of(BLOCK_SIZE), Place::Disk));
+            self.on_disk.push(self.catalog.add(
+                &name,
+                start,
+                length.max(1).next_multiple_of(BLOCK_SIZE),
+                Whereabouts::Disk,
+            ));
         }
         atomic_file::check(&directory.join(VERSION_FILE))
     }
@@ -150,7 +155,7 @@ impl Storage {
         }
         let start = profile.start.unwrap_or_else(SystemTime::now).max(SystemTime::UNIX_EPOCH);
         let name = folder::file_name(start, number, profile);
-        self.in_memory.push(self.catalog.add(&name, start, size, Place::Memory(bytes.into())));
+        self.in_memory.push(self.catalog.add(&name, start, size, Whereabouts::Memory(bytes.into())));
         Ok(())
     }
 
@@ -169,7 +174,7 @@ impl Storage {
             self.locked_version_file = Some(folder::claim(self.catalog.directory())?);
         }
         self.make_room(profile.size);
-        if let Place::Memory(bytes) = profile.place() {
+        if let Whereabouts::Memory(bytes) = profile.place() {
             atomic_file::write(&self.catalog.directory().join(&*profile.name), |file| file.write_all(&bytes))?;
         }
         profile.move_to_disk();
@@ -250,8 +255,8 @@ mod tests {
     use super::*;
     use crate::export::Metrics;
 
-    fn open(folder: &TempDir, blocks: u64) -> Result<Storage, StorageError> {
-        Storage::open(folder.path(), blocks * BLOCK_SIZE, Metrics::example().storage)
+    fn open(folder: &TempDir, blocks: u64) -> Result<ProfileStore, StorageError> {
+        ProfileStore::open(folder.path(), blocks * BLOCK_SIZE, Metrics::example().storage)
     }
 
     fn at(second: u64, service: &str) -> Profile {

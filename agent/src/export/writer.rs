@@ -11,13 +11,13 @@ use hotspur_profile::Profile;
 use hotspur_text::counted;
 use prometheus::IntCounter;
 
-use super::Storage;
+use super::ProfileStore;
 
 /// The queue holds this many intervals, or this much time if that is more: short intervals end in bursts.
 const QUEUE_INTERVALS: usize = 4;
 const QUEUE_TIME: Duration = Duration::from_secs(30);
 
-pub struct Writer {
+pub struct StorageWriter {
     intervals: SyncSender<Vec<Profile>>,
     thread: JoinHandle<()>,
     dropped: IntCounter,
@@ -25,8 +25,8 @@ pub struct Writer {
     unfinished: Arc<AtomicUsize>,
 }
 
-impl Writer {
-    pub fn start(mut storage: Storage, interval: Duration) -> Self {
+impl StorageWriter {
+    pub fn start(mut storage: ProfileStore, interval: Duration) -> Self {
         let capacity = QUEUE_INTERVALS.max(QUEUE_TIME.div_duration_f64(interval) as usize);
         let dropped = storage.counters().queue_full.clone();
         let (intervals, waiting) = mpsc::sync_channel::<Vec<Profile>>(capacity);

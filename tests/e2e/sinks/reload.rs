@@ -1,5 +1,7 @@
 //! SIGHUP.
 
+use std::sync::mpsc::{Receiver, Sender, channel};
+
 use super::folder::{Folder, Seed};
 use super::server::{OK, Reply, Server};
 use super::{counts_in_log, metric, nanoseconds, wait_for_metric};
@@ -83,15 +85,20 @@ fn a_reload_frees_a_stuck_sink() {
     }
 }
 
-#[test]
-fn a_reload_repeats_no_request_that_is_answered_in_time() {
-    let (arrive, arrived) = std::sync::mpsc::channel();
-    let (release, released) = std::sync::mpsc::channel::<()>();
+/// The receiver tells of each request. None is answered until the sender is dropped.
+fn slow_server() -> (Server, Receiver<()>, Sender<()>) {
+    let ((arrive, arrived), (release, released)) = (channel(), channel());
     let server = Server::start(move |_| {
         _ = arrive.send(());
         _ = released.recv();
         OK
     });
+    (server, arrived, release)
+}
+
+#[test]
+fn a_reload_repeats_no_request_that_is_answered_in_time() {
+    let (server, arrived, release) = slow_server();
     let folder = Folder::new();
     folder.add(&Seed::new("f", 1));
     let mut agent = folder.agent(&server.sinks("timeout: 1h"));

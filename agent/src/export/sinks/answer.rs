@@ -31,27 +31,27 @@ impl Fault {
 }
 
 #[derive(Debug)]
-pub struct Failure {
+pub struct SendFailure {
     pub fault: Fault,
     pub problem: String,
     pub retry_after: Option<Duration>,
 }
 
-impl Failure {
+impl SendFailure {
     pub fn new(fault: Fault, problem: impl Into<String>) -> Self {
         Self { fault, problem: problem.into(), retry_after: None }
     }
 }
 
-pub struct Answer {
+pub struct CollectorAnswer {
     pub status: StatusCode,
     /// With the trailers.
     pub headers: HeaderMap,
     pub body: Vec<u8>,
 }
 
-impl Answer {
-    pub fn judge_http(&self) -> Result<(), Failure> {
+impl CollectorAnswer {
+    pub fn judge_http(&self) -> Result<(), SendFailure> {
         let body = || str::from_utf8(&self.body).unwrap_or_default().into();
         let says = |text: &str| String::from_utf8_lossy(&self.body).contains(text);
         // The body of a refusal is left out, as it tends to repeat the credentials or the URL.
@@ -74,7 +74,7 @@ impl Answer {
         Err(self.failure(fault, &format!("HTTP {}", self.status), &detail))
     }
 
-    pub fn judge_grpc(&self) -> Result<(), Failure> {
+    pub fn judge_grpc(&self) -> Result<(), SendFailure> {
         let Some(code) = self.header("grpc-status") else {
             self.judge_http()?;
             return Err(self.failure(Fault::Refused, "the answer is not gRPC", CHECK_URL));
@@ -98,9 +98,9 @@ impl Answer {
         Err(self.failure(fault, &format!("gRPC status {code}"), detail))
     }
 
-    fn failure(&self, fault: Fault, status: &str, detail: &str) -> Failure {
+    fn failure(&self, fault: Fault, status: &str, detail: &str) -> SendFailure {
         let problem = if detail.trim().is_empty() { status.into() } else { format!("{status}: {}", detail.trim()) };
-        Failure { fault, problem, retry_after: self.retry_after() }
+        SendFailure { fault, problem, retry_after: self.retry_after() }
     }
 
     fn retry_after(&self) -> Option<Duration> {
@@ -118,9 +118,9 @@ impl Answer {
 mod tests {
     use super::*;
 
-    fn answer(status: u16, headers: &[(&str, &str)]) -> Answer {
+    fn answer(status: u16, headers: &[(&str, &str)]) -> CollectorAnswer {
         let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-        Answer { status: status.try_into().unwrap(), headers, body: Vec::new() }
+        CollectorAnswer { status: status.try_into().unwrap(), headers, body: Vec::new() }
     }
 
     #[test]
@@ -134,7 +134,8 @@ mod tests {
 
     #[test]
     fn a_fault_in_the_tls_set_up_pauses_the_sink_and_costs_no_profile() {
-        let fault = |body: &str| Answer { body: body.into(), ..answer(400, &[]) }.judge_http().unwrap_err().fault;
+        let fault =
+            |body: &str| CollectorAnswer { body: body.into(), ..answer(400, &[]) }.judge_http().unwrap_err().fault;
         assert_eq!(fault("Client sent an HTTP request to an HTTPS server."), Fault::Refused);
         assert_eq!(fault("<title>400 No required SSL certificate was sent</title>"), Fault::Refused);
         assert_eq!(fault("invalid profile"), Fault::Rejected);

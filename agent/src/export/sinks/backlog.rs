@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::pacing::Record;
-use super::parts::Position;
-use crate::export::catalog::{Place, StoredProfile};
+use super::pacing::FailureHistory;
+use super::parts::PartPosition;
+use crate::export::catalog::{StoredProfile, Whereabouts};
 
 pub struct Pending {
     pub stored: Arc<StoredProfile>,
-    pub position: Position,
+    pub position: PartPosition,
     /// Of a request, which the collector's answers may lower.
     pub max_size: usize,
-    pub record: Record,
+    pub record: FailureHistory,
     /// Parts that were given up. With the first, the profile was counted as dropped.
     pub parts_lost: u32,
 }
@@ -37,7 +37,7 @@ impl Backlog {
 
     pub fn count_in_memory(&self) -> usize {
         let all = self.untried.iter().chain(self.retries.iter().map(|(_, pending)| pending));
-        all.filter(|pending| matches!(pending.stored.place(), Place::Memory(_))).count()
+        all.filter(|pending| matches!(pending.stored.place(), Whereabouts::Memory(_))).count()
     }
 
     pub fn add(&mut self, pending: Pending) {
@@ -73,7 +73,7 @@ impl Backlog {
     /// Forgets what was learnt of a collector.
     pub fn start_afresh(&mut self, max_size: usize) {
         for pending in self.untried.iter_mut().chain(self.retries.iter_mut().map(|(_, pending)| pending)) {
-            (pending.max_size, pending.record) = (max_size, Record::default());
+            (pending.max_size, pending.record) = (max_size, FailureHistory::default());
         }
     }
 

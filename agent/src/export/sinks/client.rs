@@ -7,9 +7,9 @@ use hotspur_text::printable;
 use http_body_util::BodyExt;
 use reqwest::{Body, Proxy, Url, redirect};
 
-use super::answer::{Answer, Failure, Fault};
+use super::answer::{CollectorAnswer, Fault, SendFailure};
 use super::credentials::{Login, Secrets, TlsFiles};
-use super::protocol::{self, Request};
+use super::protocol::{self, SinkRequest};
 use crate::config::{Sink, SinkKind};
 
 /// The rest of an answer is not read.
@@ -17,14 +17,14 @@ const MAX_ANSWER: usize = 64 << 10;
 /// In characters.
 const MAX_PROBLEM: usize = 300;
 
-pub struct Client {
+pub struct SinkClient {
     sink: Sink,
     url: Url,
     /// With the files that it was made from.
     http: Option<(TlsFiles, reqwest::Client)>,
 }
 
-impl Client {
+impl SinkClient {
     pub fn new(sink: &Sink) -> Self {
         let mut url = sink.url.0.clone();
         if let Some(route) = protocol::route(sink.kind.0) {
@@ -71,8 +71,8 @@ impl Client {
         built.map_err(|error| format!("{}; check the files under `tls`, or set `tls.ca_file`", root_cause(&error)))
     }
 
-    pub async fn send(&mut self, request: Request) -> Result<(), Failure> {
-        let refused = |problem| Failure::new(Fault::Refused, problem);
+    pub async fn send(&mut self, request: SinkRequest) -> Result<(), SendFailure> {
+        let refused = |problem| SendFailure::new(Fault::Refused, problem);
         let (http, login) = (self.http().map_err(refused)?, Login::read(&self.sink).map_err(refused)?);
         let mut post = login.add_to(http.post(self.url.clone())).timeout(self.sink.timeout.0).body(request.body);
         let tenant = self.sink.tenant.iter().map(|tenant| ("x-scope-orgid", &tenant.0));
@@ -94,26 +94,27 @@ impl Client {
         };
         outcome.map_err(|failure| {
             let problem: String = secrets.hide(failure.problem).chars().take(MAX_PROBLEM).collect();
-            Failure { problem: printable(&problem), ..failure }
+            SendFailure { problem: printable(&problem), ..failure }
         })
     }
 
-    fn describe(&self, error: reqwest::Error) -> Failure {
+    fn describe(&self, error: reqwest::Error) -> SendFailure {
         let (origin, cause) = (self.url.origin().ascii_serialization(), root_cause(&error));
         if error.is_connect() {
-            Failure::new(Fault::Unreachable, format!("cannot connect to {origin}: {cause}"))
+            SendFailure::new(Fault::Unreachable, format!("cannot connect to {origin}: {cause}"))
         } else if error.is_timeout() {
             let limit = humantime::format_duration(self.sink.timeout.0);
-            Failure::new(Fault::Timeout, format!("no answer from {origin} within the `timeout` of {limit}"))
+            SendFailure::new(Fault::Timeout, format!("no answer from {origin} within the `timeout` of {limit}"))
         } else {
-            Failure::new(Fault::Error, format!("the connection to {origin} broke: {cause}"))
+            SendFailure::new(Fault::Error, format!("the connection to {origin} broke: {cause}"))
         }
     }
 }
 
-async fn exchange(http: &reqwest::Client, request: reqwest::Request) -> reqwest::Result<Answer> {
+async fn exchange(http: &reqwest::Client, request: reqwest::Request) -> reqwest::Result<CollectorAnswer> {
     let response = http.execute(request).await?;
-    let mut answer = Answer { status: response.status(), headers: response.headers().clone(), body: Vec::new() };
+    let mut answer =
+        CollectorAnswer { status: response.status(), headers: response.headers().clone(), body: Vec::new() };
     let mut frames = Body::from(response);
     while answer.body.len() < MAX_ANSWER
         && let Some(frame) = frames.frame().await

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::parts::Position;
+use super::parts::PartPosition;
 use crate::atomic_file;
 use crate::export::catalog::Catalog;
 
@@ -18,15 +18,15 @@ const DONE: &str = "done";
 const SLACK: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Progress {
+pub enum DeliveryProgress {
     /// All before this is settled: accepted or given up.
-    Before(Position),
+    Before(PartPosition),
     Done,
 }
 
 pub struct Ledger {
     path: PathBuf,
-    progress: FxHashMap<Arc<str>, Progress>,
+    progress: FxHashMap<Arc<str>, DeliveryProgress>,
     lines: usize,
     /// The file lacks lines, or may end in half of one.
     is_behind: bool,
@@ -50,12 +50,12 @@ impl Ledger {
         ledger
     }
 
-    pub fn progress(&self, name: &str) -> Progress {
-        self.progress.get(name).copied().unwrap_or(Progress::Before(Position::default()))
+    pub fn progress(&self, name: &str) -> DeliveryProgress {
+        self.progress.get(name).copied().unwrap_or(DeliveryProgress::Before(PartPosition::default()))
     }
 
     /// If the disk fails, this is remembered for `tidy`.
-    pub fn record(&mut self, name: &Arc<str>, progress: Progress) {
+    pub fn record(&mut self, name: &Arc<str>, progress: DeliveryProgress) {
         self.progress.insert(name.clone(), progress);
         self.lines += 1;
         let append = || File::options().append(true).open(&self.path)?.write_all(line(name, progress).as_bytes());
@@ -80,18 +80,18 @@ impl Ledger {
     }
 }
 
-fn line(name: &str, progress: Progress) -> String {
+fn line(name: &str, progress: DeliveryProgress) -> String {
     match progress {
-        Progress::Before(Position { event, stack, part }) => format!("{name} {event} {stack} {part}\n"),
-        Progress::Done => format!("{name} {DONE}\n"),
+        DeliveryProgress::Before(PartPosition { event, stack, part }) => format!("{name} {event} {stack} {part}\n"),
+        DeliveryProgress::Done => format!("{name} {DONE}\n"),
     }
 }
 
-fn parse(line: &[u8]) -> Option<(Arc<str>, Progress)> {
+fn parse(line: &[u8]) -> Option<(Arc<str>, DeliveryProgress)> {
     let words: Vec<_> = str::from_utf8(line).ok()?.strip_suffix('\n')?.split(' ').collect();
     let progress = match words[1..] {
-        [DONE] => Progress::Done,
-        [event, stack, part] => Progress::Before(Position {
+        [DONE] => DeliveryProgress::Done,
+        [event, stack, part] => DeliveryProgress::Before(PartPosition {
             event: event.parse().ok()?,
             stack: stack.parse().ok()?,
             part: part.parse().ok()?,
@@ -107,22 +107,22 @@ mod tests {
     use std::time::SystemTime;
 
     use super::*;
-    use crate::export::catalog::Place;
+    use crate::export::catalog::Whereabouts;
 
     #[test]
     fn the_last_whole_line_counts_and_the_file_stays_small() {
         let folder = tempfile::tempdir().unwrap();
         let (catalog, path) = (Catalog::new(folder.path()), folder.path().join("s.acks"));
-        let [a, b] = ["a", "b"].map(|name| catalog.add(name, SystemTime::now(), 1, Place::Disk).name.clone());
+        let [a, b] = ["a", "b"].map(|name| catalog.add(name, SystemTime::now(), 1, Whereabouts::Disk).name.clone());
         fs::write(&path, b"a 0 5 1\ngone done\n\xff\n\na 1 9 2\nb done").unwrap();
         let mut ledger = Ledger::open(&catalog, "s");
-        assert_eq!(ledger.progress(&a), Progress::Before(Position { event: 1, stack: 9, part: 2 }));
-        assert_eq!(ledger.progress(&b), Progress::Before(Position::default()));
+        assert_eq!(ledger.progress(&a), DeliveryProgress::Before(PartPosition { event: 1, stack: 9, part: 2 }));
+        assert_eq!(ledger.progress(&b), DeliveryProgress::Before(PartPosition::default()));
 
         ledger.tidy(&catalog).unwrap();
-        ledger.record(&b, Progress::Done);
+        ledger.record(&b, DeliveryProgress::Done);
         assert_eq!(fs::read_to_string(&path).unwrap(), "a 1 9 2\nb done\n");
-        (0..1000).for_each(|number| ledger.record(&number.to_string().into(), Progress::Done));
+        (0..1000).for_each(|number| ledger.record(&number.to_string().into(), DeliveryProgress::Done));
         ledger.tidy(&catalog).unwrap();
         assert_eq!(fs::read_to_string(&path).unwrap().lines().count(), 2);
     }

@@ -21,13 +21,13 @@ use std::time::Duration;
 use std::{io, thread};
 
 use answer::Fault;
-use client::Client;
+use client::SinkClient;
 use hotspur_text::{cause, counted};
 use orders::SinkOrders;
-use status::{Loss, Reporter, SinkStatus, State};
+use status::{DropReason, Reporter, SinkState, SinkStatus};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
-use worker::Worker;
+use worker::SinkWorker;
 
 use super::catalog::Catalog;
 use super::metrics::SinkMetrics;
@@ -51,7 +51,7 @@ struct RunningSink {
     status: watch::Receiver<SinkStatus>,
 }
 
-pub struct Sinks {
+pub struct SinkSet {
     catalog: Arc<Catalog>,
     metrics: SinkMetrics,
     running: Vec<RunningSink>,
@@ -75,7 +75,7 @@ impl SinkBoard {
     }
 }
 
-impl Sinks {
+impl SinkSet {
     pub fn new(catalog: Arc<Catalog>, metrics: SinkMetrics) -> Self {
         Self { catalog, metrics, running: Vec::new(), board: SinkBoard::default() }
     }
@@ -89,7 +89,7 @@ impl Sinks {
     pub fn configure(&mut self, wanted: &[config::Sink]) -> Result<(), SinkError> {
         let mut new = Vec::new();
         for config in wanted.iter().filter(|config| self.running.iter().all(|it| it.orders.borrow().sink != **config)) {
-            let client = Client::checked(config).map_err(|problem| SinkError { name: config.name(), problem })?;
+            let client = SinkClient::checked(config).map_err(|problem| SinkError { name: config.name(), problem })?;
             if self.running.iter().all(|sink| sink.name != config.name()) {
                 new.push((config, client));
             }
@@ -119,15 +119,15 @@ impl Sinks {
         Ok(())
     }
 
-    fn start(&self, config: &config::Sink, client: Client) -> io::Result<RunningSink> {
+    fn start(&self, config: &config::Sink, client: SinkClient) -> io::Result<RunningSink> {
         let (orders, given) = watch::channel(SinkOrders { sink: config.clone(), drain_until: None });
-        let series = self.metrics.of(&config.name(), &Fault::NAMES, &Loss::NAMES, &State::NAMES);
+        let series = self.metrics.of(&config.name(), &Fault::NAMES, &DropReason::NAMES, &SinkState::NAMES);
         let mut reporter = Reporter::new(config.name(), series);
         reporter.start_afresh(config);
         let status = reporter.subscribe();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (settings, catalog) = (config.clone(), self.catalog.clone());
-        let work = move || runtime.block_on(Worker::new(settings, catalog, client, reporter, given).run());
+        let work = move || runtime.block_on(SinkWorker::new(settings, catalog, client, reporter, given).run());
         thread::Builder::new().name("sink".into()).spawn(work)?;
         Ok(RunningSink { name: config.name(), orders, status })
     }

@@ -6,8 +6,9 @@ use hotspur_text::explain;
 use tokio::sync::watch;
 
 use super::backlog::{Backlog, Pending};
-use super::ledger::{Ledger, Progress};
-use super::status::{Loss, Reporter};
+use super::ledger::{DeliveryProgress, Ledger};
+use super::pacing::FailureHistory;
+use super::status::{DropReason, Reporter};
 use crate::config::Sink;
 use crate::export::catalog::{Catalog, StoredProfile};
 
@@ -64,13 +65,19 @@ impl Outbox {
         let first = self.next_number.replace(next_number);
         let mut evicted = first.map_or(0, |first| next_number - first - new.len() as u64);
         for stored in new {
-            let Progress::Before(position) = self.ledger.progress(&stored.name) else { continue };
+            let DeliveryProgress::Before(position) = self.ledger.progress(&stored.name) else { continue };
             if first.is_none() && !self.ledger.existed && is_too_old(sink, &stored) {
                 // It was never this sink's to lose.
-                self.ledger.record(&stored.name, Progress::Done);
+                self.ledger.record(&stored.name, DeliveryProgress::Done);
             } else {
                 let max_size = sink.max_request_size.0 as usize;
-                self.backlog.add(Pending { stored, position, max_size, record: Default::default(), parts_lost: 0 });
+                self.backlog.add(Pending {
+                    stored,
+                    position,
+                    max_size,
+                    record: FailureHistory::default(),
+                    parts_lost: 0,
+                });
             }
         }
 
@@ -80,13 +87,13 @@ impl Outbox {
                 evicted += u64::from(*parts_lost == 0);
             } else if is_too_old(sink, stored) {
                 too_old += u64::from(*parts_lost == 0);
-                self.ledger.record(&stored.name, Progress::Done);
+                self.ledger.record(&stored.name, DeliveryProgress::Done);
             } else {
                 return true;
             }
             false
         });
-        for (loss, count, why) in [(Loss::Evicted, evicted, EVICTED), (Loss::TooOld, too_old, TOO_OLD)] {
+        for (loss, count, why) in [(DropReason::Evicted, evicted, EVICTED), (DropReason::TooOld, too_old, TOO_OLD)] {
             if count > 0 {
                 reporter.dropped(loss, count, why);
             }

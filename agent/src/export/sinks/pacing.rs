@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::answer::{Failure, Fault};
+use super::answer::{Fault, SendFailure};
 
 /// Failures in a row, each after another profile's success, that make a part hopeless.
 const MAX_STRIKES: u32 = 8;
 
 /// A profile's failures since a part of it was last settled.
 #[derive(Default)]
-pub struct Record {
+pub struct FailureHistory {
     failures: u32,
     strikes: u32,
     /// The sink's count at the last failure.
@@ -57,7 +57,7 @@ impl Pacing {
         (self.failures_in_a_row, self.backoff_until) = (0, now);
     }
 
-    pub fn failed(&mut self, record: &mut Record, failure: &Failure, now: Instant) -> Blame {
+    pub fn failed(&mut self, record: &mut FailureHistory, failure: &SendFailure, now: Instant) -> Blame {
         self.asked_until = now + failure.retry_after.unwrap_or_default();
         // A rate limit is the whole sink's, whichever profile it is held against.
         if failure.fault == Fault::Throttled {
@@ -97,10 +97,10 @@ mod tests {
 
     #[test]
     fn an_outage_of_any_length_is_the_collectors_fault_and_waits_double_with_jitter() {
-        let (mut pacing, mut record, now) = (pacing(), Record::default(), Instant::now());
+        let (mut pacing, mut record, now) = (pacing(), FailureHistory::default(), Instant::now());
         let mut waits = Vec::new();
         for failures in 0..1000 {
-            assert_eq!(pacing.failed(&mut record, &Failure::new(Fault::Error, ""), now), Blame::Collector);
+            assert_eq!(pacing.failed(&mut record, &SendFailure::new(Fault::Error, ""), now), Blame::Collector);
             let (wait, full) = ((pacing.resume_at() - now).as_secs_f64(), 2f64.powi(failures).min(60.0));
             assert!((full / 2.0..=full).contains(&wait), "{wait} after {failures}");
             waits.push(wait);
@@ -110,11 +110,11 @@ mod tests {
 
     #[test]
     fn a_rate_limit_slows_the_sink_even_amid_successes() {
-        let (mut pacing, mut record) = (pacing(), Record::default());
+        let (mut pacing, mut record) = (pacing(), FailureHistory::default());
         for minutes in 1..4 {
             let now = Instant::now() + Duration::from_secs(60 * minutes);
             pacing.succeeded();
-            pacing.failed(&mut record, &Failure::new(Fault::Throttled, ""), now);
+            pacing.failed(&mut record, &SendFailure::new(Fault::Throttled, ""), now);
             assert!(pacing.resume_at() > now);
         }
     }
@@ -122,10 +122,10 @@ mod tests {
     #[test]
     fn only_failures_amid_successes_that_reached_the_collector_make_a_profile_hopeless() {
         for (fault, attempts) in [(Fault::Error, Some(MAX_STRIKES + 1)), (Fault::Unreachable, None)] {
-            let (mut pacing, mut record) = (pacing(), Record::default());
+            let (mut pacing, mut record) = (pacing(), FailureHistory::default());
             let hopeless = (1..100).find(|_| {
                 pacing.succeeded();
-                pacing.failed(&mut record, &Failure::new(fault, ""), Instant::now()) == Blame::Hopeless
+                pacing.failed(&mut record, &SendFailure::new(fault, ""), Instant::now()) == Blame::Hopeless
             });
             assert_eq!(hopeless, attempts);
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hotspur_profile::{Event, Location, Profile, StackKey, Totals};
 
-use super::protocol::{self, Part};
+use super::protocol::{self, ProfilePart};
 use crate::config::SinkKind;
 
 /// Pyroscope refuses more. It is the limit for every kind, since Pyroscope may stand behind any of them.
@@ -15,14 +15,14 @@ const PYROSCOPE_MAX_FRAMES: usize = 1000;
 
 /// Where a part starts. It counts stacks, so it stays right when the size of parts changes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Position {
+pub struct PartPosition {
     pub event: usize,
     pub stack: usize,
     /// How many parts of the event came before.
     pub part: usize,
 }
 
-impl Position {
+impl PartPosition {
     pub fn next_event(self) -> Self {
         Self { event: self.event + 1, stack: 0, part: 0 }
     }
@@ -32,7 +32,7 @@ pub struct Encoded {
     /// Uncompressed.
     pub message: Vec<u8>,
     pub stacks: usize,
-    pub next: Position,
+    pub next: PartPosition,
 }
 
 struct SortedEvent {
@@ -41,7 +41,7 @@ struct SortedEvent {
     lost: BTreeMap<String, u64>,
 }
 
-pub struct Parts {
+pub struct ProfileParts {
     kind: SinkKind,
     /// The profile's time and labels.
     blank: Profile,
@@ -49,7 +49,7 @@ pub struct Parts {
     events: Vec<SortedEvent>,
 }
 
-impl Parts {
+impl ProfileParts {
     pub fn new(kind: SinkKind, profile: Profile) -> Self {
         let blank =
             Profile { start: profile.start, duration: profile.duration, labels: profile.labels, ..Profile::default() };
@@ -76,7 +76,7 @@ impl Parts {
     }
 
     /// As many stacks from `at` on as fit `max_size`, and at least one.
-    pub fn encode(&self, at: Position, max_size: usize) -> Option<Encoded> {
+    pub fn encode(&self, at: PartPosition, max_size: usize) -> Option<Encoded> {
         let SortedEvent { event, stacks, lost } = self.events.get(at.event)?;
         let left = stacks.get(at.stack..).filter(|left| !left.is_empty())?;
         // The first guess depends only on the position, so that a repeat is cut in the same place.
@@ -89,15 +89,18 @@ impl Parts {
             if at.stack == 0 {
                 samples.lost = lost.clone();
             }
-            let message = protocol::encode(self.kind, &Part { profile, number: at.part });
+            let message = protocol::encode(self.kind, &ProfilePart { profile, number: at.part });
             if message.len() > max_size && count > 1 {
                 // As many as would fit, with a tenth to spare.
                 count = (count * max_size / message.len() * 9 / 10).max(1);
                 continue;
             }
             let is_last = count == left.len();
-            let next =
-                if is_last { at.next_event() } else { Position { stack: at.stack + count, part: at.part + 1, ..at } };
+            let next = if is_last {
+                at.next_event()
+            } else {
+                PartPosition { stack: at.stack + count, part: at.part + 1, ..at }
+            };
             return Some(Encoded { message, stacks: count, next });
         }
     }
@@ -144,8 +147,8 @@ mod tests {
             let faults = Arc::new(Event { name: "page-faults".into(), unit: "count".into(), ..Event::cpu(1) });
             whole.event_mut(&faults).add(key("main touch"), &profile(&[("main", 2)]).events[0].totals());
 
-            let (mut sum, mut at, mut limits) = (Profile::default(), Position::default(), limits.into_iter().cycle());
-            while let (Some(limit), parts) = (limits.next(), Parts::new(SinkKind::Http, whole.clone()))
+            let (mut sum, mut at, mut limits) = (Profile::default(), PartPosition::default(), limits.into_iter().cycle());
+            while let (Some(limit), parts) = (limits.next(), ProfileParts::new(SinkKind::Http, whole.clone()))
                 && let Some(part) = parts.encode(at, limit)
             {
                 prop_assert!(part.message.len() <= limit || part.stacks == 1);
@@ -166,7 +169,7 @@ mod tests {
             let totals = Totals { weights: Weights::of_sample(Some(100), None, 1), ..Totals::new(1, 100) };
             waits.event_mut(&Arc::new(Event::off_cpu())).add(StackKey { labels, ..key("main wait") }, &totals);
         }
-        let parts = Parts::new(SinkKind::Pyroscope, waits);
+        let parts = ProfileParts::new(SinkKind::Pyroscope, waits);
         assert_eq!(parts.events[0].stacks, [(key("main wait"), Totals::new(3, 300))]);
     }
 }

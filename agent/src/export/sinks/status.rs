@@ -4,13 +4,13 @@ use std::time::SystemTime;
 
 use tokio::sync::watch;
 
-use super::answer::{Failure, Fault};
+use super::answer::{Fault, SendFailure};
 use super::warnings::SinkWarnings;
 use crate::config::Sink;
 use crate::export::metrics::SinkSeries;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum State {
+pub enum SinkState {
     Ok,
     Retrying,
     /// The collector refuses the sink as it is set up, so it is only probed.
@@ -19,7 +19,7 @@ pub enum State {
     Rejecting,
 }
 
-impl State {
+impl SinkState {
     pub const NAMES: [&str; 4] = ["ok", "retrying", "paused", "rejecting"];
 
     pub fn name(self) -> &'static str {
@@ -29,7 +29,7 @@ impl State {
 
 /// Why a profile was given up.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Loss {
+pub enum DropReason {
     Rejected,
     TooLarge,
     RetriesExhausted,
@@ -38,7 +38,7 @@ pub enum Loss {
     Unreadable,
 }
 
-impl Loss {
+impl DropReason {
     pub const NAMES: [&str; 6] = ["rejected", "too_large", "retries_exhausted", "too_old", "evicted", "unreadable"];
 }
 
@@ -46,7 +46,7 @@ impl Loss {
 #[derive(Clone, Debug)]
 pub struct SinkStatus {
     pub name: String,
-    pub state: State,
+    pub state: SinkState,
     /// Profiles that wait to be sent, or are being sent.
     pub backlog: usize,
     /// Those of the backlog that had not reached the disk when the sink stopped.
@@ -61,7 +61,7 @@ pub struct Reporter {
     status: watch::Sender<SinkStatus>,
     pub warnings: SinkWarnings,
     /// Why the latest attempt has to be repeated, if it has.
-    hold_up: Option<(State, String)>,
+    hold_up: Option<(SinkState, String)>,
     /// Why the collector would not take a part, until it takes a whole profile.
     rejection: Option<String>,
     /// Whether the log still says that the sink is failing.
@@ -70,7 +70,8 @@ pub struct Reporter {
 
 impl Reporter {
     pub fn new(name: String, series: SinkSeries) -> Self {
-        let status = SinkStatus { name: name.clone(), state: State::Ok, backlog: 0, only_in_memory: 0, problem: None };
+        let status =
+            SinkStatus { name: name.clone(), state: SinkState::Ok, backlog: 0, only_in_memory: 0, problem: None };
         let (status, warnings) = (watch::Sender::new(status), SinkWarnings::new(name.clone()));
         Self { name, series, status, warnings, hold_up: None, rejection: None, owes_good_news: false }
     }
@@ -105,12 +106,12 @@ impl Reporter {
         self.series.sent.inc();
     }
 
-    pub fn failed(&self, failure: &Failure) {
+    pub fn failed(&self, failure: &SendFailure) {
         self.series.failed[failure.fault as usize].inc();
     }
 
-    pub fn held_up(&mut self, failure: &Failure) {
-        let state = if failure.fault == Fault::Refused { State::Paused } else { State::Retrying };
+    pub fn held_up(&mut self, failure: &SendFailure) {
+        let state = if failure.fault == Fault::Refused { SinkState::Paused } else { SinkState::Retrying };
         self.hold_up = Some((state, failure.problem.clone()));
         self.publish_state();
     }
@@ -120,9 +121,9 @@ impl Reporter {
         self.publish_state();
     }
 
-    pub fn dropped(&mut self, loss: Loss, count: u64, why: &str) {
+    pub fn dropped(&mut self, loss: DropReason, count: u64, why: &str) {
         self.series.dropped[loss as usize].inc_by(count);
-        self.warnings.add_losses(Loss::NAMES[loss as usize], count, why);
+        self.warnings.add_losses(DropReason::NAMES[loss as usize], count, why);
     }
 
     pub fn stop(mut self, only_in_memory: usize) {
@@ -131,7 +132,7 @@ impl Reporter {
     }
 
     fn publish_state(&mut self) {
-        let trouble = self.hold_up.clone().or_else(|| Some((State::Rejecting, self.rejection.clone()?)));
+        let trouble = self.hold_up.clone().or_else(|| Some((SinkState::Rejecting, self.rejection.clone()?)));
         match &trouble {
             Some((state, problem)) => {
                 self.owes_good_news |= self.warnings.warn(state.name(), &format!("{}: {problem}", state.name()));
@@ -140,7 +141,7 @@ impl Reporter {
             None => {}
         }
         let (state, problem) = trouble.unzip();
-        let state = state.unwrap_or(State::Ok);
+        let state = state.unwrap_or(SinkState::Ok);
         self.status.send_modify(|status| (status.state, status.problem) = (state, problem));
         self.series.states.iter().enumerate().for_each(|(index, gauge)| gauge.set((index == state as usize).into()));
     }

@@ -7,7 +7,7 @@ use hotspur_profile::Profile;
 use hotspur_profile::examples::profile;
 
 use super::*;
-use crate::export::{Metrics, Storage};
+use crate::export::{Metrics, ProfileStore};
 
 #[tokio::test]
 async fn sinks_can_be_replaced_without_a_loss_or_a_repeat() {
@@ -28,8 +28,8 @@ async fn sinks_can_be_replaced_without_a_loss_or_a_repeat() {
     };
 
     let (folder, metrics) = (tempfile::tempdir().unwrap(), Metrics::example());
-    let mut storage = Storage::open(folder.path(), 1 << 20, metrics.storage.clone()).unwrap();
-    let mut sinks = Sinks::new(storage.catalog(), metrics.sinks.clone());
+    let mut storage = ProfileStore::open(folder.path(), 1 << 20, metrics.storage.clone()).unwrap();
+    let mut sinks = SinkSet::new(storage.catalog(), metrics.sinks.clone());
     let mut store = |second| {
         let start = Some(SystemTime::UNIX_EPOCH + Duration::from_secs(second));
         storage.store(&[Profile { start, ..profile(&[("main", 1)]) }]);

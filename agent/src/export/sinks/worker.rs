@@ -9,16 +9,16 @@ use hotspur_text::cause;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use super::answer::{Failure, Fault};
+use super::answer::{Fault, SendFailure};
 use super::backlog::Pending;
-use super::client::Client;
-use super::ledger::Progress;
+use super::client::SinkClient;
+use super::ledger::DeliveryProgress;
 use super::orders::{SinkOrders, request_overruled};
 use super::outbox::{EVICTED, Outbox, TOO_OLD, is_too_old};
-use super::pacing::{Blame, Pacing, Record};
-use super::parts::{Encoded, Parts, Position};
+use super::pacing::{Blame, FailureHistory, Pacing};
+use super::parts::{Encoded, PartPosition, ProfileParts};
 use super::protocol;
-use super::status::{Loss, Reporter};
+use super::status::{DropReason, Reporter};
 use crate::config::Sink;
 use crate::export::catalog::Catalog;
 use crate::memory::{self, Detail};
@@ -29,20 +29,20 @@ const MAX_PARTS_LOST: u32 = 8;
 const SMALL_REQUEST: usize = 64 << 10;
 const WAIT_FOR_MEMORY: Duration = Duration::from_secs(2);
 
-pub struct Worker {
+pub struct SinkWorker {
     sink: Sink,
-    client: Client,
+    client: SinkClient,
     reporter: Reporter,
     orders: watch::Receiver<SinkOrders>,
     outbox: Outbox,
     pacing: Pacing,
 }
 
-impl Worker {
+impl SinkWorker {
     pub fn new(
         sink: Sink,
         catalog: Arc<Catalog>,
-        client: Client,
+        client: SinkClient,
         reporter: Reporter,
         orders: watch::Receiver<SinkOrders>,
     ) -> Self {
@@ -97,44 +97,44 @@ impl Worker {
         self.outbox.backlog.make_all_due(Instant::now());
         self.reporter.start_afresh(&sink);
         self.pacing = Pacing::new(sink.min_backoff.0, sink.max_backoff.0);
-        self.client = Client::new(&sink);
+        self.client = SinkClient::new(&sink);
         self.sink = sink;
     }
 
     async fn deliver_next(&mut self) {
         let Some(mut pending) = self.outbox.backlog.take() else { return };
         let outcome = match self.outbox.catalog.read(&pending.stored) {
-            _ if is_too_old(&self.sink, &pending.stored) => self.lose(&mut pending, Loss::TooOld, TOO_OLD),
-            Ok(profile) => self.send_parts(&mut pending, Parts::new(self.sink.kind.0, profile)).await,
-            Err(_) if pending.stored.is_gone() => self.lose(&mut pending, Loss::Evicted, EVICTED),
+            _ if is_too_old(&self.sink, &pending.stored) => self.lose(&mut pending, DropReason::TooOld, TOO_OLD),
+            Ok(profile) => self.send_parts(&mut pending, ProfileParts::new(self.sink.kind.0, profile)).await,
+            Err(_) if pending.stored.is_gone() => self.lose(&mut pending, DropReason::Evicted, EVICTED),
             // That is neither the collector's fault nor the profile's.
             Err(ReadError::Io(error)) if error.kind() == ErrorKind::OutOfMemory => {
                 let problem = "a profile waits for room in memory; if this lasts, raise `memory_limit`";
-                self.reporter.held_up(&Failure::new(Fault::Error, problem));
+                self.reporter.held_up(&SendFailure::new(Fault::Error, problem));
                 Some(Instant::now() + WAIT_FOR_MEMORY)
             }
             // Such as a lack of descriptors, which passes.
             Err(ReadError::Io(error)) if error.kind() != ErrorKind::NotFound => {
-                let failure = Failure::new(Fault::Error, format!("cannot read a profile: {}", cause(&error)));
+                let failure = SendFailure::new(Fault::Error, format!("cannot read a profile: {}", cause(&error)));
                 self.postpone(&mut pending, &failure, 0)
-                    .or_else(|| self.lose(&mut pending, Loss::Unreadable, &failure.problem))
+                    .or_else(|| self.lose(&mut pending, DropReason::Unreadable, &failure.problem))
             }
-            Err(ReadError::Io(_)) => self.lose(&mut pending, Loss::Unreadable, "its file was deleted"),
-            Err(error) => self.lose(&mut pending, Loss::Unreadable, &error.to_string()),
+            Err(ReadError::Io(_)) => self.lose(&mut pending, DropReason::Unreadable, "its file was deleted"),
+            Err(error) => self.lose(&mut pending, DropReason::Unreadable, &error.to_string()),
         };
         // It may have been evicted during the request.
         let is_evicted = outcome.is_some() && pending.stored.is_gone();
-        match if is_evicted { self.lose(&mut pending, Loss::Evicted, EVICTED) } else { outcome } {
+        match if is_evicted { self.lose(&mut pending, DropReason::Evicted, EVICTED) } else { outcome } {
             Some(due) => self.outbox.backlog.retry(due, pending),
             None => {
                 self.outbox.backlog.settle();
-                self.outbox.ledger.record(&pending.stored.name, Progress::Done);
+                self.outbox.ledger.record(&pending.stored.name, DeliveryProgress::Done);
             }
         }
     }
 
     /// Returns when to go on, unless the profile is settled.
-    async fn send_parts(&mut self, pending: &mut Pending, parts: Parts) -> Option<Instant> {
+    async fn send_parts(&mut self, pending: &mut Pending, parts: ProfileParts) -> Option<Instant> {
         if let Some(warning) = protocol::label_warning(self.sink.kind.0, parts.labels()) {
             self.reporter.warnings.warn("labels", &warning);
         }
@@ -149,17 +149,17 @@ impl Worker {
             let Some(outcome) = self.send(message).await else { return Some(Instant::now()) };
             pending.position = match outcome {
                 Ok(()) => next,
-                Err(Failure { fault: Fault::TooLarge, .. }) if stacks > 1 => {
+                Err(SendFailure { fault: Fault::TooLarge, .. }) if stacks > 1 => {
                     pending.max_size = size / 2;
                     let message = format!("{size} bytes were too many, so it is split; lower `max_request_size`");
                     self.reporter.warnings.warn("size", &message);
                     continue;
                 }
-                Err(Failure { fault: fault @ (Fault::TooLarge | Fault::Rejected), problem, .. }) => {
+                Err(SendFailure { fault: fault @ (Fault::TooLarge | Fault::Rejected), problem, .. }) => {
                     self.reporter.rejected(&problem);
                     self.lose(
                         pending,
-                        if fault == Fault::TooLarge { Loss::TooLarge } else { Loss::Rejected },
+                        if fault == Fault::TooLarge { DropReason::TooLarge } else { DropReason::Rejected },
                         &problem,
                     );
                     next
@@ -168,19 +168,19 @@ impl Worker {
                     Some(due) => return Some(due),
                     None => {
                         self.reporter.rejected(&failure.problem);
-                        self.lose(pending, Loss::RetriesExhausted, &failure.problem);
-                        Position::next_event(pending.position)
+                        self.lose(pending, DropReason::RetriesExhausted, &failure.problem);
+                        PartPosition::next_event(pending.position)
                     }
                 },
             };
-            pending.record = Record::default();
+            pending.record = FailureHistory::default();
             if pending.position.event >= event_count || pending.parts_lost >= MAX_PARTS_LOST {
                 if pending.parts_lost == 0 {
                     self.reporter.sent();
                 }
                 return None;
             }
-            self.outbox.ledger.record(&pending.stored.name, Progress::Before(pending.position));
+            self.outbox.ledger.record(&pending.stored.name, DeliveryProgress::Before(pending.position));
             if self.must_stop() || self.orders.borrow().sink != self.sink {
                 return Some(Instant::now());
             }
@@ -188,7 +188,7 @@ impl Worker {
     }
 
     /// `None` if new orders ended the wait for the answer.
-    async fn send(&mut self, message: Vec<u8>) -> Option<Result<(), Failure>> {
+    async fn send(&mut self, message: Vec<u8>) -> Option<Result<(), SendFailure>> {
         let request = protocol::request(self.sink.kind.0, message);
         let size = request.body.len();
         let exchange = async {
@@ -210,7 +210,7 @@ impl Worker {
     }
 
     /// Returns when to try again, unless that is hopeless.
-    fn postpone(&mut self, pending: &mut Pending, failure: &Failure, size: usize) -> Option<Instant> {
+    fn postpone(&mut self, pending: &mut Pending, failure: &SendFailure, size: usize) -> Option<Instant> {
         let now = Instant::now();
         match self.pacing.failed(&mut pending.record, failure, now) {
             Blame::Collector => {
@@ -233,7 +233,7 @@ impl Worker {
     }
 
     /// Gives up some or all of a profile. There is no time to try again.
-    fn lose(&mut self, pending: &mut Pending, loss: Loss, why: &str) -> Option<Instant> {
+    fn lose(&mut self, pending: &mut Pending, loss: DropReason, why: &str) -> Option<Instant> {
         if pending.parts_lost == 0 {
             self.reporter.dropped(loss, 1, &format!("{why} (latest: {})", pending.stored.name));
         }

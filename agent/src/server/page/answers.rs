@@ -13,21 +13,21 @@ use serde::Serialize;
 
 use super::index::EventKind;
 use super::query::Query;
-use super::reader::{Coverage, Merged, Reader};
+use super::reader::{Coverage, Merged, QueryReader};
 use crate::server::{Refusal, internal};
 
 const MAX_ROWS: usize = 300;
 const MAX_CALLS: usize = 100;
 
-pub type Answer = Result<Vec<u8>, Refusal>;
+pub type PageAnswer = Result<Vec<u8>, Refusal>;
 
-pub fn json(answer: &impl Serialize) -> Answer {
+pub fn json(answer: &impl Serialize) -> PageAnswer {
     serde_json::to_vec(answer).map_err(internal)
 }
 
-pub fn timeline(reader: &mut Reader, query: &Query) -> Answer {
+pub fn timeline(reader: &mut QueryReader, query: &Query) -> PageAnswer {
     #[derive(Serialize)]
-    struct Body<'a> {
+    struct TimelineAnswer<'a> {
         events: &'a [EventKind],
         event: Option<&'a str>,
         services: BTreeSet<&'a str>,
@@ -49,7 +49,7 @@ pub fn timeline(reader: &mut Reader, query: &Query) -> Answer {
     let event = event.unwrap_or(0);
     let shown = usages(event).filter(|usage| selection.service.as_ref().is_none_or(|service| service == usage.service));
     let shown = shown.map(|usage| Usage { end: if is_side_by_side { usage.start + 1 } else { usage.end }, ..usage });
-    json(&Body {
+    json(&TimelineAnswer {
         events: &index.events,
         event: index.events.get(event).map(|event| event.name.as_str()),
         services: usages(event).fold(BTreeSet::new(), |mut services, usage| {
@@ -81,9 +81,9 @@ impl<'a> Summary<'a> {
     }
 }
 
-pub fn flame(reader: &mut Reader, query: &Query) -> Answer {
+pub fn flame(reader: &mut QueryReader, query: &Query) -> PageAnswer {
     #[derive(Serialize)]
-    struct Body<'a> {
+    struct FlameAnswer<'a> {
         summary: Summary<'a>,
         base: Option<Summary<'a>>,
         flame: Flame<'a>,
@@ -92,12 +92,12 @@ pub fn flame(reader: &mut Reader, query: &Query) -> Answer {
     let merged = reader.merged(&query.selection()?)?;
     let options = FlameOptions { inverted: query.inverted, max_nodes: reader.page.limits.flame_nodes };
     let flame = Flame::new(merged.samples(), base.as_deref().map(Merged::samples), options);
-    json(&Body { summary: Summary::of(&merged), base: base.as_deref().map(Summary::of), flame })
+    json(&FlameAnswer { summary: Summary::of(&merged), base: base.as_deref().map(Summary::of), flame })
 }
 
-pub fn functions(reader: &mut Reader, query: &Query) -> Answer {
+pub fn functions(reader: &mut QueryReader, query: &Query) -> PageAnswer {
     #[derive(Serialize)]
-    struct Body<'a> {
+    struct FunctionsAnswer<'a> {
         unit: &'a str,
         weight_unit: Option<&'a str>,
         total: i64,
@@ -121,7 +121,7 @@ pub fn functions(reader: &mut Reader, query: &Query) -> Answer {
         Some(base) => search.period(&Diff::named_as_compared(base.samples(), samples)),
         None => search.period(samples),
     };
-    json(&Body {
+    json(&FunctionsAnswer {
         unit: &samples.event.unit,
         weight_unit: samples.event.weight_unit.as_deref(),
         total: samples.totals().period,
@@ -132,9 +132,9 @@ pub fn functions(reader: &mut Reader, query: &Query) -> Answer {
     })
 }
 
-pub fn function(reader: &mut Reader, query: &Query) -> Answer {
+pub fn function(reader: &mut QueryReader, query: &Query) -> PageAnswer {
     #[derive(Serialize)]
-    struct Body<'a> {
+    struct FunctionAnswer<'a> {
         unit: &'a str,
         weight_unit: Option<&'a str>,
         total: i64,
@@ -147,7 +147,7 @@ pub fn function(reader: &mut Reader, query: &Query) -> Answer {
     let merged = reader.merged(&query.selection()?)?;
     let samples = &*with_name(merged.samples(), base.as_deref(), &query.function().name);
     let function = in_renamed_binary(samples, query.function());
-    json(&Body {
+    json(&FunctionAnswer {
         unit: &samples.event.unit,
         weight_unit: samples.event.weight_unit.as_deref(),
         total: samples.totals().period,
@@ -180,7 +180,7 @@ pub fn in_renamed_binary<'a>(samples: &'a EventProfile, function: FunctionId<'a>
 }
 
 /// Every event, with its labels and branch records.
-pub fn download(reader: &mut Reader, query: &Query) -> Answer {
+pub fn download(reader: &mut QueryReader, query: &Query) -> PageAnswer {
     let mut merger = Merger::new(Detail::Everything, reader.drop_merges());
     if reader.each(&query.selection()?, |profile| merger.add(profile))?.profiles == 0 {
         return Err((StatusCode::NOT_FOUND, "there is no profile in this range; choose another\n".into()));

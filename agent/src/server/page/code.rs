@@ -10,9 +10,9 @@ use hotspur_profile::{BinaryId, LabelValue, Listing, Profile};
 use hotspur_text::cause;
 use serde::Serialize;
 
-use super::answers::{Answer, has_name, in_renamed_binary, json, with_name};
+use super::answers::{PageAnswer, has_name, in_renamed_binary, json, with_name};
 use super::query::Query;
-use super::reader::{Reader, keep_event};
+use super::reader::{QueryReader, keep_event};
 use crate::binary::{DebugFiles, Disassembler, ListingError, Root};
 use crate::server::internal;
 use crate::source_files::SourceFiles;
@@ -27,10 +27,10 @@ const MAX_BLOCKS: usize = 100;
 pub struct CodePlaces {
     /// Source is read nowhere else.
     pub source_directories: Vec<PathBuf>,
-    pub binaries: Binaries,
+    pub binaries: BinarySource,
 }
 
-pub enum Binaries {
+pub enum BinarySource {
     /// In the roots of the processes that ran them, which reaches into containers, and then in the agent's.
     OfProcesses,
     /// As `annotate` finds them.
@@ -38,7 +38,7 @@ pub enum Binaries {
 }
 
 #[derive(Default, Serialize)]
-struct Body<'a> {
+struct CodeAnswer<'a> {
     builds: Vec<Build<'a>>,
     build: Option<&'a str>,
     has_source_directories: bool,
@@ -61,7 +61,7 @@ fn id_of(binary: &BinaryId) -> &str {
     if binary.build_id.is_empty() { &binary.path } else { &binary.build_id }
 }
 
-pub fn code(reader: &mut Reader, query: &Query) -> Answer {
+pub fn code(reader: &mut QueryReader, query: &Query) -> PageAnswer {
     let (selection, limits, places) = (query.selection()?, reader.page.limits, &reader.page.code);
     let base = query.baseline()?.map(|baseline| reader.merged(&baseline)).transpose()?;
     let by_function = reader.merged(&selection)?;
@@ -76,7 +76,7 @@ pub fn code(reader: &mut Reader, query: &Query) -> Answer {
     }
     let builds = Excerpt::of_builds(by_function.samples(), &function);
     let Some(excerpt) = builds.iter().find(|it| id_of(&it.binary) == query.build).or(builds.first()) else {
-        return json(&Body::default());
+        return json(&CodeAnswer::default());
     };
 
     // One function needs little, and the cached merges keep their room.
@@ -89,7 +89,7 @@ pub fn code(reader: &mut Reader, query: &Query) -> Answer {
     })?;
     let profile = merger.finish();
     let (Some(samples), true) = (profile.events.first(), profile.locations().any(|it| excerpt.holds(it))) else {
-        return json(&Body::default());
+        return json(&CodeAnswer::default());
     };
     let subject = Subject::exactly(excerpt.binary.clone(), &function.name);
     let branches = profile.all_branches();
@@ -115,7 +115,7 @@ pub fn code(reader: &mut Reader, query: &Query) -> Answer {
     own_branches.blocks.retain(|block, _| excerpt.meets(block));
 
     let builds = builds.iter().take(MAX_BUILDS);
-    json(&Body {
+    json(&CodeAnswer {
         builds: builds.map(|it| Build { id: id_of(&it.binary), path: &it.binary.path, total: it.period }).collect(),
         build: Some(id_of(&excerpt.binary)),
         has_source_directories: !places.source_directories.is_empty(),
@@ -138,7 +138,7 @@ fn note_processes(profile: &Profile, excerpt: &Excerpt, pids: &mut Vec<u32>) {
     }
 }
 
-impl Binaries {
+impl BinarySource {
     fn open(&self, binary: &BinaryId, pids: &[u32]) -> Result<Disassembler, String> {
         let debug_files = DebugFiles::new(None).map_err(|error| cause(&error))?;
         let own_root = Root::at("/").map_err(|error| cause(&error))?;

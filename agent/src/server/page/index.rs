@@ -6,7 +6,7 @@ use hotspur_analysis::Usage;
 use hotspur_profile::{Profile, SERVICE_LABEL};
 use serde::Serialize;
 
-use super::library::Entry;
+use super::library::LibraryEntry;
 
 /// Services past the limit share this name, as they do in the agent.
 const OTHER: &str = "[other]";
@@ -28,7 +28,7 @@ pub struct EventKind {
 }
 
 /// One event of one profile. Single precision is plenty for a chart.
-struct Row {
+struct IndexRow {
     milliseconds: u32,
     service: u16,
     period: f32,
@@ -38,7 +38,7 @@ struct Row {
 #[derive(Default)]
 pub struct Index {
     /// By the entry's number and the event, which [`key`] joins.
-    rows: BTreeMap<u64, Row>,
+    rows: BTreeMap<u64, IndexRow>,
     services: Vec<String>,
     service_numbers: BTreeMap<String, u16>,
     pub events: Vec<EventKind>,
@@ -93,10 +93,10 @@ impl Index {
                 continue;
             }
             let (period, weight) = (totals.period as f32, totals.weights.sum() as f32);
-            self.rows.insert(key(number, index), Row { milliseconds, service, period, weight });
+            self.rows.insert(key(number, index), IndexRow { milliseconds, service, period, weight });
         }
         if !self.has(number) {
-            self.rows.insert(key(number, NO_EVENT), Row { milliseconds, service, period: 0.0, weight: 0.0 });
+            self.rows.insert(key(number, NO_EVENT), IndexRow { milliseconds, service, period: 0.0, weight: 0.0 });
         }
     }
 
@@ -123,7 +123,7 @@ impl Index {
         self.service(number).is_some_and(|known| known != service && known != OTHER)
     }
 
-    pub fn usage(&self, entry: &Entry, event: usize, by_weight: bool) -> Option<Usage<'_>> {
+    pub fn usage(&self, entry: &LibraryEntry, event: usize, by_weight: bool) -> Option<Usage<'_>> {
         let row = self.rows.get(&key(entry.number, event))?;
         Some(Usage {
             service: &self.services[usize::from(row.service)],

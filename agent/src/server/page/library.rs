@@ -14,11 +14,11 @@ const FEW_FILES: usize = 12;
 
 pub enum Library {
     Stored(Arc<Catalog>),
-    Files(Files),
+    Files(ViewedFiles),
 }
 
 #[derive(Clone, Copy)]
-pub struct Entry {
+pub struct LibraryEntry {
     /// A later entry has a higher one.
     pub number: u64,
     /// In milliseconds since the epoch; the same as `number` where files stand side by side.
@@ -26,36 +26,36 @@ pub struct Entry {
 }
 
 #[derive(Default)]
-pub struct Files {
-    files: Vec<File>,
+pub struct ViewedFiles {
+    files: Vec<ViewedFile>,
     has_undated: bool,
 }
 
-struct File {
+struct ViewedFile {
     name: String,
     start: u64,
-    contents: Contents,
+    contents: HeldProfile,
 }
 
-enum Contents {
+enum HeldProfile {
     Whole(Profile),
     /// A whole storage folder fits in memory this way.
     Compressed(Vec<u8>),
 }
 
-impl Files {
+impl ViewedFiles {
     pub fn add(&mut self, name: String, profile: Profile) -> io::Result<()> {
         self.has_undated |= profile.start.is_none() || profile.duration.is_zero();
         let start = profile.start.map_or(0, milliseconds);
         let contents = if self.files.len() < FEW_FILES {
-            Contents::Whole(profile)
+            HeldProfile::Whole(profile)
         } else {
             let mut bytes = Vec::new();
             pprof::write(&profile, &mut bytes)?;
             bytes.shrink_to_fit();
-            Contents::Compressed(bytes)
+            HeldProfile::Compressed(bytes)
         };
-        self.files.push(File { name, start, contents });
+        self.files.push(ViewedFile { name, start, contents });
         Ok(())
     }
 
@@ -66,15 +66,19 @@ impl Files {
 
 impl Library {
     /// By number.
-    pub fn entries(&self) -> Vec<Entry> {
+    pub fn entries(&self) -> Vec<LibraryEntry> {
         match self {
             Self::Stored(catalog) => {
                 let stored = catalog.since(0).0.into_iter();
-                stored.map(|it| Entry { number: it.number, start: milliseconds(it.start) }).collect()
+                stored.map(|it| LibraryEntry { number: it.number, start: milliseconds(it.start) }).collect()
             }
             Self::Files(all) => {
-                let start = |file: &File, number| if all.are_side_by_side() { number } else { file.start };
-                all.files.iter().zip(0..).map(|(it, number)| Entry { number, start: start(it, number) }).collect()
+                let start = |file: &ViewedFile, number| if all.are_side_by_side() { number } else { file.start };
+                all.files
+                    .iter()
+                    .zip(0..)
+                    .map(|(it, number)| LibraryEntry { number, start: start(it, number) })
+                    .collect()
             }
         }
     }
@@ -92,8 +96,8 @@ impl Library {
         match self {
             Self::Stored(catalog) => catalog.read(&*catalog.get(number).ok_or_else(gone)?),
             Self::Files(all) => match &all.files.get(number as usize).ok_or_else(gone)?.contents {
-                Contents::Whole(profile) => Ok(profile.clone()),
-                Contents::Compressed(bytes) => pprof::read(bytes.as_slice()),
+                HeldProfile::Whole(profile) => Ok(profile.clone()),
+                HeldProfile::Compressed(bytes) => pprof::read(bytes.as_slice()),
             },
         }
     }
@@ -118,7 +122,7 @@ mod tests {
             Profile { start, duration: Duration::from_secs(1), ..profile(&[("main", second as i64)]) }
         };
         for (count, last, last_start) in [(12, at(99), 11), (13, at(99), 99_000), (13, profile(&[("main", 1)]), 12)] {
-            let mut files = Files::default();
+            let mut files = ViewedFiles::default();
             (1..count).map(at).chain([last.clone()]).for_each(|profile| files.add(String::new(), profile).unwrap());
             let library = Library::Files(files);
             let entry = *library.entries().last().unwrap();

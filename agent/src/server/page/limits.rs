@@ -1,7 +1,7 @@
 //! How the page divides its memory.
 
 #[derive(Clone, Copy)]
-pub struct Limits {
+pub struct PageLimits {
     /// The bytes of the timeline's index.
     pub index: usize,
     /// The bytes of one merged profile. There are two at a time: a range and its baseline.
@@ -12,7 +12,7 @@ pub struct Limits {
     pub source: u64,
 }
 
-impl Limits {
+impl PageLimits {
     /// The half that neither the index nor merged profiles take serves first for decoding, and then for the answer.
     pub fn within(bytes: usize) -> Self {
         Self {

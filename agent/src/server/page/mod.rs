@@ -26,13 +26,13 @@ use axum::http::header::{
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-pub use code::Binaries;
+pub use code::BinarySource;
 use code::CodePlaces;
 pub use guard::Hosts;
-pub use library::{Files, Library};
-use limits::Limits;
+pub use library::{Library, ViewedFiles};
+use limits::PageLimits;
 use serde_json::json;
-use worker::{Route, Worker};
+use worker::{PageWorker, Route};
 
 use crate::binary::Root;
 use crate::export::SinkBoard;
@@ -49,16 +49,16 @@ pub struct PageSettings {
     /// All that the page may hold at once, in bytes.
     pub memory: usize,
     pub source_directories: Vec<PathBuf>,
-    pub binaries: Binaries,
+    pub binaries: BinarySource,
     pub hosts: Hosts,
     /// `None` outside an agent.
     pub sinks: Option<SinkBoard>,
 }
 
 /// What the routes and the worker share.
-struct Page {
+struct PageState {
     library: Library,
-    limits: Limits,
+    limits: PageLimits,
     code: CodePlaces,
     sinks: Option<SinkBoard>,
     /// How many profiles the running query has read, and of how many.
@@ -72,8 +72,9 @@ pub fn routes(settings: PageSettings) -> Result<Router> {
             .map_err(|error| anyhow!("cannot open the source folder {}: {}", folder.display(), explain(&error)))?;
     }
     let code = CodePlaces { source_directories, binaries };
-    let page = Arc::new(Page { library, limits: Limits::within(memory), code, sinks, progress: Default::default() });
-    let worker = Arc::new(Worker::start(page.clone())?);
+    let page =
+        Arc::new(PageState { library, limits: PageLimits::within(memory), code, sinks, progress: Default::default() });
+    let worker = Arc::new(PageWorker::start(page.clone())?);
     let queued = |route: Route, content_type: &'static str| {
         let worker = worker.clone();
         get(async move |Query(query): Query<query::Query>| {
@@ -94,7 +95,7 @@ pub fn routes(settings: PageSettings) -> Result<Router> {
 }
 
 /// Reads no profile, so it is answered while a query runs, and keeps no cache alive.
-async fn status(State(page): State<Arc<Page>>) -> impl IntoResponse {
+async fn status(State(page): State<Arc<PageState>>) -> impl IntoResponse {
     let entries = page.library.entries();
     let starts = || entries.iter().map(|entry| entry.start);
     let sinks = page.sinks.as_ref().map(|board| {

@@ -14,9 +14,9 @@ use hotspur_profile::pprof::ReadError;
 use hotspur_profile::{Event, EventProfile, LabelValue, Labels, Profile, SERVICE_LABEL, StackKey};
 use serde::Serialize;
 
-use super::Page;
+use super::PageState;
 use super::index::{Index, service_of};
-use super::library::Entry;
+use super::library::LibraryEntry;
 use super::query::Selection;
 use crate::server::Refusal;
 
@@ -63,8 +63,8 @@ enum Unread {
 }
 
 /// Serves one request.
-pub struct Reader<'a> {
-    pub page: &'a Page,
+pub struct QueryReader<'a> {
+    pub page: &'a PageState,
     pub caches: &'a mut Caches,
     pub is_abandoned: &'a dyn Fn() -> bool,
 }
@@ -75,14 +75,14 @@ impl Merged {
     }
 }
 
-impl Reader<'_> {
-    pub fn entries(&self, range: &Range<u64>) -> Vec<Entry> {
+impl QueryReader<'_> {
+    pub fn entries(&self, range: &Range<u64>) -> Vec<LibraryEntry> {
         let mut entries = self.page.library.entries();
         entries.retain(|entry| range.contains(&entry.start));
         entries
     }
 
-    fn read(&self, entry: &Entry) -> Result<Profile, Unread> {
+    fn read(&self, entry: &LibraryEntry) -> Result<Profile, Unread> {
         self.page.library.read(entry.number).map_err(|error| match error {
             ReadError::Io(error) if error.kind() == ErrorKind::NotFound => Unread::Gone,
             ReadError::Io(error) if error.kind() == ErrorKind::OutOfMemory => Unread::TooLarge,
@@ -91,7 +91,7 @@ impl Reader<'_> {
     }
 
     /// Indexes for a moment, the newest first. Returns the index, and whether it has no room for the rest.
-    pub fn index(&mut self, entries: &[Entry]) -> (&Index, bool) {
+    pub fn index(&mut self, entries: &[LibraryEntry]) -> (&Index, bool) {
         let (started, room) = (Instant::now(), self.page.limits.index);
         if self.caches.index.is_full(room) {
             self.caches.index.retain(|number| entries.binary_search_by_key(&number, |entry| entry.number).is_ok());

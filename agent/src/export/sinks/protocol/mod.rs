@@ -14,24 +14,24 @@ use flate2::write::GzEncoder;
 use hotspur_profile::{EventProfile, Profile, pprof};
 use ring::digest::{SHA256, digest};
 
-use super::answer::{Answer, Failure};
+use super::answer::{CollectorAnswer, SendFailure};
 use crate::config::SinkKind;
 
 /// What goes into one request.
-pub struct Part {
+pub struct ProfilePart {
     /// Has exactly one event.
     pub profile: Profile,
     /// Within the event, from 0.
     pub number: usize,
 }
 
-impl Part {
+impl ProfilePart {
     fn samples(&self) -> &EventProfile {
         &self.profile.events[0]
     }
 }
 
-pub struct Request {
+pub struct SinkRequest {
     pub headers: Vec<(&'static str, String)>,
     pub body: Vec<u8>,
 }
@@ -47,7 +47,7 @@ pub fn route(kind: SinkKind) -> Option<&'static str> {
 }
 
 /// Uncompressed, which is how backends measure it.
-pub fn encode(kind: SinkKind, part: &Part) -> Vec<u8> {
+pub fn encode(kind: SinkKind, part: &ProfilePart) -> Vec<u8> {
     match kind {
         SinkKind::Pyroscope => raw::pyroscope(part),
         SinkKind::Otlp => otlp::encode(part),
@@ -56,8 +56,8 @@ pub fn encode(kind: SinkKind, part: &Part) -> Vec<u8> {
     }
 }
 
-pub fn request(kind: SinkKind, message: Vec<u8>) -> Request {
-    let new = |headers: &[(_, &str)], body| Request {
+pub fn request(kind: SinkKind, message: Vec<u8>) -> SinkRequest {
+    let new = |headers: &[(_, &str)], body| SinkRequest {
         headers: headers.iter().map(|&(name, value)| (name, value.into())).collect(),
         body,
     };
@@ -79,7 +79,7 @@ pub fn request(kind: SinkKind, message: Vec<u8>) -> Request {
     }
 }
 
-pub fn judge(kind: SinkKind, answer: Answer) -> Result<(), Failure> {
+pub fn judge(kind: SinkKind, answer: CollectorAnswer) -> Result<(), SendFailure> {
     match kind {
         SinkKind::Pyroscope | SinkKind::Http => answer.judge_http(),
         SinkKind::Otlp => otlp::judge(answer),

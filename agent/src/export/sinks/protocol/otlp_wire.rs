@@ -5,7 +5,7 @@
 use prost::Message;
 
 #[derive(Message)]
-pub struct Request {
+pub struct OtlpRequest {
     #[prost(message, required, tag = "1")]
     pub resource_profiles: ResourceProfiles,
     #[prost(message, required, tag = "2")]
@@ -13,7 +13,7 @@ pub struct Request {
 }
 
 #[derive(Message)]
-pub struct Response {
+pub struct OtlpResponse {
     #[prost(message, optional, tag = "1")]
     pub partial_success: Option<PartialSuccess>,
 }
@@ -27,7 +27,7 @@ pub struct PartialSuccess {
 }
 
 #[derive(Message)]
-pub struct Status {
+pub struct OtlpStatus {
     #[prost(string, tag = "2")]
     pub message: String,
 }
@@ -63,13 +63,13 @@ pub struct AnyValue {
 #[derive(Message)]
 pub struct ScopeProfiles {
     #[prost(message, required, tag = "1")]
-    pub scope: Scope,
+    pub scope: OtlpScope,
     #[prost(message, required, tag = "2")]
-    pub profile: Profile,
+    pub profile: OtlpProfile,
 }
 
 #[derive(Message)]
-pub struct Scope {
+pub struct OtlpScope {
     #[prost(string, tag = "1")]
     pub name: String,
     #[prost(string, tag = "2")]
@@ -77,17 +77,17 @@ pub struct Scope {
 }
 
 #[derive(Message)]
-pub struct Profile {
+pub struct OtlpProfile {
     #[prost(message, optional, tag = "1")]
-    pub sample_type: Option<ValueType>,
+    pub sample_type: Option<OtlpValueType>,
     #[prost(message, repeated, tag = "2")]
-    pub samples: Vec<Sample>,
+    pub samples: Vec<OtlpSample>,
     #[prost(fixed64, tag = "3")]
     pub time_unix_nano: u64,
     #[prost(uint64, tag = "4")]
     pub duration_nano: u64,
     #[prost(message, optional, tag = "5")]
-    pub period_type: Option<ValueType>,
+    pub period_type: Option<OtlpValueType>,
     #[prost(int64, tag = "6")]
     pub period: i64,
     #[prost(bytes = "vec", tag = "7")]
@@ -95,7 +95,7 @@ pub struct Profile {
 }
 
 #[derive(Message)]
-pub struct ValueType {
+pub struct OtlpValueType {
     #[prost(int32, tag = "1")]
     pub name: i32,
     #[prost(int32, tag = "2")]
@@ -103,7 +103,7 @@ pub struct ValueType {
 }
 
 #[derive(Message)]
-pub struct Sample {
+pub struct OtlpSample {
     #[prost(int32, tag = "1")]
     pub stack: i32,
     #[prost(int64, repeated, tag = "4")]
@@ -113,23 +113,23 @@ pub struct Sample {
 #[derive(Message)]
 pub struct Dictionary {
     #[prost(message, repeated, tag = "1")]
-    pub mappings: Vec<Mapping>,
+    pub mappings: Vec<OtlpMapping>,
     #[prost(message, repeated, tag = "2")]
-    pub locations: Vec<Location>,
+    pub locations: Vec<OtlpLocation>,
     #[prost(message, repeated, tag = "3")]
-    pub functions: Vec<Function>,
+    pub functions: Vec<OtlpFunction>,
     #[prost(message, repeated, tag = "4")]
     pub links: Vec<()>,
     #[prost(string, repeated, tag = "5")]
     pub strings: Vec<String>,
     #[prost(message, repeated, tag = "6")]
-    pub attributes: Vec<Attribute>,
+    pub attributes: Vec<OtlpAttribute>,
     #[prost(message, repeated, tag = "7")]
-    pub stacks: Vec<Stack>,
+    pub stacks: Vec<OtlpStack>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Message)]
-pub struct Mapping {
+pub struct OtlpMapping {
     #[prost(uint64, tag = "2")]
     pub memory_limit: u64,
     #[prost(int32, tag = "4")]
@@ -139,17 +139,17 @@ pub struct Mapping {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Message)]
-pub struct Location {
+pub struct OtlpLocation {
     #[prost(int32, tag = "1")]
     pub mapping: i32,
     #[prost(uint64, tag = "2")]
     pub address: u64,
     #[prost(message, repeated, tag = "3")]
-    pub lines: Vec<Line>,
+    pub lines: Vec<OtlpLine>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Message)]
-pub struct Line {
+pub struct OtlpLine {
     #[prost(int32, tag = "1")]
     pub function: i32,
     #[prost(int64, tag = "2")]
@@ -157,7 +157,7 @@ pub struct Line {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Message)]
-pub struct Function {
+pub struct OtlpFunction {
     #[prost(int32, tag = "1")]
     pub name: i32,
     #[prost(int32, tag = "2")]
@@ -169,7 +169,7 @@ pub struct Function {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Message)]
-pub struct Attribute {
+pub struct OtlpAttribute {
     #[prost(int32, tag = "1")]
     pub key: i32,
     #[prost(message, optional, tag = "2")]
@@ -177,7 +177,7 @@ pub struct Attribute {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Message)]
-pub struct Stack {
+pub struct OtlpStack {
     #[prost(int32, repeated, tag = "1")]
     pub locations: Vec<i32>,
 }

@@ -9,11 +9,11 @@ use prost::Message;
 
 use super::labels::{self, NAME_LABEL, PART_LABEL, PYROSCOPE_MAX_OWN};
 use super::naming::Naming;
-use super::{Part, gzip};
+use super::{ProfilePart, gzip};
 use crate::config::SinkKind;
 
 #[derive(Message)]
-struct Label {
+struct SeriesLabel {
     #[prost(string, tag = "1")]
     name: String,
     #[prost(string, tag = "2")]
@@ -21,7 +21,7 @@ struct Label {
 }
 
 #[derive(Message)]
-struct RawSample {
+struct PprofPayload {
     #[prost(bytes = "vec", tag = "1")]
     raw_profile: Vec<u8>,
 }
@@ -35,9 +35,9 @@ struct PushRequest {
 #[derive(Message)]
 struct PushSeries {
     #[prost(message, repeated, tag = "1")]
-    labels: Vec<Label>,
+    labels: Vec<SeriesLabel>,
     #[prost(message, required, tag = "2")]
-    sample: RawSample,
+    sample: PprofPayload,
 }
 
 #[derive(Message)]
@@ -51,23 +51,27 @@ struct WriteRawSeries {
     #[prost(message, required, tag = "1")]
     label_set: LabelSet,
     #[prost(message, required, tag = "2")]
-    sample: RawSample,
+    sample: PprofPayload,
 }
 
 #[derive(Message)]
 struct LabelSet {
     #[prost(message, repeated, tag = "1")]
-    labels: Vec<Label>,
+    labels: Vec<SeriesLabel>,
 }
 
-fn series(kind: SinkKind, part: &Part, mut labels: BTreeMap<String, String>) -> (Vec<Label>, RawSample) {
+fn series(
+    kind: SinkKind,
+    part: &ProfilePart,
+    mut labels: BTreeMap<String, String>,
+) -> (Vec<SeriesLabel>, PprofPayload) {
     let naming = Naming::of(kind, part.samples());
     let raw_profile = pprof::encode_as(&part.profile, &naming.columns, naming.period.as_ref());
     labels.insert(NAME_LABEL.into(), naming.series);
-    (labels.into_iter().map(|(name, value)| Label { name, value }).collect(), RawSample { raw_profile })
+    (labels.into_iter().map(|(name, value)| SeriesLabel { name, value }).collect(), PprofPayload { raw_profile })
 }
 
-pub fn pyroscope(part: &Part) -> Vec<u8> {
+pub fn pyroscope(part: &ProfilePart) -> Vec<u8> {
     let mut labels = labels::for_series(&part.profile.labels, PYROSCOPE_MAX_OWN);
     if part.number > 0 {
         labels.insert(PART_LABEL.into(), part.number.to_string());
@@ -76,7 +80,7 @@ pub fn pyroscope(part: &Part) -> Vec<u8> {
     PushRequest { series: PushSeries { labels, sample } }.encode_to_vec()
 }
 
-pub fn parca(part: &Part) -> Vec<u8> {
+pub fn parca(part: &ProfilePart) -> Vec<u8> {
     let (labels, sample) = series(SinkKind::Parca, part, labels::for_series(&part.profile.labels, usize::MAX));
     WriteRawRequest { series: WriteRawSeries { label_set: LabelSet { labels }, sample } }.encode_to_vec()
 }
