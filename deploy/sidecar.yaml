@@ -56,6 +56,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+              # Before Linux 5.11, also SYS_RESOURCE. Where kernel.perf_event_paranoid is above 2, also SYS_ADMIN.
               add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG]
             # Where the runtime's default refuses bpf: {type: Localhost, localhostProfile: hotspur.json}
             seccompProfile: {type: RuntimeDefault}

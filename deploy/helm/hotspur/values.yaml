@@ -47,6 +47,7 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities:
     drop: [ALL]
+    # Before Linux 5.11, also SYS_RESOURCE. Where kernel.perf_event_paranoid is above 2, also SYS_ADMIN.
     add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG]
   seccompProfile: {type: RuntimeDefault}
   appArmorProfile: {type: Unconfined}   # the default profile hides the node's own processes
