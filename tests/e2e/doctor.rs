@@ -19,7 +19,9 @@ fn finding<'a>(findings: &'a str, topic: &str) -> &'a str {
 fn root_can_do_everything() {
     let (code, findings) = doctor_with("-net_raw");
     assert_eq!(code, Some(0), "{findings}");
-    for topic in ["sampling", "stacks", "other users", "private files", "deleted files", "kernel names"] {
+    for topic in
+        ["sampling", "stacks", "other users", "private files", "deleted files", "files by path", "kernel names"]
+    {
         assert!(finding(&findings, topic).starts_with("ok"), "{findings}");
     }
 }

@@ -8,6 +8,7 @@ use rustix::fs::Access;
 use rustix::thread::CapabilitySet;
 
 use super::output::Output;
+use super::sandbox::openat2_refusal;
 use crate::binary::KernelSymbols;
 use crate::capture::privileges::{self, kernel_setting};
 use crate::capture::{BranchFilter, EventName, UnwindChoice, check_events};
@@ -55,7 +56,7 @@ impl Doctor {
             findings.extend(hardware());
         }
         findings.extend(capabilities());
-        findings.extend([kernel_names(), storage(Path::new(&config.storage.directory.0))]);
+        findings.extend([files_by_path(), kernel_names(), storage(Path::new(&config.storage.directory.0))]);
         Output::Stdout.write(|out| findings.iter().try_for_each(|finding| print(finding, out)))?;
         let broken = findings.iter().any(|finding| finding.verdict == Verdict::Broken);
         ensure!(!broken, "hotspur cannot sample here until the failed check is mended");
@@ -133,6 +134,13 @@ fn capabilities() -> impl Iterator<Item = Finding> {
         true => Finding::new(optional.topic, Verdict::Fine, format!("{} can be named", optional.gives)),
         false => Finding::new(optional.topic, Verdict::Limited, optional.advice()),
     })
+}
+
+fn files_by_path() -> Finding {
+    match openat2_refusal() {
+        None => Finding::new("files by path", Verdict::Fine, "debug files and ended processes' binaries can be opened"),
+        Some(advice) => Finding::new("files by path", Verdict::Limited, advice),
+    }
 }
 
 fn kernel_names() -> Finding {

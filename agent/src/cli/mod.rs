@@ -17,6 +17,7 @@ mod rows;
 mod run;
 mod sampling;
 mod sampling_flags;
+mod sandbox;
 mod subject;
 mod top;
 mod view;

@@ -50,6 +50,9 @@ impl<T: Send + 'static> Sampling<T> {
                 for missing in privileges::OPTIONAL.iter().filter(|optional| !optional.is_held()) {
                     tracing::warn!("{}", missing.advice());
                 }
+                if let Some(advice) = super::sandbox::openat2_refusal() {
+                    tracing::warn!("{advice}");
+                }
                 _ = report_start.send(Ok(live.stopper()));
                 _ = report_result.send(consume(live));
             }

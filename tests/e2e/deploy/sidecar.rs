@@ -199,3 +199,17 @@ fn a_seccomp_profile_that_refuses_a_call_is_named() {
         assert!(doctor.stdout().contains(&message), "{}", doctor.stdout());
     }
 }
+
+#[test]
+fn a_refused_openat2_is_named_by_doctor_and_in_the_log() {
+    let (pod, file) = (Pod::start(), tempfile::NamedTempFile::new().unwrap());
+    let shipped = fs::read_to_string(in_checkout("deploy/seccomp.json")).unwrap();
+    fs::write(&file, shipped.replace("\"openat2\",", "")).unwrap();
+    let sidecar = || pod.sidecar_under(&file.path().to_string_lossy(), "");
+    let findings = Process::spawn(sidecar().arg("doctor")).finish();
+    let log = Agent::start_with(sidecar(), CONFIGURATION).process.stderr();
+    for (text, level) in [(findings, "limited"), (log, "WARN")] {
+        let words = [level, "the openat2 system call is refused", "RestrictSUIDSGID", "deploy/seccomp.json"];
+        assert!(text.lines().any(|line| words.iter().all(|word| line.contains(word))), "{text}");
+    }
+}
