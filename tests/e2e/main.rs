@@ -1,6 +1,7 @@
 //! End-to-end tests: the built `hotspur` against the live kernel and real peers.
 //!
-//! Tests in a module named `portable` also run in the guests of `cargo xtask vm`; those in `guest` run only there.
+//! Tests in a module named `portable` also run in the guests of `cargo xtask vm`; those in `guest` or
+//! `deployed` run only there.
 
 #![allow(clippy::unwrap_used, reason = "a helper's panic is the failure of the test that called it")]
 

@@ -11,6 +11,7 @@ use crate::privilege::as_root;
 use crate::{folders, packages};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+const NAME: &str = concat!("hotspur-", env!("CARGO_PKG_VERSION"), "-x86_64-linux");
 /// Unlike the bundle in /etc/ssl, this holds no authority that was added on the building machine.
 const MOZILLA_ROOTS: &str = "/usr/share/ca-certificates/mozilla";
 const SHIPPED: [&str; 6] = ["README.md", "LICENSE-APACHE", "LICENSE-MIT", "config", "deploy", "docs"];
@@ -22,13 +23,17 @@ pub struct Options {
     debug: bool,
 }
 
+pub fn tarball() -> PathBuf {
+    folders::target().join(format!("dist/{NAME}.tar.gz"))
+}
+
 pub fn run(shell: &Shell, options: &Options) -> Result<()> {
     packages::install(shell, packages::DIST)?;
     let binary = link_statically(shell, options)?;
 
-    let (dist, name) = (folders::target().join("dist"), format!("hotspur-{VERSION}-x86_64-linux"));
+    let (dist, name) = (folders::target().join("dist"), NAME);
     shell.remove_path(&dist)?;
-    let contents = shell.create_dir(dist.join(&name))?;
+    let contents = shell.create_dir(dist.join(name))?;
     shell.copy_file(&binary, contents.join("hotspur"))?;
     cmd!(shell, "cp -r {SHIPPED...} {contents}").quiet().run()?;
     for (kind, file) in [("bash", "hotspur.bash"), ("zsh", "_hotspur"), ("fish", "hotspur.fish")] {
@@ -36,7 +41,7 @@ pub fn run(shell: &Shell, options: &Options) -> Result<()> {
         shell.write_file(contents.join("completions").join(file), script)?;
     }
     cmd!(shell, "chmod -R u=rwX,go=rX {contents}").quiet().run()?;
-    let (tarball, image) = (dist.join(format!("{name}.tar.gz")), dist.join(format!("{name}.oci.tar")));
+    let (tarball, image) = (tarball(), dist.join(format!("{name}.oci.tar")));
     cmd!(shell, "tar -czf {tarball} --sort=name --owner=0 --group=0 -C {dist} {name}").quiet().run()?;
 
     write_roots(shell, &contents.join("ca-certificates.crt"))?;

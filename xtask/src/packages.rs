@@ -53,6 +53,8 @@ pub const GUESTS: &[Need] = &[
     ("cpio", "cpio"),
     ("gcc", "gcc"),
     ("qemu-system-x86_64", "qemu-system-x86"),
+    ("runc", "runc"),
+    ("systemd-sysusers", "systemd"),
     ("unshare", "util-linux"),
     ("xz", "xz-utils"),
 ];
@@ -106,5 +108,7 @@ pub fn install(shell: &Shell, needs: &[Need]) -> Result<()> {
 }
 
 pub fn find(file: &str) -> Option<std::path::PathBuf> {
-    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(file)).find(|path| path.exists())
+    // runc is there, and an ordinary user's PATH leaves it out.
+    let system = std::path::PathBuf::from("/usr/sbin");
+    env::split_paths(&env::var_os("PATH")?).chain([system]).map(|folder| folder.join(file)).find(|path| path.exists())
 }

@@ -1,5 +1,6 @@
 //! What `cargo xtask dist` builds, and the files in `deploy/`.
 
+mod deployed;
 mod manifests;
 mod podman;
 mod sidecar;

@@ -3,17 +3,38 @@
 # A guest's first process: runs the tests named in /tests, and powers off.
 set -e
 export PATH=/bin
-/bin/busybox --install -s /bin
 
-mkdir -p /dev /proc /sys /tmp
-mount -t devtmpfs dev /dev
-mount -t proc proc /proc
-mount -t sysfs sys /sys
-mount -t cgroup2 cgroup /sys/fs/cgroup
-# As an init system would. Until a controller is on, perf finds no cgroup below the root.
-echo +cpu > /sys/fs/cgroup/cgroup.subtree_control
-ip link set lo up
-uname -sr
+prepare() {
+    /bin/busybox --install -s /bin
+    mkdir -p /dev /proc /sys /tmp
+    mount -t devtmpfs dev /dev
+    mount -t proc proc /proc
+    mount -t sysfs sys /sys
+    mount -t cgroup2 cgroup /sys/fs/cgroup
+    # As an init system would. Until a controller is on, perf finds no cgroup below the root.
+    echo +cpu > /sys/fs/cgroup/cgroup.subtree_control
+    ip link set lo up
+    uname -sr
+}
+
+# systemd becomes the first process, and runs this script again as its only service.
+hand_over_to_systemd() {
+    mkdir -p /etc/systemd/system /home /run /usr/local/bin /var/cache /var/lib /var/tmp
+    echo root:x:0:0::/:/bin/sh > /etc/passwd
+    echo root:x:0: > /etc/group
+    touch /etc/machine-id /etc/os-release
+    for target in sysinit basic multi-user; do
+        printf '[Unit]\nDefaultDependencies=no\n' > /etc/systemd/system/$target.target
+    done
+    printf '%s\n' '[Service]' ExecStart=/init StandardOutput=tty PassEnvironment=HOTSPUR_GUEST IgnoreSIGPIPE=no \
+        > /etc/systemd/system/tests.service
+    exec /usr/lib/systemd/systemd --unit=tests.service --show-status=no --log-target=console --log-level=notice
+}
+
+if [ $$ = 1 ]; then
+    prepare
+    if [ -e /usr/lib/systemd/systemd ]; then hand_over_to_systemd; fi
+fi
 
 # The taint flags of an oops, a warning and a soft lockup.
 harmed=$((128 | 512 | 16384))

@@ -11,12 +11,22 @@ use xshell::{Shell, cmd};
 
 use super::kernel::Kernel;
 use crate::cargo::EndToEnd;
-use crate::{folders, packages};
+use crate::{dist, folders, packages};
 
 /// Tools that busybox lacks, or has with too few options.
 const TOOLS: [&str; 2] = ["busybox", "unshare"];
+/// What installs and starts the shipped files on a real machine.
+const DEPLOYING_TOOLS: [&str; 4] = ["install", "runc", "systemctl", "systemd-sysusers"];
+/// Since version 255, the first starts services through the second.
+const SYSTEMD: [&str; 2] = ["/usr/lib/systemd/systemd", "/usr/lib/systemd/systemd-executor"];
 
-pub fn pack(shell: &Shell, built: &EndToEnd, kernel: &Kernel, tests: &[String]) -> Result<NamedTempFile> {
+pub fn pack(
+    shell: &Shell,
+    built: &EndToEnd,
+    kernel: &Kernel,
+    tests: &[String],
+    is_deployed: bool,
+) -> Result<NamedTempFile> {
     let root = shell.create_temp_dir()?;
     let add = |file: &Path, path: &Path| -> Result<()> {
         let copy = root.path().join(path.strip_prefix("/")?);
@@ -30,7 +40,15 @@ pub fn pack(shell: &Shell, built: &EndToEnd, kernel: &Kernel, tests: &[String]) 
     for file in executables.iter().map(PathBuf::as_path).chain(sources.lines().map(Path::new)) {
         add(file, file)?;
     }
-    for name in TOOLS {
+    if is_deployed {
+        for part in SYSTEMD.map(Path::new).into_iter().filter(|part| part.exists()) {
+            add(part, part)?;
+            executables.push(part.into());
+        }
+        let shipped = shell.create_dir(root.path().join("shipped"))?;
+        cmd!(shell, "tar --strip-components=1 -C {shipped} -xf").arg(dist::tarball()).quiet().run()?;
+    }
+    for name in TOOLS.into_iter().chain(DEPLOYING_TOOLS.into_iter().filter(|_| is_deployed)) {
         let tool = packages::find(name).with_context(|| format!("{name} is not on PATH"))?;
         add(&tool, &Path::new("/bin").join(name))?;
         executables.push(tool);

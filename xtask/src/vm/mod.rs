@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::cargo::EndToEnd;
-use crate::packages;
+use crate::{dist, packages};
 use kernel::Kernel;
 
 /// A guest that takes longer has hung.
@@ -25,6 +25,28 @@ const TWO_CPUS: [&str; 2] = ["-smp", "2"];
 const KERNEL_OPTIONS: &str = "console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable no_timer_check";
 /// What init.sh prints last if all went well.
 const SUCCESS: &str = "guest: passed";
+
+/// The guests that run the tests of every module with a certain name.
+struct Kind {
+    module: &'static str,
+    machine: [&'static str; 2],
+    side_by_side: usize,
+    /// Whether systemd is the first process, with runc and the tarball's files at hand.
+    is_deployed: bool,
+}
+
+/// `guest` tests are about a whole machine, so they get two CPUs. The others measure, so they get a steady clock.
+const KINDS: [Kind; 3] = [
+    Kind { module: "guest", machine: TWO_CPUS, side_by_side: 1, is_deployed: false },
+    Kind { module: "portable", machine: STEADY_CLOCK, side_by_side: kernel::SERIES.len(), is_deployed: false },
+    Kind { module: "deployed", machine: STEADY_CLOCK, side_by_side: kernel::SERIES.len(), is_deployed: true },
+];
+
+impl Kind {
+    fn runs(&self, test: &str) -> bool {
+        test.split("::").any(|part| part == self.module)
+    }
+}
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -39,7 +61,10 @@ pub fn run(shell: &Shell, options: &Options) -> Result<()> {
     packages::install(shell, packages::GUESTS)?;
     let built = EndToEnd::build(shell)?;
     let tests = guest_tests(shell, &built, options.filter.as_deref().unwrap_or_default())?;
-    ensure!(!tests.is_empty(), "no test in a `portable` or `guest` module matches the filter");
+    ensure!(!tests.is_empty(), "no test in a `portable`, `guest` or `deployed` module matches the filter");
+    if KINDS.iter().any(|kind| kind.is_deployed && tests.iter().any(|test| kind.runs(test))) {
+        dist::run(shell, &dist::Options::default())?;
+    }
     run_guests(shell, &built, &tests, options.kernel.as_deref())
 }
 
@@ -51,29 +76,23 @@ pub fn run_matching(shell: &Shell, built: &EndToEnd, filter: &str) -> Result<()>
 
 fn guest_tests(shell: &Shell, built: &EndToEnd, filter: &str) -> Result<Vec<String>> {
     let mut names = built.names(shell)?;
-    names.retain(|name| name.contains(filter) && (is_in(name, "portable") || is_in(name, "guest")));
+    names.retain(|name| name.contains(filter) && KINDS.iter().any(|kind| kind.runs(name)));
     Ok(names)
 }
 
-fn is_in(test: &str, module: &str) -> bool {
-    test.split("::").any(|part| part == module)
-}
-
-/// `portable` tests measure, so they get a steady clock. `guest` tests are about a whole machine, so they get two CPUs.
 fn run_guests(shell: &Shell, built: &EndToEnd, tests: &[String], only: Option<&str>) -> Result<()> {
-    let (portable, machine_wide): (Vec<_>, _) = tests.iter().cloned().partition(|name| is_in(name, "portable"));
     let mut failed = BTreeSet::new();
-    for (tests, machine, side_by_side) in [(machine_wide, TWO_CPUS, 1), (portable, STEADY_CLOCK, kernel::SERIES.len())]
-    {
+    for kind in KINDS {
+        let tests: Vec<_> = tests.iter().filter(|name| kind.runs(name)).cloned().collect();
         let mut guests = Vec::new();
         for (series, suite) in kernel::SERIES {
             if !tests.is_empty() && only.is_none_or(|only| only == series) {
                 let kernel = Kernel::fetch(shell, series, suite)?;
-                let initrd = initrd::pack(shell, built, &kernel, &tests)?;
-                guests.push((series, qemu(shell, machine, &kernel.image, initrd.path(), series), initrd));
+                let initrd = initrd::pack(shell, built, &kernel, &tests, kind.is_deployed)?;
+                guests.push((series, qemu(shell, kind.machine, &kernel.image, initrd.path(), series), initrd));
             }
         }
-        for together in guests.chunks_mut(side_by_side) {
+        for together in guests.chunks_mut(kind.side_by_side) {
             thread::scope(|scope| -> Result<()> {
                 let started =
                     together.iter_mut().map(|(series, qemu, _)| (*series, scope.spawn(|| boot(qemu, series))));

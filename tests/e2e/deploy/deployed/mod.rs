@@ -1,0 +1,65 @@
+//! The tarball's files under their real supervisors, on each guest's kernel. systemd is the first process there.
+
+mod container;
+mod unit;
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::guest::require_guest;
+use crate::harness::{Process, Profile, Program, copy_program};
+
+/// Where `cargo xtask vm` unpacks the tarball.
+const SHIPPED: &str = "/shipped";
+
+/// Four samples of each brief job.
+const FREQUENCY: u32 = 199;
+
+fn shipped_text(file: &str) -> String {
+    fs::read_to_string(Path::new(SHIPPED).join(file)).unwrap()
+}
+
+/// The one step that the manual asks for on Debian's kernels.
+fn allow_perf_events() {
+    require_guest();
+    fs::write("/proc/sys/kernel/perf_event_paranoid", "2").unwrap();
+}
+
+fn stored_in(folder: &Path) -> Profile {
+    let files = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let profiles = files.filter(|file| file.to_string_lossy().ends_with(".pb.gz"));
+    Profile { stacks: profiles.flat_map(|file| Profile::read(&file).stacks).collect() }
+}
+
+/// Programs that have run for 20 ms each. No two shared a file, so the agent had to find each after its end.
+struct BriefJobs {
+    burnt_seconds: f64,
+    _folders: [TempDir; 2],
+}
+
+impl BriefJobs {
+    fn run() -> Self {
+        // A sandbox may hide either.
+        let folders = ["/tmp", "/home"].map(|parent| TempDir::new_in(parent).unwrap());
+        let jobs = folders.iter().flat_map(|folder| (0..20).map(|job| folder.path().join(format!("job-{job}"))));
+        let jobs = Vec::from_iter(jobs);
+        jobs.iter().for_each(|job| copy_program(Program::new("brief.c").build(), job));
+        let output =
+            Process::spawn(Command::new("sh").args(["-ec", "for job; do $job; done", "sh"]).args(&jobs)).finish();
+        let burnt = Vec::from_iter(output.lines().filter_map(|line| line.strip_prefix("burnt ")?.parse::<f64>().ok()));
+        assert_eq!(burnt.len(), jobs.len());
+        Self { burnt_seconds: burnt.iter().sum(), _folders: folders }
+    }
+
+    #[track_caller]
+    fn assert_named_in(&self, profile: &Profile) {
+        let jobs = profile.filter(|stack| stack.label("thread").starts_with("job-"));
+        let named = jobs.seconds(|stack| stack.is_whole() && stack.has_calls(&["main", "brief_work"]));
+        println!("whole and named: {named:.3} s of {:.3} s", self.burnt_seconds);
+        assert!(named >= 0.9 * self.burnt_seconds, "{jobs}");
+        assert!(profile.seconds(|stack| stack.has(&["do_syscall_64"])) > 0.0, "the kernel has no names: {profile}");
+    }
+}
