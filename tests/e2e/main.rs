@@ -28,6 +28,7 @@ mod perf_data;
 mod prometheus;
 mod record;
 mod recursion;
+mod release;
 mod report;
 mod run;
 mod sinks;
