@@ -17,6 +17,7 @@ mod guest_programs;
 mod harness;
 mod install;
 mod labels;
+mod large_files;
 mod lifetimes;
 mod listener;
 mod manual;

@@ -3,6 +3,7 @@
 use std::io::Read;
 
 use object::CompressionFormat;
+use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
 use crate::memory::{self, Detail};
 
@@ -23,13 +24,29 @@ pub fn section(format: CompressionFormat, mut input: &[u8], len: u64) -> Option<
         // Linkers compress in parallel, one frame a piece.
         CompressionFormat::Zstandard => {
             while (output.len() as u64) < len {
-                let frame = ruzstd::decoding::StreamingDecoder::new_with_max_window_size(&mut input, MAX_INFLATED);
-                frame.ok()?.take(len - output.len() as u64).read_to_end(&mut output).ok()?;
+                zstd_frame(&mut input, &mut output, len as usize)?;
             }
         }
         _ => return None,
     }
     (output.len() as u64 == len).then_some(output)
+}
+
+/// Gives up once `output` would pass `len`. The decoder yields nothing until its window is full, so steps are counted.
+fn zstd_frame(input: &mut &[u8], output: &mut Vec<u8>, len: usize) -> Option<()> {
+    const STEP: usize = 128 << 10;
+    let mut decoder = FrameDecoder::new();
+    decoder.set_max_window_size(MAX_INFLATED);
+    decoder.init(&mut *input).ok()?;
+    for _ in 0..=(len - output.len()) / STEP {
+        let is_finished = decoder.decode_blocks(&mut *input, BlockDecodingStrategy::UptoBytes(STEP)).ok()?;
+        (output.len() + decoder.can_collect() <= len).then_some(())?;
+        decoder.collect_to_writer(&mut *output).ok()?;
+        if is_finished {
+            return Some(());
+        }
+    }
+    None
 }
 
 pub fn xz(input: &[u8]) -> Option<Vec<u8>> {
@@ -40,4 +57,22 @@ pub fn xz(input: &[u8]) -> Option<Vec<u8>> {
     decoder.take(MAX_INFLATED).read_to_end(&mut output).ok()?;
     output.shrink_to_fit();
     ((output.len() as u64) < MAX_INFLATED).then_some(output)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A frame with a window of 32 MiB, of so many blocks that each repeat one byte 128 Ki times.
+    fn frame(blocks: usize) -> Vec<u8> {
+        [&[0x28, 0xb5, 0x2f, 0xfd, 0, 0x78][..], &[2, 0, 0x10, 7].repeat(blocks), &[1, 0, 0]].concat()
+    }
+
+    #[test]
+    fn a_zstd_section_that_holds_more_than_it_claims_is_refused() {
+        let inflated = |input: &[u8], len| section(CompressionFormat::Zstandard, input, len);
+        assert_eq!(inflated(&[frame(3), frame(5)].concat(), 1 << 20), Some(vec![7; 1 << 20]));
+        assert_eq!(inflated(&frame(8), (1 << 20) - 1), None);
+        assert_eq!(inflated(&frame(100_000), 1000), None);
+    }
 }

@@ -86,9 +86,8 @@ impl Convert {
             Format::Pprof => {
                 let too_large =
                     |error| anyhow::anyhow!("the result could not be read back ({error}); merge fewer files");
-                let encoded = pprof::uncompressed(&profile);
-                pprof::check_size(&encoded).map_err(too_large)?;
-                output.write(|out| pprof::compress(&encoded, out))
+                let file = pprof::readable_file(&profile).map_err(too_large)?;
+                output.write(|out| out.write_all(&file))
             }
             Format::Folded => {
                 let folded = fold_first_event(&profile)?;

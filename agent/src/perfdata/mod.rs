@@ -41,10 +41,7 @@ const BIG_ENDIAN_MAGIC: &[u8] = b"2ELIFREP";
 pub enum ReadError {
     #[error("it is a perf.data recording whose header is truncated or damaged; copy or record it again")]
     Header,
-    #[error(
-        "it unpacks to over {} records for each compressed byte; record it again without -z",
-        stream::MAX_RECORDS_PER_PACKED_BYTE
-    )]
+    #[error("it is too large: its zstd data unpacks to far more than real samples do; record it again without -z")]
     Bomb,
     #[error("{}", hotspur_text::explain(.0))]
     Io(#[from] io::Error),

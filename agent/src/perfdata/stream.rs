@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, Read};
 
+use perf_event_open_sys::bindings::PERF_RECORD_SAMPLE;
 use zstd_safe::{DCtx, InBuffer, OutBuffer};
 
 use super::fields::Fields;
@@ -12,9 +13,12 @@ const COMPRESSED: u32 = 81;
 const COMPRESSED_WITH_SIZE: u32 = 83;
 const HEADER_SIZE: usize = 8;
 const UNPACKED_AT_ONCE: usize = 128 << 10;
-/// Real samples take some bytes each when compressed. Bytes tell nothing: stack copies shrink over a thousandfold.
-pub const MAX_RECORDS_PER_PACKED_BYTE: u64 = 16;
+/// Real samples take some bytes each when compressed.
+const MAX_RECORDS_PER_PACKED_BYTE: u64 = 16;
 const RECORDS_BEFORE_THAT_LIMIT: u64 = 1_000_000;
+/// The largest stack copies of a tight loop shrink almost 6,000-fold.
+const MAX_BYTES_PER_PACKED_BYTE: u64 = 8192;
+const BYTES_BEFORE_THAT_LIMIT: u64 = 32 << 20;
 
 pub struct RawRecord<'a> {
     pub kind: u32,
@@ -68,6 +72,11 @@ fn skip(input: impl Read, len: u64) -> Result<(), Stop> {
     if io::copy(&mut input.take(len), &mut io::sink())? == len { Ok(()) } else { Err(Stop::CutOff) }
 }
 
+/// Only large stack copies shrink as far as the limit allows, so other records count as larger than they are.
+fn weighted_size(kind: u32, size: u64) -> u64 {
+    if kind == PERF_RECORD_SAMPLE { size.max((4 * size).min(32 << 10)) } else { 16 * size }
+}
+
 /// All compressed records together are one zstd stream, which perf flushes but never ends.
 #[derive(Default)]
 struct Unpacker {
@@ -76,6 +85,7 @@ struct Unpacker {
     unfinished: Vec<u8>,
     packed_bytes: u64,
     records: u64,
+    weighted_bytes: u64,
 }
 
 impl Unpacker {
@@ -95,9 +105,12 @@ impl Unpacker {
                 visit(RawRecord { kind, misc, body });
                 rest = after_header;
                 self.records += 1;
+                self.weighted_bytes += weighted_size(kind, (HEADER_SIZE + len) as u64);
             }
             let packed_bytes = self.packed_bytes + input.pos() as u64;
-            if self.records > RECORDS_BEFORE_THAT_LIMIT + MAX_RECORDS_PER_PACKED_BYTE * packed_bytes {
+            if self.records > RECORDS_BEFORE_THAT_LIMIT + MAX_RECORDS_PER_PACKED_BYTE * packed_bytes
+                || self.weighted_bytes > BYTES_BEFORE_THAT_LIMIT + MAX_BYTES_PER_PACKED_BYTE * packed_bytes
+            {
                 return Err(Stop::Bomb);
             }
             let used = self.unfinished.len() - rest.rest.len();
@@ -125,6 +138,23 @@ mod tests {
     fn a_zstd_bomb_is_refused_early() {
         let ten_billion_records = compressed(&perf_record(68, 0, &[], "", &[]).repeat(1 << 20)).repeat(10_000);
         assert!(matches!(count(&ten_billion_records), (..1_100_000, Err(Stop::Bomb))));
+    }
+
+    #[test]
+    fn a_zstd_bomb_of_large_records_is_refused_early() {
+        let sample = perf_record(9, 0, &[1; 500], "", &[]);
+        let mapping = perf_record(10, 0, &[0; 8], &"x".repeat(4000), &[]);
+        for (record, copies, most) in [(sample, 4096, 10_000), (mapping, 1024, 1000)] {
+            let (records, outcome) = count(&compressed(&record.repeat(copies)).repeat(100));
+            assert!(records < most && matches!(outcome, Err(Stop::Bomb)), "{records}");
+        }
+    }
+
+    #[test]
+    fn the_largest_stack_copies_that_differ_only_in_their_times_are_read() {
+        let sample = |time| perf_record(9, 0, &[&[time][..], &[0; 8189]].concat(), "", &[]);
+        let records = Vec::from_iter((0..200).flat_map(|number: u64| sample(number * 1_000_003)));
+        assert!(matches!(count(&compressed(&records).repeat(100)), (20_000, Ok(()))));
     }
 
     #[test]

@@ -1,66 +1,129 @@
 //! From pprof's messages, whoever wrote them, to the model.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::branches;
+use prost::Message;
+
 use super::columns::{self, EventColumns, SampleType};
-use super::limits::{Expansion, MAX_COMMENT_BYTES, MAX_SAMPLE_TYPES};
+use super::limits::{self, Expansion, ExpansionMeter, at_most, at_most_bytes};
 use super::metadata::Metadata;
 use super::weights::without_bucket_labels;
-use super::{ReadError, kinds, wire};
-use crate::{BinaryId, Function, LabelValue, Labels, Line, Location, Profile, StackKey};
+use super::{ReadError, branches, fields, kinds, wire};
+use crate::{BinaryId, Bucket, Function, LabelValue, Labels, Line, Location, Profile, StackKey};
 
-pub fn decode(message: &wire::Profile) -> Result<Profile, ReadError> {
+/// A stack of one event, a block, an edge or a set of labels, in a hash table that may be half empty.
+const ENTRY_BYTES: usize = 160;
+/// Parsed, a comment of ours takes about this many times its text.
+const COPIES_OF_COMMENT: usize = 8;
+/// Comparing or hashing this much of a name takes about as long as one step along a stack.
+const NAME_BYTES_PER_CALL: usize = 1024;
+
+/// `encoded` has been surveyed.
+pub fn decode(encoded: &[u8], meter: ExpansionMeter) -> Result<Profile, ReadError> {
+    // Samples are most of a file, and eight times as large once decoded, so they are taken one at a time.
+    let mut message = wire::Profile::default();
+    fields::visit(encoded, |field| match (field.tag, field.contents) {
+        (wire::tag::SAMPLE, Some(_)) => Ok(()),
+        _ => message.merge(field.whole).map_err(|_| ReadError::NotPprof),
+    })?;
     if message.string_table.first().is_none_or(|first| !first.is_empty()) {
         return Err(ReadError::NotPprof);
     }
-    let mut decoder = Decoder { message, expansion: Expansion::default() };
+    let mut decoder = Decoder { message: &message, meter, label_sets: HashMap::new() };
     let (mut profile, events, branch_columns) = decoder.header()?;
     let locations = decoder.locations()?;
     let slots: Vec<_> = events.iter().map(|columns| profile.event_index(&columns.event)).collect();
 
-    let mut label_sets = HashMap::<&[wire::Label], Labels>::new();
-    for sample in &message.sample {
+    let mut sample = wire::Sample::default();
+    fields::visit(encoded, |field| {
+        let (wire::tag::SAMPLE, Some(contents)) = (field.tag, field.contents) else { return Ok(()) };
+        sample.clear();
+        sample.merge(contents).map_err(|_| ReadError::NotPprof)?;
         if sample.value.len() != message.sample_type.len() {
             return Err(ReadError::Damaged("a sample has the wrong number of values"));
         }
-        let frame = |id| locations.get(id).cloned().ok_or(ReadError::Damaged("a location is missing"));
-        let stack = sample.location_id.iter().map(frame).collect::<Result<Arc<[_]>, _>>()?;
-        let labels = decoder.labels(&sample.label)?;
-        let key = StackKey { stack, labels: label_sets.entry(&sample.label).or_insert(labels).clone() };
-
-        let size = expanded_size(&key);
-        if let Ok(columns) = <[usize; _]>::try_from(&branch_columns[..]) {
-            decoder.expansion.add(size)?;
+        let (key, cost) = decoder.key(&sample, &locations)?;
+        let meter = &mut decoder.meter;
+        // A block or an edge has two ends.
+        if let (Ok(columns), 2) = (<[usize; _]>::try_from(&branch_columns[..]), key.stack.len()) {
+            cost.charge(meter, ENTRY_BYTES)?;
             branches::add_sample(&mut profile.branches, &key, columns.map(|column| sample.value[column]));
         }
         for (columns, &slot) in events.iter().zip(&slots) {
             if let Some(totals) = columns.totals(&sample.value) {
-                decoder.expansion.add(size)?;
+                cost.charge(meter, ENTRY_BYTES)?;
                 profile.events[slot].add(key.clone(), &totals);
             }
             if let Some(bucket) = columns.weights.and_then(|weights| weights.read(&sample.value, &key.labels)) {
-                decoder.expansion.add(size)?;
+                cost.charge(meter, size_of::<Bucket>())?;
                 let key = StackKey { stack: key.stack.clone(), labels: without_bucket_labels(&key.labels) };
-                profile.events[slot].stacks.entry(key).or_default().weights.add(bucket);
+                let stacks = &mut profile.events[slot].stacks;
+                let (known, label_bytes) = (stacks.len(), size_of_val(&*key.labels) + text_bytes(&key.labels));
+                stacks.entry(key).or_default().weights.add(bucket);
+                meter.add(Expansion::Memory, (stacks.len() - known) * (ENTRY_BYTES + label_bytes))?;
             }
         }
-    }
+        Ok(())
+    })?;
     Ok(profile)
 }
 
-struct Decoder<'a> {
-    message: &'a wire::Profile,
-    expansion: Expansion,
+/// What each use of a sample's stack and labels costs whoever reads the profile.
+struct KeyCost {
+    calls: usize,
+    written_out: usize,
 }
 
-impl Decoder<'_> {
+impl KeyCost {
+    fn charge(&self, meter: &mut ExpansionMeter, memory: usize) -> Result<(), ReadError> {
+        meter.add(Expansion::Calls, self.calls)?;
+        meter.add(Expansion::WrittenOut, self.written_out)?;
+        meter.add(Expansion::Memory, memory)
+    }
+}
+
+/// By id, each with the bytes of its names.
+type LocationsById = HashMap<u64, (Arc<Location>, usize)>;
+
+struct Decoder<'a> {
+    /// Without its samples.
+    message: &'a wire::Profile,
+    meter: ExpansionMeter,
+    label_sets: HashMap<Vec<wire::Label>, Labels>,
+}
+
+impl<'a> Decoder<'a> {
+    fn bytes(&self, index: i64) -> Result<&'a [u8], ReadError> {
+        Ok(self.message.string_table.get(index as usize).ok_or(ReadError::Damaged("a string is missing"))?)
+    }
+
     fn string(&mut self, index: i64) -> Result<String, ReadError> {
-        let bytes = self.message.string_table.get(index as usize).ok_or(ReadError::Damaged("a string is missing"))?;
-        self.expansion.add(bytes.len())?;
-        Ok(String::from_utf8_lossy(bytes).into_owned())
+        let bytes = self.bytes(index)?;
+        at_most_bytes(bytes.len(), limits::MAX_STRING_BYTES, "in one string")?;
+        // A byte that is not UTF-8 becomes three.
+        let text = String::from_utf8_lossy(bytes);
+        self.meter.add(Expansion::Memory, text.len())?;
+        Ok(text.into_owned())
+    }
+
+    fn key(&mut self, sample: &wire::Sample, locations: &LocationsById) -> Result<(StackKey, KeyCost), ReadError> {
+        let (mut stack, mut calls, mut name_bytes) = (Vec::with_capacity(sample.location_id.len()), 0, 0);
+        for id in &sample.location_id {
+            let (location, bytes) = locations.get(id).ok_or(ReadError::Damaged("a location is missing"))?;
+            calls += location.lines().len().max(1);
+            name_bytes += bytes;
+            stack.push(location.clone());
+        }
+        at_most(calls, limits::MAX_CALLS_OF_STACK, "calls in one stack")?;
+        let key = StackKey { stack: stack.into(), labels: self.labels(&sample.label)? };
+        let label_bytes = text_bytes(&key.labels);
+        let cost = KeyCost {
+            calls: calls + key.labels.len() + (name_bytes + label_bytes) / NAME_BYTES_PER_CALL,
+            written_out: size_of::<StackKey>() + calls * size_of::<Arc<Location>>() + label_bytes,
+        };
+        Ok((key, cost))
     }
 
     fn sample_type(&mut self, of: &wire::ValueType) -> Result<SampleType, ReadError> {
@@ -70,18 +133,14 @@ impl Decoder<'_> {
     /// The profile without its samples, and where to find those of its events and its branches.
     fn header(&mut self) -> Result<(Profile, Vec<EventColumns>, Vec<usize>), ReadError> {
         let message = self.message;
-        if message.sample_type.len() > MAX_SAMPLE_TYPES {
-            return Err(ReadError::TooLarge(format!("over {MAX_SAMPLE_TYPES} sample types")));
-        }
         let comments = message.comment.iter().filter_map(|comment| message.string_table.get(*comment as usize));
-        if comments.map(Vec::len).sum::<usize>() > MAX_COMMENT_BYTES {
-            return Err(ReadError::TooLarge(format!("over {} MiB of comments", MAX_COMMENT_BYTES >> 20)));
-        }
+        let comment_bytes = comments.map(Vec::len).sum();
+        at_most_bytes(comment_bytes, limits::MAX_COMMENT_BYTES, "of comments")?;
+        self.meter.add(Expansion::Memory, COPIES_OF_COMMENT * comment_bytes)?;
         // A merge by `go tool pprof -proto` leaves the comment of each input.
         let mut described = Vec::new();
         for &comment in &message.comment {
-            self.expansion.add(size_of::<Metadata>())?;
-            described.extend(Metadata::from_comment(&self.string(comment)?)?);
+            described.extend(Metadata::from_comment(&String::from_utf8_lossy(self.bytes(comment)?))?);
         }
         let described_events = || described.iter().flat_map(|metadata| &metadata.events);
 
@@ -101,10 +160,13 @@ impl Decoder<'_> {
             ..Profile::default()
         };
         profile.labels.retain(|key, value| described.iter().all(|metadata| metadata.labels.get(key) == Some(value)));
-        for EventColumns { event, .. } in &events {
-            let same = described_events().filter(|other| other.name == event.name && other.unit == event.unit);
-            let samples = profile.event_mut(event);
-            same.flat_map(|other| &other.lost).for_each(|(reason, count)| samples.add_lost(reason, *count));
+        let slot = |columns: &EventColumns| profile.event_index(&columns.event);
+        let names = events.iter().map(|columns| (&columns.event.name, &columns.event.unit));
+        let slots: HashMap<_, _> = names.zip(events.iter().map(slot)).collect();
+        for described in described_events() {
+            if let Some(&slot) = slots.get(&(&described.name, &described.unit)) {
+                described.lost.iter().for_each(|(reason, count)| profile.events[slot].add_lost(reason, *count));
+            }
         }
         Ok((profile, events, branch_columns))
     }
@@ -123,7 +185,7 @@ impl Decoder<'_> {
         Ok(functions)
     }
 
-    fn locations(&mut self) -> Result<HashMap<u64, Arc<Location>>, ReadError> {
+    fn locations(&mut self) -> Result<LocationsById, ReadError> {
         let functions = self.functions()?;
         let mut mappings = HashMap::new();
         for mapping in &self.message.mapping {
@@ -134,22 +196,23 @@ impl Decoder<'_> {
         }
         let unknown = Arc::new(BinaryId::unmapped());
 
-        let mut locations = HashMap::new();
+        let (mut locations, mut distinct) = (HashMap::new(), HashSet::<Arc<Location>>::new());
         for location in &self.message.location {
             let (mut binary, offset) = match mappings.get(&location.mapping_id) {
                 Some((mapping, binary)) => (binary.clone(), file_offset(location.address, mapping)),
                 None => (None, location.address),
             };
-            self.expansion.add(binary.as_ref().map_or(0, |binary| binary.path.len() + binary.build_id.len()))?;
+            let mut name_bytes = binary.as_ref().map_or(0, |binary| binary.path.len() + binary.build_id.len());
 
             let mut lines = Vec::new();
             for line in &location.line {
                 let function = functions.get(&line.function_id).ok_or(ReadError::Damaged("a function is missing"))?;
-                self.expansion.add(function.name.len() + function.system_name.len() + function.file.len())?;
+                name_bytes += function.name.len() + function.system_name.len() + function.file.len();
                 if !function.name.is_empty() {
                     lines.push(Line { function: function.clone(), line: line.line.try_into().unwrap_or(0) });
                 }
             }
+            self.meter.add(Expansion::WrittenOut, name_bytes)?;
             if let (Some(binary), [only]) = (&binary, lines.as_slice())
                 && only.function.name == binary.name_offset(offset)
             {
@@ -162,14 +225,24 @@ impl Decoder<'_> {
                 }
             }
             if lines.is_empty() {
-                binary.get_or_insert_with(|| unknown.clone());
+                // Whoever shows it makes a name from its binary's.
+                self.meter.add(Expansion::Memory, binary.get_or_insert_with(|| unknown.clone()).name().len())?;
             }
-            locations.insert(location.id, Location::new(binary, offset, lines));
+            // Equal frames share their memory, or else comparing two stacks would compare all their names.
+            let new = Location::new(binary, offset, lines);
+            let shared = distinct.get(&new).cloned().unwrap_or(new);
+            distinct.insert(shared.clone());
+            locations.insert(location.id, (shared, name_bytes));
         }
         Ok(locations)
     }
 
     fn labels(&mut self, encoded: &[wire::Label]) -> Result<Labels, ReadError> {
+        if let Some(known) = self.label_sets.get(encoded) {
+            return Ok(known.clone());
+        }
+        let label_bytes = size_of::<wire::Label>() + size_of::<(String, LabelValue)>();
+        self.meter.add(Expansion::Memory, ENTRY_BYTES + encoded.len() * label_bytes)?;
         let mut labels = Vec::new();
         for label in encoded {
             let value = match label {
@@ -181,16 +254,15 @@ impl Decoder<'_> {
             labels.push((self.string(label.key)?, value));
         }
         labels.sort();
-        Ok(labels.into())
+        Ok(self.label_sets.entry(encoded.into()).or_insert(labels.into()).clone())
     }
 }
 
-fn expanded_size(key: &StackKey) -> usize {
-    let frames = key.stack.iter().map(|frame| frame.lines().len().max(1) * size_of_val(frame));
-    let labels = key.labels.iter().map(|(name, value)| match value {
+fn text_bytes(labels: &Labels) -> usize {
+    let each = labels.iter().map(|(name, value)| match value {
         LabelValue::Text(text) | LabelValue::Number { unit: text, .. } => name.len() + text.len() + 1,
     });
-    size_of_val(key) + frames.chain(labels).sum::<usize>()
+    each.sum()
 }
 
 fn file_offset(address: u64, mapping: &wire::Mapping) -> u64 {

@@ -1,76 +1,93 @@
-//! Bounds on what a small file can make a reader do.
-
-use prost::encoding::{WireType, decode_key, decode_varint};
+//! Bounds on what a file can make a reader do.
+//!
+//! Some hold for every file. The others grow with the file's size, from a floor that admits whatever hotspur collects,
+//! however well that compresses: so a large merge opens, and a small file cannot cost as much as one.
 
 use super::ReadError;
 
 /// After decompression.
 pub const MAX_BYTES: usize = 128 << 20;
 /// Samples, labels, locations, lines, functions, strings and comments together. Two bytes of input can make one.
-const MAX_RECORDS: usize = 8_000_000;
-/// With every reference to a frame or a string written out.
-const MAX_EXPANDED_BYTES: usize = 1 << 30;
+pub const MAX_RECORDS: usize = 8_000_000;
 pub const MAX_SAMPLE_TYPES: usize = 1024;
-/// Ours are parsed, and take far more memory than their text.
+pub const MAX_LABELS_OF_SAMPLE: usize = 1024;
+/// Inlined calls included. Our deepest stack has 1,151 frames, with up to 256 calls in each.
+pub const MAX_CALLS_OF_STACK: usize = 300_000;
+/// Of any string but a comment.
+pub const MAX_STRING_BYTES: usize = 1 << 20;
 pub const MAX_COMMENT_BYTES: usize = 32 << 20;
 
 /// While decoding: the file's, the message's and the profile's.
 pub const COPIES_OF_TEXT: usize = 3;
 
-const SAMPLE_TAG: u32 = 2;
-const LOCATION_TAG: u32 = 4;
-const COMMENTS_TAG: u32 = 13;
-
-/// Refuses a message that would take too much memory to decode. Otherwise tells about how much it takes.
-pub fn check_encoded(message: &[u8]) -> Result<usize, ReadError> {
-    if message.len() > MAX_BYTES {
-        return Err(ReadError::TooLarge(format!("over {} MiB uncompressed", MAX_BYTES >> 20)));
-    }
-    let (mut records, mut sample_bytes) = (0, 0);
-    let mut count = |more: usize| {
-        records += more;
-        if records > MAX_RECORDS { Err(ReadError::TooLarge(format!("over {MAX_RECORDS} records"))) } else { Ok(()) }
-    };
-    visit_records(message, |tag, record| {
-        // Comments are packed, each in a byte or more.
-        count(if tag == COMMENTS_TAG { record.len() } else { 1 })?;
-        sample_bytes += if tag == SAMPLE_TAG { record.len() } else { 0 };
-        if matches!(tag, SAMPLE_TAG | LOCATION_TAG) { visit_records(record, |_, _| count(1)) } else { Ok(()) }
-    })?;
-    // A byte or two of a sample become a number and a pointer.
-    Ok(COPIES_OF_TEXT * message.len() + 9 * sample_bytes + 64 * records)
+/// What grows as a file is read.
+#[derive(Clone, Copy)]
+pub enum Expansion {
+    Unpacked,
+    /// References from samples to locations.
+    Frames,
+    /// The steps of one walk over all stacks of all events. A long name takes several.
+    Calls,
+    /// The heap that the profile takes, apart from its frames.
+    Memory,
+    /// The bytes that it would take with every reference to a frame or a string written out.
+    WrittenOut,
 }
-
-/// Visits the length-delimited fields of a message, without decoding them.
-fn visit_records(mut rest: &[u8], mut visit: impl FnMut(u32, &[u8]) -> Result<(), ReadError>) -> Result<(), ReadError> {
-    while !rest.is_empty() {
-        let (tag, kind) = decode_key(&mut rest).map_err(|_| ReadError::NotPprof)?;
-        let mut varint = || decode_varint(&mut rest).map_err(|_| ReadError::NotPprof);
-        let length = match kind {
-            WireType::Varint => varint().map(|_| 0)?,
-            WireType::LengthDelimited => varint()?,
-            WireType::ThirtyTwoBit => 4,
-            WireType::SixtyFourBit => 8,
-            WireType::StartGroup | WireType::EndGroup => return Err(ReadError::NotPprof),
-        };
-        let record = rest.split_off(..length as usize).ok_or(ReadError::NotPprof)?;
-        if kind == WireType::LengthDelimited {
-            visit(tag, record)?;
-        }
-    }
-    Ok(())
-}
-
-/// Counts the size of a profile as its references are followed, since many can point at one huge thing.
-#[derive(Default)]
-pub struct Expansion(usize);
 
 impl Expansion {
-    pub fn add(&mut self, bytes: usize) -> Result<(), ReadError> {
-        self.0 = self.0.saturating_add(bytes);
-        if self.0 > MAX_EXPANDED_BYTES {
-            return Err(ReadError::TooLarge(format!("it expands to over {} GiB", MAX_EXPANDED_BYTES >> 30)));
-        }
-        Ok(())
+    fn limit(self, file_bytes: usize) -> usize {
+        let (floor, per_byte): (usize, usize) = match self {
+            Self::Unpacked => (48 << 20, 256),
+            // A recording is cut at 32 million. `record` is cut at half that, but weights store a stack twice.
+            Self::Frames => (34_000_000, 32),
+            Self::Calls => (34_000_000, 1024),
+            Self::Memory => (128 << 20, 256),
+            Self::WrittenOut => (1 << 30, 0),
+        };
+        floor.saturating_add(per_byte.saturating_mul(file_bytes))
     }
+
+    /// Refuses this much from so many bytes of a file.
+    pub fn check(self, amount: usize, file_bytes: usize) -> Result<(), ReadError> {
+        let limit = self.limit(file_bytes);
+        if amount <= limit {
+            return Ok(());
+        }
+        let (mebibytes, millions) = (limit >> 20, limit / 1_000_000);
+        Err(ReadError::TooLarge(match self {
+            Self::Unpacked => format!("{file_bytes} bytes of it unpack to over {mebibytes} MiB"),
+            Self::Frames => format!("its {file_bytes} bytes expand to over {millions} million frames"),
+            Self::Calls => format!("its {file_bytes} bytes expand to over {millions} million calls"),
+            Self::Memory => format!("its {file_bytes} bytes would take over {mebibytes} MiB of memory"),
+            Self::WrittenOut => format!("it expands to over {} GiB", limit >> 30),
+        }))
+    }
+}
+
+/// How far one file has expanded. Each part is added before it is built.
+pub struct ExpansionMeter {
+    file_bytes: usize,
+    totals: [usize; Expansion::WrittenOut as usize + 1],
+}
+
+impl ExpansionMeter {
+    pub fn new(file_bytes: usize) -> Self {
+        Self { file_bytes, totals: Default::default() }
+    }
+
+    pub fn add(&mut self, kind: Expansion, amount: usize) -> Result<(), ReadError> {
+        let total = &mut self.totals[kind as usize];
+        *total = total.saturating_add(amount);
+        kind.check(*total, self.file_bytes)
+    }
+}
+
+/// Refuses a `count` of `what` that passes `limit`.
+pub fn at_most(count: usize, limit: usize, what: &str) -> Result<(), ReadError> {
+    if count > limit { Err(ReadError::TooLarge(format!("over {limit} {what}"))) } else { Ok(()) }
+}
+
+/// Refuses so many `bytes` of `what` if they pass `limit`.
+pub fn at_most_bytes(bytes: usize, limit: usize, what: &str) -> Result<(), ReadError> {
+    if bytes > limit { Err(ReadError::TooLarge(format!("over {} MiB {what}", limit >> 20))) } else { Ok(()) }
 }

@@ -4,21 +4,24 @@ mod branches;
 mod columns;
 mod decode;
 mod encode;
+mod fields;
 mod foreign;
 mod kinds;
 mod limits;
 mod metadata;
+mod survey;
 #[cfg(test)]
 mod tests;
+mod unpack;
 mod weights;
 mod wire;
 
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead, Write};
 
 use flate2::Compression;
-use flate2::bufread::MultiGzDecoder;
 use flate2::write::GzEncoder;
 pub use foreign::{Quantity, SampleType, encode_as};
+use limits::ExpansionMeter;
 use prost::Message;
 
 use super::Profile;
@@ -49,16 +52,20 @@ pub fn write(profile: &Profile, output: impl Write) -> io::Result<()> {
     compress(&uncompressed(profile), output)
 }
 
-/// Writes the file of an encoded profile.
-pub fn compress(encoded: &[u8], output: impl Write) -> io::Result<()> {
+fn compress(encoded: &[u8], output: impl Write) -> io::Result<()> {
     let mut gzip = GzEncoder::new(output, Compression::default());
     gzip.write_all(encoded)?;
     gzip.finish().map(drop)
 }
 
-/// Whether an encoded profile is within the limits of [`read`].
-pub fn check_size(encoded: &[u8]) -> Result<(), ReadError> {
-    limits::check_encoded(encoded).map(drop)
+/// The file that [`write`] makes, unless its size or its counts show that [`read`] would refuse it.
+pub fn readable_file(profile: &Profile) -> Result<Vec<u8>, ReadError> {
+    let (encoded, mut file) = (uncompressed(profile), Vec::new());
+    limits::at_most_bytes(encoded.len(), limits::MAX_BYTES, "uncompressed")?;
+    compress(&encoded, &mut file)?;
+    limits::Expansion::Unpacked.check(encoded.len(), file.len())?;
+    survey::survey(&encoded, &mut ExpansionMeter::new(file.len()))?;
+    Ok(file)
 }
 
 pub fn uncompressed(profile: &Profile) -> Vec<u8> {
@@ -71,29 +78,11 @@ pub fn read(input: impl BufRead) -> Result<Profile, ReadError> {
 }
 
 /// A profile whose decoding would take more than `room` bytes is an error of the kind `OutOfMemory`.
-pub fn read_at_most(mut input: impl BufRead, room: usize) -> Result<Profile, ReadError> {
-    let most = limits::MAX_BYTES.min(room / limits::COPIES_OF_TEXT);
-    // No protobuf message starts with gzip's first byte, whose wire type does not exist.
-    let bytes = match input.fill_buf()?.first() {
-        None => return Err(ReadError::Empty),
-        Some(0x1f) => read_bounded(MultiGzDecoder::new(input), most).map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => ReadError::Damaged("its gzip stream ends early"),
-            io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData => ReadError::Damaged("it is not valid gzip"),
-            _ => ReadError::Io(error),
-        })?,
-        Some(_) => read_bounded(input, most)?,
-    };
-    if limits::COPIES_OF_TEXT * bytes.len() > room || limits::check_encoded(&bytes)? > room {
+pub fn read_at_most(input: impl BufRead, room: usize) -> Result<Profile, ReadError> {
+    let (encoded, file_bytes) = unpack::unpack(input, limits::MAX_BYTES.min(room / limits::COPIES_OF_TEXT))?;
+    let mut meter = ExpansionMeter::new(file_bytes);
+    if limits::COPIES_OF_TEXT * encoded.len() > room || survey::survey(&encoded, &mut meter)? > room {
         return Err(io::Error::new(io::ErrorKind::OutOfMemory, "it does not fit in `memory_limit` now").into());
     }
-    let message = wire::Profile::decode(bytes.as_slice()).map_err(|_| ReadError::NotPprof)?;
-    drop(bytes);
-    decode::decode(&message)
-}
-
-/// Stops one byte past the limit.
-fn read_bounded(input: impl Read, most: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    input.take(most as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
+    decode::decode(&encoded, meter)
 }

@@ -3,6 +3,20 @@
 
 use prost::Message;
 
+/// Of the fields that are looked at before they are decoded.
+pub mod tag {
+    pub const SAMPLE_TYPE: u32 = 1;
+    pub const SAMPLE: u32 = 2;
+    pub const MAPPING: u32 = 3;
+    pub const LOCATION: u32 = 4;
+    pub const FUNCTION: u32 = 5;
+    pub const STRING: u32 = 6;
+    pub const COMMENT: u32 = 13;
+    pub const FRAME_OF_SAMPLE: u32 = 1;
+    pub const VALUE_OF_SAMPLE: u32 = 2;
+    pub const LABEL_OF_SAMPLE: u32 = 3;
+}
+
 #[derive(Clone, PartialEq, Message)]
 pub struct Profile {
     #[prost(message, repeated, tag = "1")]
