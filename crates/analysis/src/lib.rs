@@ -1,32 +1,22 @@
 //! Pure functions of profiles.
 
 mod annotate;
-mod blocks;
-mod calls;
 mod diff;
-mod flame;
-mod folded;
-mod functions;
+mod explore;
+mod formats;
 mod merger;
-mod optimiser;
-mod ranking;
 mod report;
-mod search;
-mod table;
-mod timeline;
-mod trust;
-mod weights;
 
 pub use annotate::{Annotation, Excerpt, SourceLine, Subject, places, source_lines};
-pub use blocks::Blocks;
-pub use calls::{Calls, FunctionId};
 pub use diff::{BlockDiff, Diff};
-pub use flame::{Flame, FlameOptions};
-pub use folded::Folded;
+pub use explore::calls::{Calls, FunctionId};
+pub use explore::flame::{Flame, FlameOptions};
+pub use explore::ranking::{RankedFunction, Ranking};
+pub use explore::search::{FunctionRows, Search};
+pub use explore::timeline::{Timeline, Usage};
+pub use explore::trust::Trust;
+pub use formats::folded::Folded;
+pub use formats::optimiser::{Optimiser, OptimiserProfile, optimisable};
 pub use merger::{Detail, Merger};
-pub use optimiser::{Optimiser, OptimiserProfile, optimisable};
-pub use ranking::{RankedFunction, Ranking};
+pub use report::blocks::Blocks;
 pub use report::{Report, ReportOptions, Sort};
-pub use search::{FunctionRows, Search};
-pub use timeline::{Timeline, Usage};
-pub use trust::Trust;

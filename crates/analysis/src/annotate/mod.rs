@@ -13,7 +13,7 @@ pub use lines::{SourceLine, source_lines};
 use serde::Serialize;
 pub use subject::Subject;
 
-use super::weights::WeightSummary;
+use crate::report::weights::WeightSummary;
 use hotspur_profile::{BlockTotals, Branches, EdgeTotals, EventProfile, Line, Location, Totals};
 use hotspur_profile::{Listed, Listing};
 
@@ -155,7 +155,7 @@ impl<'a> Annotation<'a> {
     /// Keeps the instructions that cost most, in their order. Returns how many it left out.
     pub fn limit(&mut self, rows: usize) -> usize {
         self.instructions.sort_by_key(|row| std::cmp::Reverse((row.total, row.runs)));
-        let left_out = super::table::cut(&mut self.instructions, Some(rows));
+        let left_out = crate::report::table::cut(&mut self.instructions, Some(rows));
         self.instructions.sort_by_key(|row| row.offset);
         left_out
     }

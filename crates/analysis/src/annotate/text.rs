@@ -5,7 +5,7 @@ use std::fmt;
 use hotspur_text::{counted, printable};
 
 use super::{Annotation, Row};
-use crate::table::{self, Table};
+use crate::report::table::{self, Table};
 
 impl fmt::Display for Annotation<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {

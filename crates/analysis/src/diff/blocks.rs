@@ -11,8 +11,8 @@ use serde::Serialize;
 use super::binaries::Binaries;
 use super::noise;
 use super::pairing::{Counted, Evidence, Pairing};
-use crate::blocks::Place;
-use crate::table::{self, Table};
+use crate::report::blocks::Place;
+use crate::report::table::{self, Table};
 
 /// Serializes as the JSON, and displays as the table.
 #[derive(Serialize)]

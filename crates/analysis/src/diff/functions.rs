@@ -12,9 +12,9 @@ use serde::Serialize;
 
 use super::binaries::Binaries;
 use super::noise;
-use crate::functions::by_function;
+use crate::report::functions::by_function;
 use crate::report::amount;
-use crate::table::{self, Table};
+use crate::report::table::{self, Table};
 
 /// Serializes as the JSON, and displays as the table.
 #[derive(Serialize)]

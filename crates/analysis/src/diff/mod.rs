@@ -6,6 +6,6 @@ mod functions;
 mod noise;
 mod pairing;
 
-pub(super) use binaries::Binaries;
+pub(crate) use binaries::Binaries;
 pub use blocks::BlockDiff;
 pub use functions::Diff;

@@ -1,5 +1,10 @@
 //! The hottest functions, as JSON or as a table.
 
+pub mod blocks;
+pub mod functions;
+pub mod table;
+pub mod weights;
+
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -11,8 +16,8 @@ use hotspur_text::{counted, printable};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use super::functions::{FunctionTotals, Instruction, by_function};
-use super::weights::{self, WeightSummary};
+use self::functions::{FunctionTotals, Instruction, by_function};
+use self::weights::WeightSummary;
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
 pub enum Sort {
@@ -49,7 +54,7 @@ fn only_with_samples<S: serde::Serializer>(events: &[EventReport], out: S) -> Re
 }
 
 #[derive(Serialize)]
-pub(super) struct EventReport<'a> {
+pub(crate) struct EventReport<'a> {
     name: &'a str,
     unit: &'a str,
     samples: i64,
@@ -68,7 +73,7 @@ pub(super) struct EventReport<'a> {
 }
 
 #[derive(Serialize)]
-pub(super) struct Row<'a> {
+pub(crate) struct Row<'a> {
     pub function: Cow<'a, str>,
     pub binary: &'a str,
     samples: i64,
@@ -97,7 +102,7 @@ struct InstructionRow<'a> {
 
 /// Which samples' weights are a function's.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Weighing {
+pub(crate) enum Weighing {
     Unweighted,
     Own,
     /// Every wait ends in the scheduler, so it counts for each function that was waiting.
@@ -273,7 +278,7 @@ impl<'a> InstructionRow<'a> {
     }
 }
 
-pub(super) fn amount(period: i64, unit: &str) -> String {
+pub(crate) fn amount(period: i64, unit: &str) -> String {
     match (unit, u64::try_from(period)) {
         ("nanoseconds", _) => format!("{:.3} s", period as f64 / 1e9),
         ("bytes", Ok(bytes)) => ByteSize(bytes).to_string(),

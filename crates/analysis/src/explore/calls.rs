@@ -6,8 +6,8 @@ use hotspur_profile::{EventProfile, Totals};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::functions::FunctionTotals;
-use super::report::{ReportOptions, Row, Sort, Weighing};
+use crate::report::functions::FunctionTotals;
+use crate::report::{ReportOptions, Row, Sort, Weighing};
 
 /// A function as a row of the report names it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

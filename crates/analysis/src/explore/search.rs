@@ -6,9 +6,9 @@ use hotspur_profile::EventProfile;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::FunctionId;
-use super::functions::by_function;
-use super::report::{ReportOptions, Row, Weighing};
+use super::calls::FunctionId;
+use crate::report::functions::by_function;
+use crate::report::{ReportOptions, Row, Weighing};
 
 /// A part of a name, in either case. An empty one finds every function.
 pub struct Search(String);

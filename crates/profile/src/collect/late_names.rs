@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{LabelValue, Location, Profile, StackKey, collapse_recursion};
+use crate::{LabelValue, Location, Profile, StackKey, collapse_recursion};
 
 #[derive(Debug)]
 pub struct LateNames {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 use std::sync::Arc;
 
-use super::{Branch, Location, Weights};
+use crate::{Branch, Location, Weights};
 
 /// What triggers samples.
 #[derive(Clone, Debug, PartialEq, Eq)]

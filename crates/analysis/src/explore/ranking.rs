@@ -3,8 +3,8 @@
 use hotspur_profile::EventProfile;
 
 use super::calls::{FunctionId, Neighbours};
-use super::functions::by_function;
-use super::report::{EventReport, ReportOptions, Sort};
+use crate::report::functions::by_function;
+use crate::report::{EventReport, ReportOptions, Sort};
 
 /// All text is printable, but for the rows' ids.
 #[derive(Default)]

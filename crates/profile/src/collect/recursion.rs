@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Location;
+use crate::Location;
 
 const BUCKETS: usize = 256;
 

@@ -10,7 +10,7 @@ use hotspur_profile::{EventProfile, FrameKind, LabelValue, Location, SERVICE_LAB
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::diff::Binaries;
+use crate::diff::Binaries;
 
 /// In calls, inlined ones included. A longer stack loses its far end.
 const MAX_DEPTH: usize = 4096;

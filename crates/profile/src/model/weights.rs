@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use super::MemoryLevel;
+use crate::MemoryLevel;
 
 /// The leading bits of a weight that choose its bucket: eight buckets for each doubling.
 const BUCKET_BITS: u32 = 4;

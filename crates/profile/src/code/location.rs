@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use rustc_hash::FxBuildHasher;
 
-use super::{BinaryKind, FrameKind, FunctionKind, Marker};
+use crate::{BinaryKind, FrameKind, FunctionKind, Marker};
 
 /// Which file code came from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -221,7 +221,7 @@ impl Location {
     }
 
     /// Whether both frames are in one chain of inlined functions or, if unresolved, at one address.
-    pub(super) fn is_same_function(&self, other: &Self) -> bool {
+    pub(crate) fn is_same_function(&self, other: &Self) -> bool {
         let same_place = || match (&*self.lines, &*other.lines) {
             ([], []) => self.offset == other.offset,
             (ours, theirs) => {
@@ -232,7 +232,7 @@ impl Location {
             || (self.function_hash == other.function_hash && self.binary == other.binary && same_place())
     }
 
-    pub(super) fn function_hash(&self) -> u64 {
+    pub(crate) fn function_hash(&self) -> u64 {
         self.function_hash
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::{Location, Marker, Profile, Sample, StackKey};
+use crate::{Location, Marker, Profile, Sample, StackKey};
 
 /// Room for distinct stacks. Past it a sample loses its stack and labels, but still counts.
 #[derive(Clone, Copy, Debug)]

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::{
+use crate::{
     BinaryId, Block, Branch, Branches, Edge, Event, Line, Location, Profile, Sample, Site, StackKey, Totals, Weights,
 };
 

@@ -24,7 +24,7 @@ pub struct Blocks<'a> {
 
 /// The function and source line of a site.
 #[derive(Serialize)]
-pub(super) struct Place<'a> {
+pub(crate) struct Place<'a> {
     pub binary: &'a str,
     pub function: Option<&'a str>,
     pub file: Option<&'a str>,

@@ -1,0 +1,4 @@
+//! What `convert` writes for other tools.
+
+pub mod folded;
+pub mod optimiser;
