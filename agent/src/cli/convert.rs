@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use hotspur_analysis::{Folded, Optimiser};
+use hotspur_analysis::{FlameSvg, Folded, Optimiser};
 use hotspur_profile::{EventProfile, Profile, pprof};
 
 use super::input::Input;
@@ -97,7 +97,8 @@ impl Convert {
                 let folded = fold_first_event(&profile)?;
                 let folded =
                     folded.context("the profile has no samples to draw; record a busy process, or for longer")?;
-                output.write(|out| folded.write_flame_graph(out))
+                let svg = FlameSvg::new(folded)?;
+                output.write(|out| svg.write(out))
             }
         }
     }

@@ -17,6 +17,7 @@ pub use explore::timeline::{Timeline, Usage};
 pub use explore::trust::Trust;
 pub use formats::folded::Folded;
 pub use formats::optimiser::{Optimiser, OptimiserProfile, optimisable};
+pub use formats::svg::FlameSvg;
 pub use merger::{Detail, Merger};
 pub use report::blocks::Blocks;
 pub use report::{Report, ReportOptions, Sort};

@@ -1,5 +1,6 @@
 //! Files that are small on disk and large once read. Each command runs in a limited address space.
 
+mod convert;
 mod crafted;
 mod expansion;
 

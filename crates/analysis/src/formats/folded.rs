@@ -1,42 +1,55 @@
-//! Folded stacks, and the flame graph that is drawn from them.
+//! Folded stacks. Their text repeats every name, so it is never held in memory: the stacks are sorted as it would be.
 
-use std::collections::BTreeMap;
+use std::cmp::Ordering;
 use std::io::{self, Write};
+use std::sync::{Arc, LazyLock};
 
-use hotspur_profile::{Event, EventProfile, Marker};
-use hotspur_text::printable;
-use inferno::flamegraph;
+use hotspur_profile::{Event, EventProfile, Location, Marker};
+
+use super::frame_names::FrameNames;
 
 const MAX_TEXT: usize = 1 << 30;
-const NO_FRAMES: &str = Marker::Unknown.name();
+static NO_FRAMES: LazyLock<[Arc<Location>; 1]> = LazyLock::new(|| [Location::marker(Marker::Unknown)]);
 
 #[derive(Debug, thiserror::Error)]
-#[error("the folded stacks would pass {} GiB, or their sum 63 bits; convert a shorter profile", MAX_TEXT >> 30)]
-pub struct TooLarge;
+pub enum TooLarge {
+    #[error("the folded stacks would pass {} GiB, or their sum 63 bits; convert a shorter profile", MAX_TEXT >> 30)]
+    Text,
+    #[error("the flame graph would have over {} boxes; use `hotspur view`", super::svg::MAX_BOXES)]
+    Boxes,
+}
 
 /// One event's stacks as lines of `root;caller;leaf PERIOD`, sorted.
 pub struct Folded<'a> {
     event: &'a Event,
-    lines: Vec<String>,
+    names: FrameNames,
+    lines: Vec<FoldedLine<'a>>,
+}
+
+struct FoldedLine<'a> {
+    /// Leaf first.
+    stack: &'a [Arc<Location>],
+    period: i64,
 }
 
 impl<'a> Folded<'a> {
     pub fn new(samples: &'a EventProfile) -> Result<Self, TooLarge> {
+        let (mut names, mut lines, mut room, mut sum) = (FrameNames::default(), Vec::new(), MAX_TEXT, 0_i64);
         // The format has no negative values, which the difference of two profiles can hold.
-        let stacks = || samples.stacks.iter().filter(|(_, totals)| totals.period > 0);
-        let mut names = stacks().flat_map(|(key, _)| key.stack.iter()).flat_map(|frame| frame.function_names());
-        names.try_fold(MAX_TEXT, |left, name| left.checked_sub(name.len() + 1)).ok_or(TooLarge)?;
-        stacks().try_fold(0, |sum, (_, totals)| totals.period.checked_add(sum)).ok_or(TooLarge)?;
-
-        let mut periods = BTreeMap::<String, i64>::new();
-        for (key, totals) in stacks() {
-            let names = key.stack.iter().flat_map(|frame| frame.function_names()).rev();
-            let frames: Vec<_> = names.map(|name| one_frame(&name)).collect();
-            *periods.entry(if frames.is_empty() { NO_FRAMES.into() } else { frames.join(";") }).or_default() +=
-                totals.period;
+        for (key, totals) in samples.stacks.iter().filter(|(_, totals)| totals.period > 0) {
+            let stack = if key.stack.is_empty() { &*NO_FRAMES } else { &*key.stack };
+            room = stack.iter().try_fold(room, |room, frame| room.checked_sub(names.add(frame))).ok_or(TooLarge::Text)?;
+            sum = sum.checked_add(totals.period).ok_or(TooLarge::Text)?;
+            lines.push(FoldedLine { stack, period: totals.period });
         }
-        let lines = periods.into_iter().map(|(stack, period)| format!("{stack} {period}")).collect();
-        Ok(Self { event: &samples.event, lines })
+        let order = |a: &FoldedLine, b: &FoldedLine| compare(&names, a, b, |_| String::new());
+        lines.sort_unstable_by(order);
+        lines.dedup_by(|next, kept| {
+            let is_same = order(next, kept).is_eq();
+            kept.period += if is_same { next.period } else { 0 };
+            is_same
+        });
+        Ok(Self { event: &samples.event, names, lines })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -44,38 +57,58 @@ impl<'a> Folded<'a> {
     }
 
     pub fn write(&self, mut output: impl Write) -> io::Result<()> {
-        self.lines.iter().try_for_each(|line| writeln!(output, "{line}"))
+        for (names, period) in self.lines() {
+            for (depth, name) in names.enumerate() {
+                output.write_all(if depth == 0 { b"" } else { b";" })?;
+                output.write_all(name.as_bytes())?;
+            }
+            writeln!(output, " {period}")?;
+        }
+        Ok(())
     }
 
-    pub fn write_flame_graph(&self, output: impl Write) -> io::Result<()> {
-        let mut options = flamegraph::Options::default();
-        options.title = printable(&self.event.name);
-        options.count_name = printable(&self.event.unit);
-        options.deterministic = true;
-        flamegraph::from_lines(&mut options, self.lines.iter().map(String::as_str), output)
+    pub(super) fn event(&self) -> &Event {
+        self.event
+    }
+
+    /// Each with its names, root first, and its period. Equal names have one address.
+    pub(super) fn lines(&self) -> impl Iterator<Item = (impl Iterator<Item = &str>, i64)> {
+        self.lines.iter().map(|line| (self.names.of(line.stack), line.period))
+    }
+
+    /// With their periods, which changes the order of `f` and `f (cold)`.
+    pub(super) fn sort_as_whole_lines(&mut self) {
+        self.lines.sort_by(|a, b| compare(&self.names, a, b, |line| format!(" {}", line.period)));
     }
 }
 
-/// The format has no quoting, so this changes what a reader would take for a separator, a count or a comment.
-fn one_frame(name: &str) -> String {
-    let mut frame = printable(name).trim().replace(';', ":");
-    if let Some(space) = frame.rfind(' ')
-        && frame[space + 1..].chars().all(|c| c.is_ascii_digit() || c == '.')
-    {
-        frame.replace_range(space..=space, "_");
+/// The order of two lines' text, in which `end` follows the last name.
+fn compare(names: &FrameNames, a: &FoldedLine, b: &FoldedLine, end: fn(&FoldedLine) -> String) -> Ordering {
+    let shared = a.stack.iter().rev().zip(b.stack.iter().rev()).take_while(|(a, b)| Arc::ptr_eq(a, b)).count();
+    let [mut a_names, mut b_names] = [a.stack, b.stack].map(|stack| names.of(&stack[..stack.len() - shared]));
+    loop {
+        let (a_name, b_name) = match (a_names.next(), b_names.next()) {
+            (Some(a_name), Some(b_name)) if std::ptr::eq(a_name, b_name) => continue,
+            (Some(a_name), Some(b_name)) => (a_name.as_bytes(), b_name.as_bytes()),
+            (a_name, b_name) => return a_name.is_some().cmp(&b_name.is_some()),
+        };
+        // If one name starts the other, what follows it decides.
+        let common = a_name.len().min(b_name.len());
+        return a_name[..common].cmp(&b_name[..common]).then_with(|| {
+            let a_end = a_names.next().map_or_else(|| end(a), |_| ";".into());
+            let b_end = b_names.next().map_or_else(|| end(b), |_| ";".into());
+            a_name[common..].iter().chain(a_end.as_bytes()).cmp(b_name[common..].iter().chain(b_end.as_bytes()))
+        });
     }
-    if frame.is_empty() || frame.starts_with('#') {
-        frame.insert(0, '_');
-    }
-    frame
 }
 
 #[cfg(test)]
 mod tests {
     use hotspur_profile::examples::profile;
-    use hotspur_profile::{Line, Location, StackKey, Totals};
+    use hotspur_profile::{Line, StackKey, Totals};
 
     use super::*;
+    use crate::FlameSvg;
 
     fn with_leaves(names: &[&str]) -> EventProfile {
         let mut samples = profile(&[("main@1 a>b", 1), ("main@2 a>b", 2)]).events.remove(0);
@@ -100,7 +133,7 @@ mod tests {
     #[test]
     fn names_stay_text_in_a_flame_graph() {
         let mut svg = Vec::new();
-        Folded::new(&with_leaves(&["<img src=x>&\0"])).unwrap().write_flame_graph(&mut svg).unwrap();
+        FlameSvg::new(Folded::new(&with_leaves(&["<img src=x>&\0"])).unwrap()).unwrap().write(&mut svg).unwrap();
         let svg = String::from_utf8(svg).unwrap();
         assert!(svg.contains("&lt;img src=x&gt;&amp;\\u{0} (900,000 nanoseconds"), "{svg}");
         assert!(!svg.contains("<img") && !svg.contains('\0'));

@@ -1,4 +1,6 @@
 //! What `convert` writes for other tools.
 
 pub mod folded;
+mod frame_names;
 pub mod optimiser;
+pub mod svg;
