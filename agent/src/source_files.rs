@@ -15,11 +15,11 @@ pub struct SourceFiles<'a> {
     /// Each may hold a file under any tail of its path.
     checkouts: Vec<Root>,
     roots: &'a [Root],
-    texts: HashMap<String, Option<Text>>,
+    texts: HashMap<String, Option<SourceText>>,
     bytes_left: u64,
 }
 
-struct Text {
+struct SourceText {
     whole: String,
     line_starts: Vec<u32>,
 }
@@ -41,7 +41,7 @@ impl<'a> SourceFiles<'a> {
         Some(line[..line.floor_char_boundary(MAX_LINE)].trim_start_matches('\u{feff}').into())
     }
 
-    fn read(&mut self, path: &Path) -> Option<Text> {
+    fn read(&mut self, path: &Path) -> Option<SourceText> {
         let depth = path.iter().count();
         let mut tails =
             (depth.saturating_sub(MAX_TAIL)..depth).map(|skipped| path.iter().skip(skipped).collect::<PathBuf>());
@@ -54,7 +54,7 @@ impl<'a> SourceFiles<'a> {
         file.take(len).read_to_end(&mut bytes).ok()?;
         let whole = String::from_utf8_lossy(&bytes).into_owned();
         let line_starts = [0].into_iter().chain(whole.match_indices('\n').map(|(end, _)| end as u32 + 1)).collect();
-        Some(Text { whole, line_starts })
+        Some(SourceText { whole, line_starts })
     }
 }
 

@@ -20,7 +20,7 @@ const MAX_SOURCE_BYTES: u64 = 64 << 20;
   hotspur annotate app.pb.gz parse_request
   hotspur annotate app.pb.gz memcpy --binary libc.so.6 --symfs rootfs --json
   hotspur annotate perf.data app+0x8d0-0x905")]
-pub struct Annotate {
+pub struct AnnotateCommand {
     /// A profile; - is standard input
     file: PathBuf,
     /// A name as `report` shows it or as the linker knows it, or offsets: BINARY+0xFROM-0xTO
@@ -38,7 +38,7 @@ pub struct Annotate {
     json: bool,
 }
 
-impl Annotate {
+impl AnnotateCommand {
     pub fn run(self) -> Result<()> {
         let checkout = self.source.as_deref().map(folder).transpose()?;
         let roots: Vec<_> = self.reading.symfs()?.into_iter().chain([folder(Path::new("/"))?]).collect();

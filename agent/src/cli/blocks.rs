@@ -10,14 +10,14 @@ use super::rows::Rows;
 #[command(after_help = "Examples:
   hotspur blocks app.pb.gz
   hotspur blocks perf.data --limit 10 --json")]
-pub struct Blocks {
+pub struct BlocksCommand {
     #[command(flatten)]
     input: Input,
     #[command(flatten)]
     rows: Rows,
 }
 
-impl Blocks {
+impl BlocksCommand {
     pub fn run(self) -> Result<()> {
         let branches = branches_of(&self.input.load()?, "the profile")?;
         self.rows.print(&analysis::Blocks::new(&branches, self.rows.limit()))

@@ -11,12 +11,12 @@ use super::output::Output;
   hotspur completions bash > /etc/bash_completion.d/hotspur
   hotspur completions zsh > /usr/local/share/zsh/site-functions/_hotspur
   hotspur completions fish > ~/.config/fish/completions/hotspur.fish")]
-pub struct Completions {
+pub struct CompletionsCommand {
     /// The shell that is to load it
     shell: Shell,
 }
 
-impl Completions {
+impl CompletionsCommand {
     pub fn run(self) -> Result<()> {
         // The generator panics if it cannot write.
         let mut script = Vec::new();

@@ -15,7 +15,7 @@ use super::output::Output;
   hotspur convert monday.pb.gz tuesday.pb.gz -o both.pb.gz
   hotspur convert app.pb.gz --to folded -o -
   hotspur convert app.pb.gz --to bolt --binary app -o app.bolt")]
-pub struct Convert {
+pub struct ConvertCommand {
     #[command(flatten)]
     input: Input,
     /// The file to write; - is standard output
@@ -60,7 +60,7 @@ impl Format {
     }
 }
 
-impl Convert {
+impl ConvertCommand {
     pub fn run(self) -> Result<()> {
         let Some(format) = self.to.or_else(|| Format::of(&self.output)) else {
             let problem = "the output's extension is of a format that hotspur does not write; use .svg for a flame graph, \

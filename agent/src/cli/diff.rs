@@ -15,7 +15,7 @@ use super::rows::Rows;
   hotspur diff old.pb.gz new.pb.gz
   hotspur diff main.pb.gz branch.pb.gz --fail-above 2
   hotspur diff old.pb.gz new.pb.gz --blocks")]
-pub struct Diff {
+pub struct DiffCommand {
     /// The baseline
     old: PathBuf,
     /// The profile to compare with it
@@ -37,7 +37,7 @@ fn points(text: &str) -> Result<f64, &'static str> {
     points.filter(|points| (0.0..=100.0).contains(points)).ok_or("give a number from 0 to 100, such as 2.5")
 }
 
-impl Diff {
+impl DiffCommand {
     pub fn run(self) -> Result<()> {
         let old = self.reading.load(std::slice::from_ref(&self.old))?;
         let new = self.reading.load(std::slice::from_ref(&self.new))?;

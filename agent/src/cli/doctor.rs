@@ -12,7 +12,7 @@ use super::sandbox::openat2_refusal;
 use crate::binary::KernelSymbols;
 use crate::capture::privileges::{self, kernel_setting};
 use crate::capture::{BranchFilter, EventName, UnwindChoice, check_events};
-use crate::config::Config;
+use crate::config::AgentConfig;
 use crate::pipeline::Live;
 use crate::settings::{EventSpec, Rate, Settings, Targets};
 
@@ -25,7 +25,7 @@ const TRIAL_DEADLINE: Duration = Duration::from_secs(5);
 
 Example:
   hotspur doctor")]
-pub struct Doctor {}
+pub struct DoctorCommand {}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Verdict {
@@ -47,9 +47,9 @@ impl Finding {
     }
 }
 
-impl Doctor {
+impl DoctorCommand {
     pub fn run(self) -> Result<()> {
-        let config = Config::default();
+        let config = AgentConfig::default();
         let mut findings = vec![kernel()];
         findings.extend(try_sampling());
         if findings.iter().all(|finding| finding.verdict != Verdict::Broken) {

@@ -52,7 +52,7 @@ pub fn warnings() -> usize {
     state().warnings
 }
 
-struct State {
+struct LogState {
     held: Option<Held>,
     warnings: usize,
 }
@@ -63,8 +63,8 @@ struct Held {
     left_out: usize,
 }
 
-fn state() -> MutexGuard<'static, State> {
-    static STATE: Mutex<State> = Mutex::new(State { held: None, warnings: 0 });
+fn state() -> MutexGuard<'static, LogState> {
+    static STATE: Mutex<LogState> = Mutex::new(LogState { held: None, warnings: 0 });
     STATE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

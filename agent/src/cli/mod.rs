@@ -46,17 +46,17 @@ struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    Run(run::Run),
-    Record(record::Record),
-    Top(top::Top),
-    Report(report::Report),
-    Annotate(annotate::Annotate),
-    Blocks(blocks::Blocks),
-    Diff(diff::Diff),
-    Convert(convert::Convert),
-    View(view::View),
-    Doctor(doctor::Doctor),
-    Completions(completions::Completions),
+    Run(run::RunCommand),
+    Record(record::RecordCommand),
+    Top(top::TopCommand),
+    Report(report::ReportCommand),
+    Annotate(annotate::AnnotateCommand),
+    Blocks(blocks::BlocksCommand),
+    Diff(diff::DiffCommand),
+    Convert(convert::ConvertCommand),
+    View(view::ViewCommand),
+    Doctor(doctor::DoctorCommand),
+    Completions(completions::CompletionsCommand),
 }
 
 /// Runs the command that the process's arguments name.

@@ -9,9 +9,9 @@ use hotspur_text::counted;
 use super::output::Output;
 use super::sampling::{Interruptions, Sampling, block_on};
 use super::sampling_flags::{SamplingFlags, TargetFlags};
-use super::subject::Subject;
+use super::subject::ProfiledSubject;
 use crate::capture::BranchFilter;
-use crate::config::Span;
+use crate::config::TimeSpan;
 use crate::export::set_period;
 use crate::memory;
 use crate::pipeline::{Allowance, Live};
@@ -30,7 +30,7 @@ const BUDGET: Budget = Budget { stacks: 500_000, frames: 16_000_000, branches: 3
   hotspur record -e cpu,off-cpu -p 1234 -d 30s -o waits.pb.gz
   hotspur record -b -o branches.pb.gz -- ./server
   hotspur record -a -F 99 -d 1m -o host.pb.gz")]
-pub struct Record {
+pub struct RecordCommand {
     /// The profile to write; - is standard output
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
@@ -41,7 +41,7 @@ pub struct Record {
     command: Vec<OsString>,
     /// Stop after this long, such as 30s or 5m [default: at the target's end, or Ctrl-C]
     #[arg(short, long)]
-    duration: Option<Span<1, { 7 * 86_400_000 }>>,
+    duration: Option<TimeSpan<1, { 7 * 86_400_000 }>>,
     /// Collect branch records, of cycles unless -e names another event; the same as -j any
     #[arg(short, long)]
     branches: bool,
@@ -52,7 +52,7 @@ pub struct Record {
     sampling: SamplingFlags,
 }
 
-impl Record {
+impl RecordCommand {
     pub fn run(self) -> Result<()> {
         let output = Output::binary(&self.output)?;
         block_on(self.record(output))
@@ -66,10 +66,10 @@ impl Record {
         let recursion = settings.recursion;
         let sampling = Sampling::start(settings, move |live| collect(live, recursion)).await?;
         let mut subject = match self.command.split_first() {
-            Some((program, arguments)) => Subject::spawn(program, arguments, matches!(output, Output::Stdout))?,
+            Some((program, arguments)) => ProfiledSubject::spawn(program, arguments, matches!(output, Output::Stdout))?,
             None => {
                 tracing::info!("recording; Ctrl-C stops");
-                Subject::watch(&pids)
+                ProfiledSubject::watch(&pids)
             }
         };
 

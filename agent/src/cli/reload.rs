@@ -7,20 +7,20 @@ use anyhow::{Context, Result};
 use prometheus::IntGauge;
 use tokio::sync::watch;
 
-use crate::config::Config;
+use crate::config::AgentConfig;
 use crate::export::SinkSet;
 use crate::labels::Rules;
 
 pub struct Reloader<'a> {
     path: Option<PathBuf>,
-    started_with: &'a Config,
+    started_with: &'a AgentConfig,
     pub labels: watch::Sender<BTreeMap<String, String>>,
     pub rules: watch::Sender<Rules>,
     succeeded: IntGauge,
 }
 
 impl<'a> Reloader<'a> {
-    pub fn new(started_with: &'a Config, path: Option<PathBuf>, succeeded: IntGauge) -> Self {
+    pub fn new(started_with: &'a AgentConfig, path: Option<PathBuf>, succeeded: IntGauge) -> Self {
         succeeded.set(1);
         let (labels, rules) = (started_with.labels.0.clone(), started_with.rules());
         Self { path, started_with, labels: watch::Sender::new(labels), rules: watch::Sender::new(rules), succeeded }

@@ -9,7 +9,7 @@ use super::rows::Rows;
 #[command(after_help = "Examples:
   hotspur report app.pb.gz
   hotspur report /var/lib/hotspur/*-nginx.pb.gz --sort total --json")]
-pub struct Report {
+pub struct ReportCommand {
     #[command(flatten)]
     input: Input,
     /// What to rank functions by
@@ -22,7 +22,7 @@ pub struct Report {
     rows: Rows,
 }
 
-impl Report {
+impl ReportCommand {
     pub fn run(self) -> Result<()> {
         let profile = self.input.load()?;
         let options = ReportOptions { sort: self.sort, limit: self.rows.limit(), instructions: self.instructions };

@@ -14,7 +14,7 @@ use super::output::Output;
 use super::reload::Reloader;
 use super::sampling::{Interruptions, Sampling, block_on};
 use crate::capture::LOSS_REASONS;
-use crate::config::Config;
+use crate::config::AgentConfig;
 use crate::export::{Exporter, Metrics, ProfileStore, SeriesLimits, SinkSet, Windows};
 use crate::labels::{Labeler, watch_pods};
 use crate::server::page::{self, BinarySource, Hosts, Library, PageSettings};
@@ -28,7 +28,7 @@ const RESPONSE_GRACE: Duration = Duration::from_secs(2);
 #[command(after_help = "Examples:
   hotspur run
   hotspur run --config /etc/hotspur.yaml --check")]
-pub struct Run {
+pub struct RunCommand {
     /// A YAML file; without one, every process that the agent can see is sampled at 19 Hz
     #[arg(short, long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -37,9 +37,9 @@ pub struct Run {
     check: bool,
 }
 
-impl Run {
+impl RunCommand {
     pub fn run(self) -> Result<()> {
-        let config = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+        let config = self.config.as_deref().map(AgentConfig::load).transpose()?.unwrap_or_default();
         if self.check {
             let effective = yaml_serde::to_string(&config)?;
             return Output::Stdout.write(|out| out.write_all(effective.as_bytes()));
@@ -48,7 +48,7 @@ impl Run {
     }
 }
 
-async fn run_agent(config: Config, path: Option<PathBuf>) -> Result<()> {
+async fn run_agent(config: AgentConfig, path: Option<PathBuf>) -> Result<()> {
     let mut interruptions = Interruptions::catch()?;
     let mut hangups = signal(SignalKind::hangup())?;
     let listener = listen(config.listen.0)?;
@@ -69,7 +69,7 @@ async fn run_agent(config: Config, path: Option<PathBuf>) -> Result<()> {
     let (windows, requests) = Windows::new();
 
     // Serving starts first, so that a liveness probe is answered while the kernel programs load.
-    let agent = server::Agent::new(metrics.clone(), requests);
+    let agent = server::AgentState::new(metrics.clone(), requests);
     let (stop_serving, stopped) = oneshot::channel::<()>();
     let allowed_hosts = config.page.allowed_hosts.iter().map(|name| name.0.clone()).collect();
     let page = page::routes(PageSettings {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use crate::capture::{BranchFilter, EventName};
 use crate::config::{
-    Debuginfod, Frequency, MemoryLimit, Period, Pid, RingSize, Size, StackCopy, Text, UnwindTables, Url,
+    DebuginfodSection, Frequency, MemoryLimit, Period, Pid, RingSize, Size, StackCopySize, Text, UnwindTables, Url,
 };
 use crate::settings::{EventSpec, Rate, Recursion, Settings, Targets, UnwindMode, UnwindSettings};
 
@@ -52,7 +52,7 @@ pub struct SamplingFlags {
     unwind: UnwindMode,
     /// How much stack to copy for unwinding in user space
     #[arg(long, value_name = "SIZE", default_value_t = Size(UnwindSettings::default().stack_copy))]
-    stack_copy: StackCopy,
+    stack_copy: StackCopySize,
     /// Memory for unwind tables
     #[arg(long, value_name = "SIZE", default_value_t = Size(UnwindSettings::default().table_budget))]
     unwind_tables: UnwindTables,
@@ -66,7 +66,7 @@ pub struct SamplingFlags {
     #[arg(long, value_name = "URL")]
     debuginfod: Vec<Url>,
     /// Where to keep fetched debug files
-    #[arg(long, value_name = "DIR", default_value = Debuginfod::DEFAULT_CACHE)]
+    #[arg(long, value_name = "DIR", default_value = DebuginfodSection::DEFAULT_CACHE)]
     debuginfod_cache: Text,
 }
 
@@ -112,7 +112,7 @@ impl SamplingFlags {
             },
             ring_size: self.ring_size.map(|size| size.0),
             memory_limit: self.memory_limit.0,
-            debuginfod: Debuginfod { urls, cache_directory, ..Debuginfod::default() }.settings(),
+            debuginfod: DebuginfodSection { urls, cache_directory, ..DebuginfodSection::default() }.settings(),
             tolerates_lacks: false,
         }
     }

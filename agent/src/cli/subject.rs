@@ -19,13 +19,13 @@ use tokio::process::{Child, Command};
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 const EXIT_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
-pub enum Subject {
+pub enum ProfiledSubject {
     Command { child: Child, ended_by_itself: Option<ExitStatus> },
     Processes(Vec<OwnedFd>),
     Endless,
 }
 
-impl Subject {
+impl ProfiledSubject {
     pub fn spawn(program: &OsStr, arguments: &[OsString], stdout_is_taken: bool) -> Result<Self> {
         let mut command = Command::new(program);
         if stdout_is_taken {

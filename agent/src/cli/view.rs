@@ -23,7 +23,7 @@ const MEMORY: usize = 2 << 30;
   hotspur view app.pb.gz
   hotspur view old.pb.gz new.pb.gz --source ~/src/app
   hotspur view /var/lib/hotspur/*.pb.gz --listen 127.0.0.1:8000")]
-pub struct View {
+pub struct ViewCommand {
     /// Profiles in pprof format, from hotspur or another tool, or perf.data recordings; - is standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
@@ -40,7 +40,7 @@ pub struct View {
     reading: Reading,
 }
 
-impl View {
+impl ViewCommand {
     pub fn run(self) -> Result<()> {
         let library = Library::Files(self.read_files()?);
         block_on(async {

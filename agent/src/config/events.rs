@@ -15,7 +15,7 @@ const DEFAULT_FREQUENCY: Frequency = Count(19);
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields, expecting = "an event such as {name: cpu, frequency: 19}")]
-struct Event {
+struct EventEntry {
     name: Parsed<EventName>,
     #[serde(skip_serializing_if = "Option::is_none")]
     frequency: Option<Frequency>,
@@ -24,20 +24,20 @@ struct Event {
     #[serde(default)]
     weights: Switch,
     #[serde(default, skip_serializing_if = "is_off")]
-    branches: Parsed<Branches>,
+    branches: Parsed<BranchesSetting>,
 }
 
-fn is_off(branches: &Parsed<Branches>) -> bool {
+fn is_off(branches: &Parsed<BranchesSetting>) -> bool {
     branches.0.0.is_none()
 }
 
 #[derive(Debug, PartialEq, Serialize)]
-pub struct Events(Vec<Event>);
+pub struct Events(Vec<EventEntry>);
 
 impl Default for Events {
     fn default() -> Self {
         let (period, weights, branches) = Default::default();
-        Self(vec![Event {
+        Self(vec![EventEntry {
             name: Parsed(EventName::cpu()),
             frequency: Some(DEFAULT_FREQUENCY),
             period,
@@ -49,7 +49,7 @@ impl Default for Events {
 
 impl Events {
     pub fn specs(&self) -> Vec<EventSpec> {
-        let spec = |event: &Event| {
+        let spec = |event: &EventEntry| {
             let frequency = Rate::Frequency(event.frequency.unwrap_or(DEFAULT_FREQUENCY).0);
             EventSpec {
                 name: event.name.0.clone(),
@@ -78,7 +78,7 @@ impl<'de> serde::de::Visitor<'de> for Events {
 
     fn visit_seq<A: serde::de::SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
         let refuse = |problem: String| Err(serde::de::Error::custom(problem));
-        while let Some(mut event) = list.next_element::<Event>()? {
+        while let Some(mut event) = list.next_element::<EventEntry>()? {
             let name = event.name.0.label();
             if self.0.iter().any(|earlier| earlier.name.0.label() == name) {
                 return refuse(format!("`{name}` is listed twice: remove one"));
@@ -96,9 +96,9 @@ impl<'de> serde::de::Visitor<'de> for Events {
 
 /// A switch, or a filter.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-struct Branches(Option<BranchFilter>);
+struct BranchesSetting(Option<BranchFilter>);
 
-impl FromStr for Branches {
+impl FromStr for BranchesSetting {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -106,7 +106,7 @@ impl FromStr for Branches {
     }
 }
 
-impl fmt::Display for Branches {
+impl fmt::Display for BranchesSetting {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self.0 {
             Some(filter) => filter.fmt(out),

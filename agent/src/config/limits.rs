@@ -13,7 +13,7 @@ const MAX_DEPTH: usize = 32;
 const MAX_EXPANDED_BYTES: u64 = 4 << 20;
 
 /// Each with its anchor, if any.
-enum Event {
+enum YamlEvent {
     Scalar(Option<CString>, u64),
     Start(Option<CString>),
     End,
@@ -25,19 +25,19 @@ pub fn check(text: &str) -> Result<(), String> {
     let (mut open, mut sizes, mut total) = (Vec::new(), HashMap::new(), 0);
     each_event(text, |event, line| {
         let (anchor, since) = match event {
-            Event::Start(_) if open.len() == MAX_DEPTH => {
+            YamlEvent::Start(_) if open.len() == MAX_DEPTH => {
                 return Err(format!("it nests over {MAX_DEPTH} levels deep at line {line}; check its brackets"));
             }
-            Event::Start(anchor) => {
+            YamlEvent::Start(anchor) => {
                 open.push((anchor, total));
                 (None, total)
             }
-            Event::End => open.pop().unwrap_or_default(),
-            Event::Scalar(anchor, len) => {
+            YamlEvent::End => open.pop().unwrap_or_default(),
+            YamlEvent::Scalar(anchor, len) => {
                 total += len;
                 (anchor, total - len)
             }
-            Event::Alias(anchor) => {
+            YamlEvent::Alias(anchor) => {
                 total += anchor.and_then(|anchor| sizes.get(&anchor)).unwrap_or(&0);
                 (None, total)
             }
@@ -55,7 +55,7 @@ pub fn check(text: &str) -> Result<(), String> {
 }
 
 /// Visits the events, each with its line, up to the first mistake.
-fn each_event(text: &str, mut visit: impl FnMut(Event, u64) -> Result<(), String>) -> Result<(), String> {
+fn each_event(text: &str, mut visit: impl FnMut(YamlEvent, u64) -> Result<(), String>) -> Result<(), String> {
     let (mut parser, mut event) = (MaybeUninit::uninit(), MaybeUninit::<yaml::yaml_event_t>::uninit());
     let (parser, event, mut outcome) = (parser.as_mut_ptr(), event.as_mut_ptr(), Ok(()));
     // SAFETY: the parser stays in place, and is deleted before `text` goes. An event is read only between being parsed
@@ -70,11 +70,11 @@ fn each_event(text: &str, mut visit: impl FnMut(Event, u64) -> Result<(), String
         while outcome.is_ok() && yaml::yaml_parser_parse(parser, event).ok && (*event).type_ != yaml::YAML_NO_EVENT {
             let data = &(*event).data;
             let found = match (*event).type_ {
-                yaml::YAML_SCALAR_EVENT => Some(Event::Scalar(name(data.scalar.anchor), data.scalar.length)),
-                yaml::YAML_SEQUENCE_START_EVENT => Some(Event::Start(name(data.sequence_start.anchor))),
-                yaml::YAML_MAPPING_START_EVENT => Some(Event::Start(name(data.mapping_start.anchor))),
-                yaml::YAML_SEQUENCE_END_EVENT | yaml::YAML_MAPPING_END_EVENT => Some(Event::End),
-                yaml::YAML_ALIAS_EVENT => Some(Event::Alias(name(data.alias.anchor))),
+                yaml::YAML_SCALAR_EVENT => Some(YamlEvent::Scalar(name(data.scalar.anchor), data.scalar.length)),
+                yaml::YAML_SEQUENCE_START_EVENT => Some(YamlEvent::Start(name(data.sequence_start.anchor))),
+                yaml::YAML_MAPPING_START_EVENT => Some(YamlEvent::Start(name(data.mapping_start.anchor))),
+                yaml::YAML_SEQUENCE_END_EVENT | yaml::YAML_MAPPING_END_EVENT => Some(YamlEvent::End),
+                yaml::YAML_ALIAS_EVENT => Some(YamlEvent::Alias(name(data.alias.anchor))),
                 _ => None,
             };
             outcome = found.map_or(Ok(()), |found| visit(found, (*event).start_mark.line + 1));

@@ -18,13 +18,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use events::Events;
-pub use rules::{Kubernetes, Pattern, Rule};
-pub use sections::{Debuginfod, Frequency, MemoryLimit, Period, Pid, RingSize, StackCopy, UnwindTables};
-use sections::{Metrics, Page, Storage, TargetLists};
+pub use rules::{KubernetesSection, Pattern, ProcessRule};
+pub use sections::{DebuginfodSection, Frequency, MemoryLimit, Period, Pid, RingSize, StackCopySize, UnwindTables};
+use sections::{MetricsSection, Page, Storage, TargetLists};
 use serde::{Deserialize, Serialize};
 use sinks::Sinks;
 pub use sinks::{Sink, SinkKind};
-pub use value::{Address, REDACTED, Secret, Size, Span, Text, Url};
+pub use value::{Address, REDACTED, Secret, Size, Text, TimeSpan, Url};
 use value::{Choice, LabelMap};
 
 use crate::labels::Rules;
@@ -42,40 +42,40 @@ pub struct ConfigError {
 
 #[derive(Debug, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields, expecting = "keys such as `listen` and `targets`")]
-pub struct Config {
+pub struct AgentConfig {
     pub listen: Address,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token_file: Option<Text>,
-    pub interval: Span<100, 3_600_000>,
+    pub interval: TimeSpan<100, 3_600_000>,
     targets: TargetLists,
     events: Events,
     recursion: Choice<Recursion>,
     unwind: Choice<UnwindMode>,
     pub memory_limit: MemoryLimit,
-    stack_copy: StackCopy,
+    stack_copy: StackCopySize,
     unwind_tables: UnwindTables,
     #[serde(skip_serializing_if = "Option::is_none")]
     ring_size: Option<RingSize>,
-    debuginfod: Debuginfod,
+    debuginfod: DebuginfodSection,
     pub labels: LabelMap,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub kubernetes: Option<Kubernetes>,
-    include: Vec<Rule>,
-    exclude: Vec<Rule>,
+    pub kubernetes: Option<KubernetesSection>,
+    include: Vec<ProcessRule>,
+    exclude: Vec<ProcessRule>,
     pub storage: Storage,
     pub sinks: Sinks,
-    pub drain_timeout: Span<0, 3_600_000>,
-    pub metrics: Metrics,
+    pub drain_timeout: TimeSpan<0, 3_600_000>,
+    pub metrics: MetricsSection,
     pub page: Page,
 }
 
-impl Default for Config {
+impl Default for AgentConfig {
     fn default() -> Self {
         let unwind = UnwindSettings::default();
         Self {
             listen: Address((Ipv4Addr::LOCALHOST, 7275).into()),
             token_file: None,
-            interval: Span(Duration::from_secs(15)),
+            interval: TimeSpan(Duration::from_secs(15)),
             targets: TargetLists::default(),
             events: Events::default(),
             recursion: Choice::default(),
@@ -84,21 +84,21 @@ impl Default for Config {
             stack_copy: Size(unwind.stack_copy),
             unwind_tables: Size(unwind.table_budget),
             ring_size: None,
-            debuginfod: Debuginfod::default(),
+            debuginfod: DebuginfodSection::default(),
             labels: LabelMap::default(),
             kubernetes: None,
             include: Vec::new(),
             exclude: Vec::new(),
             storage: Storage::default(),
             sinks: Sinks::default(),
-            drain_timeout: Span(Duration::from_secs(10)),
-            metrics: Metrics::default(),
+            drain_timeout: TimeSpan(Duration::from_secs(10)),
+            metrics: MetricsSection::default(),
             page: Page::default(),
         }
     }
 }
 
-impl Config {
+impl AgentConfig {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
         let mut bytes = Vec::new();
         let read = File::open(path).and_then(|file| file.take(MAX_FILE_SIZE as u64 + 1).read_to_end(&mut bytes));

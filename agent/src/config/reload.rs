@@ -5,11 +5,11 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{Config, ConfigError};
+use super::{AgentConfig, ConfigError};
 
 const RELOADED: [&str; 4] = ["labels", "include", "exclude", "sinks"];
 
-impl Config {
+impl AgentConfig {
     /// Loads a file for an agent that was started with `self`.
     pub fn load_successor(&self, path: &Path) -> Result<Self, ConfigError> {
         let new = Self::load(path)?;

@@ -15,7 +15,7 @@ const FROM_POD: [&str; 4] = ["namespace", "pod", "container", "workload"];
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields, expecting = "keys such as {node: node-1}")]
-pub struct Kubernetes {
+pub struct KubernetesSection {
     pub node: Text,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<Url>,
@@ -28,7 +28,7 @@ pub struct Kubernetes {
 /// Matches a process if all its conditions do.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields, expecting = "a rule such as {executable: nginx} or {labels: {namespace: shop}}")]
-pub struct Rule {
+pub struct ProcessRule {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<Parsed<LabelName>, Parsed<Pattern>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -39,7 +39,7 @@ pub struct Rule {
     pub cgroup: Option<Parsed<CgroupPattern>>,
 }
 
-impl Rule {
+impl ProcessRule {
     /// Refuses a rule that would match everything, or nothing, by mistake.
     pub(super) fn check(&self, watches_pods: bool) -> Result<(), &'static str> {
         let needs_pods = !self.pod_labels.is_empty() || self.labels.keys().any(|name| name.0.is_from_pod());

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::value::{Count, Size, Span, Text, Url};
+use super::value::{Count, Size, Text, TimeSpan, Url};
 use crate::memory::LIMIT_RANGE;
 use crate::settings::{DebuginfodSettings, UnwindSettings as Unwind};
 
@@ -12,7 +12,7 @@ use crate::settings::{DebuginfodSettings, UnwindSettings as Unwind};
 pub type Pid = Count<1, { 1 << 22 }>;
 pub type Frequency = Count<1, { crate::capture::MAX_FREQUENCY }>;
 pub type Period = Count<1, { i64::MAX as u64 }>;
-pub type StackCopy = Size<{ *Unwind::STACK_COPY_RANGE.start() }, { *Unwind::STACK_COPY_RANGE.end() }>;
+pub type StackCopySize = Size<{ *Unwind::STACK_COPY_RANGE.start() }, { *Unwind::STACK_COPY_RANGE.end() }>;
 pub type UnwindTables = Size<{ *Unwind::TABLE_BUDGET_RANGE.start() }, { *Unwind::TABLE_BUDGET_RANGE.end() }>;
 pub type MemoryLimit = Size<{ *LIMIT_RANGE.start() }, { *LIMIT_RANGE.end() }>;
 /// The least holds the largest sample.
@@ -28,19 +28,19 @@ pub struct TargetLists {
 
 #[derive(Debug, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields, expecting = "the keys `urls`, `cache_directory` and `cache_size`")]
-pub struct Debuginfod {
+pub struct DebuginfodSection {
     pub urls: Vec<Url>,
     pub cache_directory: Text,
     pub cache_size: DiskSpace,
 }
 
-impl Default for Debuginfod {
+impl Default for DebuginfodSection {
     fn default() -> Self {
         Self { urls: Vec::new(), cache_directory: Text(Self::DEFAULT_CACHE.into()), cache_size: Size(1 << 30) }
     }
 }
 
-impl Debuginfod {
+impl DebuginfodSection {
     pub const DEFAULT_CACHE: &str = "/var/cache/hotspur";
 
     pub fn settings(&self) -> Option<DebuginfodSettings> {
@@ -67,15 +67,15 @@ impl Default for Storage {
 
 #[derive(Debug, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields, expecting = "the keys `max_functions`, `max_services` and `expire_after`")]
-pub struct Metrics {
+pub struct MetricsSection {
     pub max_functions: Count<0, 10_000>,
     pub max_services: Count<1, 10_000>,
-    pub expire_after: Span<1000, 86_400_000>,
+    pub expire_after: TimeSpan<1000, 86_400_000>,
 }
 
-impl Default for Metrics {
+impl Default for MetricsSection {
     fn default() -> Self {
-        Self { max_functions: Count(200), max_services: Count(100), expire_after: Span(Duration::from_secs(600)) }
+        Self { max_functions: Count(200), max_services: Count(100), expire_after: TimeSpan(Duration::from_secs(600)) }
     }
 }
 

@@ -7,7 +7,7 @@ use reqwest::header::{HeaderName, HeaderValue};
 use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::value::{Choice, LabelMap, REDACTED, Secret, Size, Span, Text, Url};
+use super::value::{Choice, LabelMap, REDACTED, Secret, Size, Text, TimeSpan, Url};
 
 /// Each has a thread and a record of acknowledgements.
 const MAX_SINKS: usize = 16;
@@ -18,7 +18,7 @@ const PYROSCOPE_MAX_AGE: Duration = Duration::from_secs(3600);
 const RESERVED_HEADERS: [&str; 6] =
     ["connection", "content-encoding", "content-length", "content-type", "te", "transfer-encoding"];
 
-type Wait = Span<10, 3_600_000>;
+type Wait = TimeSpan<10, 3_600_000>;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum SinkKind {
@@ -55,7 +55,7 @@ pub struct Sink {
     #[serde(default = "seconds::<60>")]
     pub max_backoff: Wait,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub max_age: Option<Span<1000, { 365 * 86_400_000 }>>,
+    pub max_age: Option<TimeSpan<1000, { 365 * 86_400_000 }>>,
     #[serde(default = "one_mebibyte")]
     pub max_request_size: RequestSize,
 }
@@ -63,7 +63,7 @@ pub struct Sink {
 type RequestSize = Size<{ 4 << 10 }, { 64 << 20 }>;
 
 fn seconds<const SECONDS: u64>() -> Wait {
-    Span(Duration::from_secs(SECONDS))
+    TimeSpan(Duration::from_secs(SECONDS))
 }
 
 fn one_mebibyte() -> RequestSize {
@@ -103,7 +103,7 @@ impl Sink {
     fn fill_in_defaults(&mut self) {
         self.name = Some(Text(self.name()));
         if self.kind.0 == SinkKind::Pyroscope {
-            self.max_age.get_or_insert(Span(PYROSCOPE_MAX_AGE));
+            self.max_age.get_or_insert(TimeSpan(PYROSCOPE_MAX_AGE));
         }
     }
 

@@ -3,14 +3,14 @@
 use super::*;
 use crate::settings::Rate;
 
-fn parsed(text: &str) -> Config {
-    Config::parse(text.as_bytes()).unwrap()
+fn parsed(text: &str) -> AgentConfig {
+    AgentConfig::parse(text.as_bytes()).unwrap()
 }
 
 #[test]
 fn a_file_without_settings_gives_the_defaults() {
     for text in ["", "\n", "# nothing\n", "\u{feff}", "---\n", "{}", "targets:\nlabels:\nstorage:\n"] {
-        assert_eq!(parsed(text), Config::default(), "{text:?}");
+        assert_eq!(parsed(text), AgentConfig::default(), "{text:?}");
     }
 }
 
@@ -33,7 +33,7 @@ fn values_can_be_spelled_in_the_usual_ways() {
     }
     assert_eq!(parsed("labels: {version: 1.10}").labels.0["version"], "1.10");
     assert_eq!(parsed("events: [{name: cpu, period: 1_000_000}]").settings().events[0].rate, Rate::Period(1_000_000));
-    assert_eq!(parsed("events: [{name: cpu}]"), Config::default());
+    assert_eq!(parsed("events: [{name: cpu}]"), AgentConfig::default());
 }
 
 #[test]
@@ -95,7 +95,7 @@ fn a_mistake_is_named_with_its_line() {
         ("interval:\u{a0}1s", "no-break space"),
     ] {
         for (before, line) in [("", "line 1"), ("unwind: user\n\n", "line 3")] {
-            let message = Config::parse(format!("{before}{mistake}\n").as_bytes()).unwrap_err();
+            let message = AgentConfig::parse(format!("{before}{mistake}\n").as_bytes()).unwrap_err();
             assert!(message.contains(expected) && message.contains(line), "{mistake}: {message}");
         }
     }
@@ -114,7 +114,7 @@ fn a_file_that_is_too_large_too_deep_or_an_alias_bomb_is_refused() {
         (format!("targets: {{cgroups: [&a {}{}]}}", "x".repeat(500_000), ", *a".repeat(100_000)), "over 4 MiB"),
         (format!("include: [&a {{pod_labels: {{{labels}}}}}{}]", ", *a".repeat(100_000)), "over 4 MiB"),
     ] {
-        let message = Config::parse(text.as_bytes()).unwrap_err();
+        let message = AgentConfig::parse(text.as_bytes()).unwrap_err();
         assert!(message.contains(expected), "{}: {message}", &text[..20]);
     }
     let config = parsed(&format!("# {}\ninclude: &rules [{{executable: a}}]\nexclude: *rules", "[".repeat(100)));
@@ -129,7 +129,7 @@ fn a_rule_that_cannot_be_meant_is_refused() {
         ("include: [{labels: {namespace: a}}]", "`kubernetes.node`"),
         ("exclude: [{pod_labels: {a: b}}]", "`kubernetes.node`"),
     ] {
-        let message = Config::parse(mistake.as_bytes()).unwrap_err();
+        let message = AgentConfig::parse(mistake.as_bytes()).unwrap_err();
         assert!(message.contains(expected), "{mistake}: {message}");
     }
 }
@@ -139,7 +139,7 @@ fn rules_read_back_and_need_no_restart() {
     let rules = "include: [{labels: {pod: 'a*'}, pod_labels: {b: 1}}]\nexclude: [{executable: c, cgroup: /d}]";
     let config = parsed(&format!("kubernetes: {{node: a}}\ninterval: 1m\nlabels: {{a: b}}\n{rules}"));
     assert_eq!(parsed(&yaml_serde::to_string(&config).unwrap()), config);
-    assert_eq!(config.keys_needing_restart(&Config::default()), ["interval", "kubernetes"]);
+    assert_eq!(config.keys_needing_restart(&AgentConfig::default()), ["interval", "kubernetes"]);
 }
 
 #[test]
@@ -150,7 +150,7 @@ fn the_printed_configuration_reads_back() {
 
 #[test]
 fn an_interval_that_a_sink_would_always_drop_is_refused() {
-    let message = Config::parse(b"interval: 1h\nsinks: [{kind: pyroscope, url: http://a}]").unwrap_err();
+    let message = AgentConfig::parse(b"interval: 1h\nsinks: [{kind: pyroscope, url: http://a}]").unwrap_err();
     assert!(message.contains("set `interval` below its `max_age`"), "{message}");
 }
 
@@ -175,7 +175,7 @@ fn secrets_are_neither_printed_nor_repeated_in_errors() {
         "sinks: [{kind: http, url: http://a, basic_auth: me:hush}]",
         "sinks: [{kind: http, url: http://a, bearer_token:hush}]",
     ] {
-        let message = Config::parse(mistake.as_bytes()).unwrap_err();
+        let message = AgentConfig::parse(mistake.as_bytes()).unwrap_err();
         assert!(!message.contains("hush") && message.contains("line 1"), "{message}");
     }
 }

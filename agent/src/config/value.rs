@@ -54,7 +54,7 @@ deserialize_as_scalar! {
     [T: ValueEnum] Choice<T>,
     [const MIN: u64, const MAX: u64] Count<MIN, MAX>,
     [const MIN: u64, const MAX: u64] Size<MIN, MAX>,
-    [const MIN_MILLIS: u64, const MAX_MILLIS: u64] Span<MIN_MILLIS, MAX_MILLIS>,
+    [const MIN_MILLIS: u64, const MAX_MILLIS: u64] TimeSpan<MIN_MILLIS, MAX_MILLIS>,
 }
 
 /// Not empty.
@@ -248,9 +248,9 @@ impl<const MIN: u64, const MAX: u64> Serialize for Size<MIN, MAX> {
 
 /// A duration such as `15s` or `1m 30s`. A bare number is seconds.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Span<const MIN_MILLIS: u64, const MAX_MILLIS: u64>(pub Duration);
+pub struct TimeSpan<const MIN_MILLIS: u64, const MAX_MILLIS: u64>(pub Duration);
 
-impl<const MIN_MILLIS: u64, const MAX_MILLIS: u64> FromStr for Span<MIN_MILLIS, MAX_MILLIS> {
+impl<const MIN_MILLIS: u64, const MAX_MILLIS: u64> FromStr for TimeSpan<MIN_MILLIS, MAX_MILLIS> {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -264,7 +264,7 @@ impl<const MIN_MILLIS: u64, const MAX_MILLIS: u64> FromStr for Span<MIN_MILLIS, 
     }
 }
 
-impl<const MIN_MILLIS: u64, const MAX_MILLIS: u64> Serialize for Span<MIN_MILLIS, MAX_MILLIS> {
+impl<const MIN_MILLIS: u64, const MAX_MILLIS: u64> Serialize for TimeSpan<MIN_MILLIS, MAX_MILLIS> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(&humantime::format_duration(self.0))
     }

@@ -13,7 +13,7 @@ use crate::pipeline::{self, Allowance, Batch, Timestamp};
 /// Bounds the requests that wait for the next batch, whose callers may have left already.
 const MAX_WAITING: usize = 64;
 
-struct Request {
+struct WindowRequest {
     from: Timestamp,
     until: Timestamp,
     service: Option<String>,
@@ -22,26 +22,26 @@ struct Request {
 
 /// The server's end.
 #[derive(Clone)]
-pub struct Requests(SyncSender<Request>);
+pub struct Requests(SyncSender<WindowRequest>);
 
 impl Requests {
     /// The next `length` of samples, or fewer if the agent stops. `None` if it is not sampling.
     pub async fn profile(&self, length: Duration, service: Option<String>) -> Option<Profile> {
         let (reply, profile) = oneshot::channel();
         let from = pipeline::now();
-        self.0.try_send(Request { from, until: from + length, service, reply }).ok()?;
+        self.0.try_send(WindowRequest { from, until: from + length, service, reply }).ok()?;
         profile.await.ok()
     }
 }
 
 /// The sampling thread's end.
 pub struct Windows {
-    requests: Receiver<Request>,
-    open: Vec<Window>,
+    requests: Receiver<WindowRequest>,
+    open: Vec<OpenWindow>,
 }
 
-struct Window {
-    request: Request,
+struct OpenWindow {
+    request: WindowRequest,
     profile: Profile,
     allowance: Allowance,
 }
@@ -53,7 +53,7 @@ impl Windows {
     }
 
     pub(super) fn observe(&mut self, batch: &Batch, blank: &Profile) {
-        let opened = self.requests.try_iter().map(|request| Window {
+        let opened = self.requests.try_iter().map(|request| OpenWindow {
             request,
             profile: blank.clone(),
             allowance: Allowance::new(BUDGET, memory::heap_limit() / 10),
@@ -70,9 +70,9 @@ impl Windows {
     }
 }
 
-impl Window {
+impl OpenWindow {
     fn observe(&mut self, batch: &Batch) {
-        let Request { from, until, service, .. } = &self.request;
+        let WindowRequest { from, until, service, .. } = &self.request;
         for (time, sample) in &batch.samples {
             if (from..until).contains(&time) && service.as_ref().is_none_or(|service| *service == *sample.service) {
                 self.allowance.add(&mut self.profile, sample);
@@ -103,7 +103,7 @@ mod tests {
         let [mut all, mut one, abandoned] = [None, Some("a".into()), None].map(|service| {
             let (reply, profile) = oneshot::channel();
             let [from, until] = [2, 4].map(Duration::from_secs);
-            requests.0.send(Request { from, until, service, reply }).unwrap();
+            requests.0.send(WindowRequest { from, until, service, reply }).unwrap();
             profile
         });
         drop(abandoned);

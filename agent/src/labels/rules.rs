@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::{Found, SERVICE_LABEL};
-use crate::config::{Pattern, Rule};
+use crate::config::{Pattern, ProcessRule};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rules {
-    pub include: Vec<Rule>,
-    pub exclude: Vec<Rule>,
+    pub include: Vec<ProcessRule>,
+    pub exclude: Vec<ProcessRule>,
 }
 
 /// Ordered so that the least of a rule's conditions is the rule's.
@@ -23,12 +23,12 @@ enum Match {
 impl Rules {
     /// In doubt a process is kept, so that an unreachable API server costs no samples.
     pub(super) fn keep(&self, process: &Found) -> bool {
-        let best = |rules: &[Rule]| rules.iter().map(|rule| judge(rule, process)).max();
+        let best = |rules: &[ProcessRule]| rules.iter().map(|rule| judge(rule, process)).max();
         best(&self.include) != Some(Match::No) && best(&self.exclude) != Some(Match::Yes)
     }
 }
 
-fn judge(rule: &Rule, process: &Found) -> Match {
+fn judge(rule: &ProcessRule, process: &Found) -> Match {
     let known = |matches| if matches { Match::Yes } else { Match::No };
     let has = |labels: &BTreeMap<String, String>, name: &str, pattern: &Pattern| {
         labels.get(name).is_some_and(|value| pattern.matches(value))

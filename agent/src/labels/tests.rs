@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::config::Config;
+use crate::config::AgentConfig;
 
 const UID: &str = "0a1b2c3d-0000-4000-8000-00000000abcd";
 
@@ -11,7 +11,7 @@ fn in_pod(uid: &str) -> String {
 
 /// Knows one pod.
 fn labeler(rules: &str) -> Labeler {
-    let config: Config = yaml_serde::from_str(rules).unwrap();
+    let config: AgentConfig = yaml_serde::from_str(rules).unwrap();
     let mut pods = Pods::default();
     let pod = json!({
         "metadata": {"uid": UID, "name": "web-0", "namespace": "shop", "labels": {"app": "web", "tier": "front"}},

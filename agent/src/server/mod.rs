@@ -29,14 +29,14 @@ const MAX_SECONDS: u64 = 300;
 const MAX_CONCURRENT_PROFILES: usize = 8;
 
 /// What the routes know of the agent.
-pub struct Agent {
+pub struct AgentState {
     metrics: Arc<Metrics>,
     requests: Requests,
     sampling: AtomicBool,
     profile_slots: Semaphore,
 }
 
-impl Agent {
+impl AgentState {
     pub fn new(metrics: Arc<Metrics>, requests: Requests) -> Arc<Self> {
         let profile_slots = Semaphore::new(MAX_CONCURRENT_PROFILES);
         Arc::new(Self { metrics, requests, sampling: AtomicBool::new(false), profile_slots })
@@ -62,7 +62,7 @@ fn internal(error: impl std::fmt::Display) -> Refusal {
     (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n"))
 }
 
-pub fn routes(agent: Arc<Agent>) -> Router {
+pub fn routes(agent: Arc<AgentState>) -> Router {
     Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
@@ -75,11 +75,11 @@ pub fn routes(agent: Arc<Agent>) -> Router {
         .with_state(agent)
 }
 
-async fn ready(State(agent): State<Arc<Agent>>) -> Result<&'static str, Refusal> {
+async fn ready(State(agent): State<Arc<AgentState>>) -> Result<&'static str, Refusal> {
     agent.require_sampling().map(|()| "ok\n")
 }
 
-async fn metrics(State(agent): State<Arc<Agent>>) -> Result<impl IntoResponse, Refusal> {
+async fn metrics(State(agent): State<Arc<AgentState>>) -> Result<impl IntoResponse, Refusal> {
     let text = agent.metrics.render().map_err(internal)?;
     Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8"), (X_CONTENT_TYPE_OPTIONS, "nosniff")], text))
 }
@@ -92,7 +92,10 @@ struct ProfileQuery {
     labels: Option<String>,
 }
 
-async fn profile(State(agent): State<Arc<Agent>>, query: Query<ProfileQuery>) -> Result<impl IntoResponse, Refusal> {
+async fn profile(
+    State(agent): State<Arc<AgentState>>,
+    query: Query<ProfileQuery>,
+) -> Result<impl IntoResponse, Refusal> {
     let Query(ProfileQuery { seconds, service, labels }) = query;
     if labels.as_ref().is_some_and(|labels| labels != "none") {
         return Err((StatusCode::BAD_REQUEST, "labels must be none, or left out\n".into()));

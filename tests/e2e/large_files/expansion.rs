@@ -45,7 +45,8 @@ fn labels() {
 #[test]
 fn strings() {
     assert_refused(&[&string(&vec![b'x'; 40 << 20]), &function(2, 4)], "1 MiB in one string");
-    let (not_utf8, functions) = (string(&vec![0xff; 1 << 20]), Vec::from_iter((2..1000).flat_map(|id| function(id, 4))));
+    let (not_utf8, functions) =
+        (string(&vec![0xff; 1 << 20]), Vec::from_iter((2..1000).flat_map(|id| function(id, 4))));
     assert_refused(&[&not_utf8, &functions], "MiB of memory");
     let stacks = sample(&[2; 1000], &[1], &[]).repeat(1000);
     assert_refused(&[&not_utf8, &function(2, 4), &location(2, 2, 1), &stacks], "million calls");

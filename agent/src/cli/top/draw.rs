@@ -9,7 +9,7 @@ use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::{Row, Table};
 use unicode_width::UnicodeWidthStr;
 
-use super::view::{Mode, View};
+use super::view::{Mode, TopView};
 use crate::cli::logging;
 
 const GAP: &str = "  ";
@@ -36,7 +36,7 @@ const HELP: [(&str, &str); 12] = [
     ("Callers", "Each has its part of the called function's samples"),
 ];
 
-pub fn draw(frame: &mut Frame, view: &mut View) {
+pub fn draw(frame: &mut Frame, view: &mut TopView) {
     let Rect { width, height, .. } = frame.area();
     let (mut above, mut below) = (vec![title(view)], vec![key_line(view, width.into())]);
     above.extend(view.ranking.summary.iter().take(2).cloned().map(Line::from));
@@ -66,7 +66,7 @@ fn coloured(colour: Color) -> Style {
 }
 
 /// What is out of the ordinary comes first, so that a narrow screen has it too.
-fn title(view: &View) -> Line<'static> {
+fn title(view: &TopView) -> Line<'static> {
     let notices = [
         view.target_exited.then(|| "TARGET EXITED".into()),
         view.is_paused.then(|| "PAUSED".into()),
@@ -83,7 +83,7 @@ fn title(view: &View) -> Line<'static> {
 }
 
 /// What the table lists. Of a long chain, the newest callers stay in sight.
-fn place(view: &View, width: usize) -> Line<'static> {
+fn place(view: &TopView, width: usize) -> Line<'static> {
     let mut notes = String::new();
     if !view.filter.is_empty() {
         notes += &format!(" with \"{}\"", printable(&view.filter));
@@ -101,7 +101,7 @@ fn place(view: &View, width: usize) -> Line<'static> {
 }
 
 /// The cursor's row with the whole width for its name.
-fn selection(view: &View) -> Line<'static> {
+fn selection(view: &TopView) -> Line<'static> {
     let (row, rows) = (view.table.selected().unwrap_or(0), &view.ranking.rows);
     match rows.get(row).map(|row| &row.cells[..]) {
         Some([.., binary, function]) if view.mode != Mode::Help => {
@@ -112,7 +112,7 @@ fn selection(view: &View) -> Line<'static> {
     }
 }
 
-fn key_line(view: &View, width: usize) -> Line<'static> {
+fn key_line(view: &TopView, width: usize) -> Line<'static> {
     let (mut line, keys) = match view.mode {
         Mode::Help => (Line::default(), vec![("Any key", "closes this")]),
         Mode::Filtering => {
@@ -135,7 +135,7 @@ fn key_line(view: &View, width: usize) -> Line<'static> {
     line
 }
 
-fn why_empty(view: &View) -> &'static str {
+fn why_empty(view: &TopView) -> &'static str {
     match view.profile.events.get(view.event) {
         None => "Waiting for the first samples...",
         Some(samples) if samples.stacks.is_empty() && samples.event.is_cpu() => {
@@ -147,7 +147,7 @@ fn why_empty(view: &View) -> &'static str {
     }
 }
 
-struct Column {
+struct ScreenColumn {
     /// In the ranking's cells.
     index: usize,
     width: usize,
@@ -156,7 +156,7 @@ struct Column {
 }
 
 /// All that fit before the names, which come last.
-fn columns(view: &View, screen_width: usize) -> Vec<Column> {
+fn columns(view: &TopView, screen_width: usize) -> Vec<ScreenColumn> {
     let (headings, rows) = (&view.ranking.headings, &view.ranking.rows);
     let sorted_by = match view.sort() {
         Sort::Total => "TOTAL%",
@@ -168,7 +168,7 @@ fn columns(view: &View, screen_width: usize) -> Vec<Column> {
         let is_sorted_by = heading == sorted_by;
         let widest = rows.iter().map(|row| row.cells[index].width()).max().unwrap_or(0);
         let width = widest.clamp(heading.len() + usize::from(is_sorted_by), WIDEST_COLUMN);
-        Column { index, width, is_number: !matches!(heading.as_str(), "MEMORY" | "BINARY"), is_sorted_by }
+        ScreenColumn { index, width, is_number: !matches!(heading.as_str(), "MEMORY" | "BINARY"), is_sorted_by }
     };
     let mut columns: Vec<_> = headings.iter().enumerate().take(headings.len() - 1).map(column).collect();
     let room = screen_width - ROOM_FOR_NAMES.min(screen_width / 2);
@@ -180,7 +180,7 @@ fn columns(view: &View, screen_width: usize) -> Vec<Column> {
     columns
 }
 
-fn draw_table(frame: &mut Frame, view: &mut View, area: Rect) {
+fn draw_table(frame: &mut Frame, view: &mut TopView, area: Rect) {
     let (columns, ranking) = (columns(view, area.width.into()), &view.ranking);
     let line = |cells: &[String], is_heading: bool| {
         let aligned = columns.iter().map(|column| {
@@ -222,14 +222,14 @@ mod tests {
     use super::super::view::tests::{after, view_of};
     use super::*;
 
-    fn screen(view: &mut View, width: u16, height: u16) -> String {
+    fn screen(view: &mut TopView, width: u16, height: u16) -> String {
         let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
         let drawn = terminal.draw(|frame| draw(frame, view)).unwrap().buffer;
         let line = |y| String::from_iter((0..width).map(|x| drawn[(x, y)].symbol())).trim_end().to_owned() + "\n";
         (0..height).map(line).collect()
     }
 
-    fn waits() -> View {
+    fn waits() -> TopView {
         let mut profile = Profile::default();
         for sample in [wait("app", "often sleep", 1_000_000, 90), wait("app", "long sleep", 30_000_000, 2)] {
             profile.event_mut(&sample.event).add(sample.key, &sample.totals);

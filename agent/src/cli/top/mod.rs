@@ -14,14 +14,14 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 
 use self::screen::Screen;
-use self::view::{Request, View};
-use self::window::Window;
+use self::view::{KeyRequest, TopView};
+use self::window::RecentSamples;
 use super::output::Output;
 use super::sampling::{Interruptions, Sampling, block_on};
 use super::sampling_flags::{SamplingFlags, TargetFlags};
-use super::subject::Subject;
+use super::subject::ProfiledSubject;
 use super::{logging, rows};
-use crate::config::Span;
+use crate::config::TimeSpan;
 use crate::settings::Targets;
 
 /// Show the hottest functions live, and their callers
@@ -33,7 +33,7 @@ Examples:
   hotspur top -p 1234 --sort total
   hotspur top -p 1234 -e off-cpu --sort avg-weight
   hotspur top --cgroup /sys/fs/cgroup/system.slice/nginx.service --stdio -d 30s")]
-pub struct Top {
+pub struct TopCommand {
     #[command(flatten)]
     targets: TargetFlags,
     /// What to rank functions by [default: self, or weight for off-cpu]
@@ -44,13 +44,13 @@ pub struct Top {
     filter: Option<String>,
     /// How far back samples count
     #[arg(long, value_name = "DURATION", default_value = "10s")]
-    window: Span<1000, 86_400_000>,
+    window: TimeSpan<1000, 86_400_000>,
     /// The time between refreshes
     #[arg(long, value_name = "DURATION", default_value = "1s")]
-    delay: Span<100, 3_600_000>,
+    delay: TimeSpan<100, 3_600_000>,
     /// Stop after this long, such as 30s or 5m, and print the last table
     #[arg(short, long)]
-    duration: Option<Span<1, { 7 * 86_400_000 }>>,
+    duration: Option<TimeSpan<1, { 7 * 86_400_000 }>>,
     /// Print a table at each refresh instead of taking the screen, as it does without a terminal
     #[arg(long)]
     stdio: bool,
@@ -72,7 +72,7 @@ enum End {
 
 type Ending<'a> = Pin<&'a mut dyn Future<Output = Result<End>>>;
 
-impl Top {
+impl TopCommand {
     pub fn run(self) -> Result<()> {
         block_on(self.sample())
     }
@@ -80,12 +80,12 @@ impl Top {
     async fn sample(self) -> Result<()> {
         let interruptions = Interruptions::catch()?;
         let targets = self.targets.targets();
-        let window = Window::new(self.window.0);
+        let window = RecentSamples::new(self.window.0);
         let filled = window.clone();
         let sampling = Sampling::start(self.sampling.settings(targets.clone(), None), move |live| filled.fill(live));
         let sampling = sampling.await?;
 
-        let mut subject = Subject::watch(&targets.pids);
+        let mut subject = ProfiledSubject::watch(&targets.pids);
         let ending = pin!(async {
             let mut end = End::Deadline;
             let awaited = async {
@@ -101,7 +101,7 @@ impl Top {
         });
         let has_terminal = io::stdin().is_terminal() && io::stdout().is_terminal() && !logging::terminal_is_dumb();
         if has_terminal && !self.stdio && !self.json {
-            let mut view = View::new(describe(&targets), self.sort, self.filter.clone().unwrap_or_default());
+            let mut view = TopView::new(describe(&targets), self.sort, self.filter.clone().unwrap_or_default());
             view.wants_weights = self.sampling.weights;
             self.show(view, &window, ending, interruptions).await
         } else {
@@ -111,8 +111,8 @@ impl Top {
 
     async fn show(
         &self,
-        mut view: View,
-        window: &Window,
+        mut view: TopView,
+        window: &RecentSamples,
         mut ending: Ending<'_>,
         mut interruptions: Interruptions,
     ) -> Result<()> {
@@ -137,10 +137,10 @@ impl Top {
                 }
                 keys = screen.keys() => for request in keys?.into_iter().filter_map(|key| view.press(key)) {
                     match request {
-                        Request::Quit => return Ok(()),
-                        Request::Forget => window.clear(),
-                        Request::Repaint => screen.repaint()?,
-                        Request::Suspend => screen.suspend()?,
+                        KeyRequest::Quit => return Ok(()),
+                        KeyRequest::Forget => window.clear(),
+                        KeyRequest::Repaint => screen.repaint()?,
+                        KeyRequest::Suspend => screen.suspend()?,
                     }
                 },
             }
@@ -149,7 +149,7 @@ impl Top {
 
     async fn keep_printing(
         &self,
-        window: &Window,
+        window: &RecentSamples,
         mut ending: Ending<'_>,
         mut interruptions: Interruptions,
     ) -> Result<()> {

@@ -13,7 +13,7 @@ const MAX_FILTER_BYTES: usize = 1024;
 
 /// What a key asks of the rest of the command.
 #[derive(Debug, PartialEq)]
-pub enum Request {
+pub enum KeyRequest {
     Quit,
     Forget,
     Repaint,
@@ -35,7 +35,7 @@ pub struct Step {
 }
 
 #[derive(Default)]
-pub struct View {
+pub struct TopView {
     pub target: String,
     pub profile: Profile,
     pub ranking: Ranking,
@@ -57,7 +57,7 @@ pub struct View {
     is_stale: bool,
 }
 
-impl View {
+impl TopView {
     pub fn new(target: String, sort: Option<Sort>, filter: String) -> Self {
         Self { target, sort, filter, ..Self::default() }
     }
@@ -88,11 +88,11 @@ impl View {
         self.table.select(followed.or(Some(0)));
     }
 
-    pub fn press(&mut self, key: KeyEvent) -> Option<Request> {
+    pub fn press(&mut self, key: KeyEvent) -> Option<KeyRequest> {
         match (key.modifiers.contains(KeyModifiers::CONTROL), key.code, self.mode) {
-            (true, KeyCode::Char('c'), _) => return Some(Request::Quit),
-            (true, KeyCode::Char('l'), _) => return Some(Request::Repaint),
-            (true, KeyCode::Char('z'), _) => return Some(Request::Suspend),
+            (true, KeyCode::Char('c'), _) => return Some(KeyRequest::Quit),
+            (true, KeyCode::Char('l'), _) => return Some(KeyRequest::Repaint),
+            (true, KeyCode::Char('z'), _) => return Some(KeyRequest::Suspend),
             // What some terminals send for these keys.
             (true, KeyCode::Char('h'), _) => return self.press(KeyCode::Backspace.into()),
             (true, KeyCode::Char('j'), _) => return self.press(KeyCode::Enter.into()),
@@ -104,12 +104,12 @@ impl View {
         None
     }
 
-    fn browse(&mut self, key: KeyCode) -> Option<Request> {
+    fn browse(&mut self, key: KeyCode) -> Option<KeyRequest> {
         match key {
-            KeyCode::Char('q') => return Some(Request::Quit),
+            KeyCode::Char('q') => return Some(KeyRequest::Quit),
             KeyCode::Char('z') if !self.target_exited => {
                 self.is_paused = false;
-                return Some(Request::Forget);
+                return Some(KeyRequest::Forget);
             }
             KeyCode::Up | KeyCode::Char('k') => self.move_cursor(-1),
             KeyCode::Down | KeyCode::Char('j') => self.move_cursor(1),
@@ -192,15 +192,15 @@ pub mod tests {
 
     use super::*;
 
-    pub fn view_of(profile: Profile) -> View {
-        let mut view = View::new("pid 7".into(), None, String::new());
+    pub fn view_of(profile: Profile) -> TopView {
+        let mut view = TopView::new("pid 7".into(), None, String::new());
         view.offer(|| profile);
         view.update();
         view
     }
 
     /// Presses the keys, of which `\n` is Enter and `<` is Left. Returns the rows, with `*` before the cursor's.
-    pub fn after(view: &mut View, keys: &str) -> String {
+    pub fn after(view: &mut TopView, keys: &str) -> String {
         for key in keys.chars() {
             let code = match key {
                 '\n' => KeyCode::Enter,

@@ -14,7 +14,7 @@ const SLICE_BUDGET: Budget = Budget { stacks: 20_000, frames: 600_000, branches:
 
 /// Its clones share the samples.
 #[derive(Clone)]
-pub struct Window(Arc<Mutex<Slices>>);
+pub struct RecentSamples(Arc<Mutex<Slices>>);
 
 struct Slices {
     length: Duration,
@@ -31,7 +31,7 @@ struct Slice {
     from: Timestamp,
 }
 
-impl Window {
+impl RecentSamples {
     pub fn new(length: Duration) -> Self {
         let (events, slices, until) = Default::default();
         Self(Arc::new(Mutex::new(Slices { length, events, slices, until, has_overflowed: false })))
@@ -100,7 +100,7 @@ mod tests {
 
     #[test]
     fn samples_and_losses_leave_once_they_are_older_than_the_window() {
-        let window = Window::new(Duration::from_secs(20));
+        let window = RecentSamples::new(Duration::from_secs(20));
         (1..=100).for_each(|second| window.lock().add(batch(second, [format!("at{second}")])));
         let profile = window.profile();
         let samples = &profile.events[0];
@@ -115,7 +115,7 @@ mod tests {
 
     #[test]
     fn stacks_past_the_budget_still_count() {
-        let (window, count) = (Window::new(Duration::from_secs(10)), SLICE_BUDGET.stacks + 50);
+        let (window, count) = (RecentSamples::new(Duration::from_secs(10)), SLICE_BUDGET.stacks + 50);
         window.lock().add(batch(1, (0..count).map(|offset| format!("@{offset}"))));
         let samples = &window.profile().events[0];
         assert_eq!((samples.stacks.len(), samples.totals().samples), (SLICE_BUDGET.stacks + 1, count as i64));

@@ -9,7 +9,7 @@ use prometheus::proto::MetricFamily;
 
 use super::SeriesLimits;
 use super::collector::{counter, describe, family};
-use super::hottest::{Counts, Hottest};
+use super::hottest::{Hottest, SeriesCounts};
 use crate::export::OTHER;
 use crate::pipeline::Batch;
 
@@ -35,7 +35,7 @@ impl AddAssign for BranchCounts {
     }
 }
 
-impl Counts for BranchCounts {
+impl SeriesCounts for BranchCounts {
     /// Branches count too, since some hardware has no cycles.
     fn heat(&self) -> f64 {
         self.0.iter().sum::<u64>() as f64

@@ -4,7 +4,7 @@ use std::ops::AddAssign;
 
 use hotspur_profile::{BinaryId, Sample};
 
-use super::hottest::{Counts, Hottest, SeriesLimits, Service};
+use super::hottest::{Hottest, SeriesCounts, SeriesLimits, Service};
 use crate::export::OTHER;
 use crate::pipeline::Batch;
 
@@ -30,7 +30,7 @@ impl AddAssign for Time {
     }
 }
 
-impl Counts for Time {
+impl SeriesCounts for Time {
     fn heat(&self) -> f64 {
         self.own as f64 + self.cumulative as f64 * CUMULATIVE_HEAT
     }

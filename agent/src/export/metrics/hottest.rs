@@ -26,7 +26,7 @@ pub struct SeriesLimits {
 }
 
 /// What a function's series hold.
-pub trait Counts: Copy + Default + AddAssign {
+pub trait SeriesCounts: Copy + Default + AddAssign {
     fn heat(&self) -> f64;
 }
 
@@ -43,13 +43,13 @@ pub struct Service<C> {
     /// What went to no function's series.
     pub other: C,
     /// In the current batch, for no function.
-    nameless: Function<C>,
-    functions: FxHashMap<Box<str>, Function<C>>,
+    nameless: TrackedFunction<C>,
+    functions: FxHashMap<Box<str>, TrackedFunction<C>>,
     last_seen: Timestamp,
 }
 
 #[derive(Default)]
-struct Function<C> {
+struct TrackedFunction<C> {
     /// Since it got its series; `None` for a candidate.
     series: Option<C>,
     /// In the current batch.
@@ -60,7 +60,7 @@ struct Function<C> {
     forgotten: bool,
 }
 
-impl<C: Counts> Hottest<C> {
+impl<C: SeriesCounts> Hottest<C> {
     pub fn new(limits: SeriesLimits) -> Self {
         Self { limits, services: FxHashMap::default(), now: Timestamp::ZERO }
     }
@@ -106,7 +106,7 @@ impl<C: Counts> Hottest<C> {
     }
 }
 
-fn split_hottest<C, F: Deref<Target = Function<C>>>(functions: &mut [F], count: usize) -> (&mut [F], &mut [F]) {
+fn split_hottest<C, F: Deref<Target = TrackedFunction<C>>>(functions: &mut [F], count: usize) -> (&mut [F], &mut [F]) {
     let standing = |function: &F| function.heat * if function.series.is_some() { DISPLACEMENT_MARGIN } else { 1.0 };
     if count < functions.len() {
         functions.select_nth_unstable_by(count, |a, b| standing(b).total_cmp(&standing(a)));
@@ -114,7 +114,7 @@ fn split_hottest<C, F: Deref<Target = Function<C>>>(functions: &mut [F], count: 
     functions.split_at_mut(count.min(functions.len()))
 }
 
-impl<C: Counts> Service<C> {
+impl<C: SeriesCounts> Service<C> {
     pub fn series(&self) -> impl Iterator<Item = (&str, C)> {
         self.functions.iter().filter_map(|(name, function)| Some((&**name, function.series?)))
     }
@@ -128,7 +128,7 @@ impl<C: Counts> Service<C> {
     pub fn pending(&mut self, name: &str) -> (&mut C, &mut u64) {
         let name = &name[..name.floor_char_boundary(MAX_NAME)];
         if name != OTHER && !self.functions.contains_key(name) {
-            self.functions.insert(name.into(), Function::default());
+            self.functions.insert(name.into(), TrackedFunction::default());
         }
         let function = self.functions.get_mut(name).unwrap_or(&mut self.nameless);
         function.last_seen = self.last_seen;
@@ -137,7 +137,7 @@ impl<C: Counts> Service<C> {
 
     /// Moves each of the batch's counts to exactly one series.
     fn settle(&mut self) {
-        let mut settle = |function: &mut Function<C>| {
+        let mut settle = |function: &mut TrackedFunction<C>| {
             let pending = std::mem::take(&mut function.pending);
             *function.series.as_mut().unwrap_or(&mut self.other) += pending;
             self.total += pending;

@@ -24,9 +24,9 @@ pub struct WeightCollector {
     description: Desc,
 }
 
-type Services = BTreeMap<Arc<str>, Vec<Series>>;
+type Services = BTreeMap<Arc<str>, Vec<WeightSeries>>;
 
-struct Series {
+struct WeightSeries {
     event: Arc<Event>,
     /// One for each bound, and one for what lies beyond. Not cumulative.
     counts: Vec<u64>,
@@ -52,7 +52,7 @@ impl WeightCollector {
             let service = services.entry(if has_room { sample.service.clone() } else { OTHER.into() }).or_default();
             let index = service.iter().position(|series| series.event.name == sample.event.name).unwrap_or_else(|| {
                 let counts = vec![0; bounds(&sample.event).len() + 1];
-                service.push(Series { event: sample.event.clone(), counts, sum: 0.0, last_seen: batch.until });
+                service.push(WeightSeries { event: sample.event.clone(), counts, sum: 0.0, last_seen: batch.until });
                 service.len() - 1
             });
             service[index].add(sample, batch.until);
@@ -68,7 +68,7 @@ impl WeightCollector {
     }
 }
 
-impl Series {
+impl WeightSeries {
     fn add(&mut self, sample: &Sample, now: Timestamp) {
         // One sample has one weight, so the mean is exact.
         for bucket in sample.totals.weights.weighted() {

@@ -7,13 +7,13 @@ mod pods;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use api::{Change, Failure, Watch};
+use api::{ApiFailure, PodChange, Watch};
 pub use pod::Pod;
 pub use pods::Pods;
 use prometheus::{IntCounter, IntGauge};
 use tokio::sync::watch;
 
-use crate::config::Kubernetes;
+use crate::config::KubernetesSection;
 
 const MIN_PAUSE: Duration = Duration::from_millis(500);
 const MAX_PAUSE: Duration = Duration::from_secs(30);
@@ -28,7 +28,7 @@ pub struct WatchMetrics {
 }
 
 /// Returns once the pods are listed, that has failed, or it takes too long.
-pub async fn watch_pods(config: Kubernetes, metrics: WatchMetrics) -> io::Result<watch::Receiver<Pods>> {
+pub async fn watch_pods(config: KubernetesSection, metrics: WatchMetrics) -> io::Result<watch::Receiver<Pods>> {
     let (pods, mut receiver) = watch::channel(Pods::default());
     let watcher = Watcher { config, metrics, pods, version: None, problem: None };
     thread::Builder::new().name("pods".into()).spawn(|| watcher.run())?;
@@ -37,7 +37,7 @@ pub async fn watch_pods(config: Kubernetes, metrics: WatchMetrics) -> io::Result
 }
 
 struct Watcher {
-    config: Kubernetes,
+    config: KubernetesSection,
     metrics: WatchMetrics,
     pods: watch::Sender<Pods>,
     /// Where a watch resumes. `None` calls for a list.
@@ -62,9 +62,9 @@ impl Watcher {
     fn step(&mut self) {
         match self.follow() {
             Ok(()) => {}
-            Err(Failure::Expired) => self.version = None,
-            Err(Failure::Connection(problem)) => self.report(problem),
-            Err(Failure::Answer(problem)) => {
+            Err(ApiFailure::Expired) => self.version = None,
+            Err(ApiFailure::Connection(problem)) => self.report(problem),
+            Err(ApiFailure::Answer(problem)) => {
                 self.version = None;
                 self.report(problem);
             }
@@ -72,7 +72,7 @@ impl Watcher {
     }
 
     /// Lists the pods if needed, and applies changes until the watch ends.
-    fn follow(&mut self) -> Result<(), Failure> {
+    fn follow(&mut self) -> Result<(), ApiFailure> {
         if self.version.is_none() {
             let list = api::list(&self.config)?;
             self.metrics.lists.inc();
@@ -86,9 +86,9 @@ impl Watcher {
         }
         while let Some((change, version)) = watch.next_change()? {
             self.change(|pods| match change {
-                Change::Put(pod) => pods.put(pod),
-                Change::Delete(pod) => pods.delete(&pod.uid, Instant::now()),
-                Change::Bookmark => {}
+                PodChange::Put(pod) => pods.put(pod),
+                PodChange::Delete(pod) => pods.delete(&pod.uid, Instant::now()),
+                PodChange::Bookmark => {}
             });
             self.version = Some(version);
         }

@@ -28,20 +28,20 @@ pub struct Pod {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Object {
-    metadata: Metadata,
-    status: Status,
+    metadata: PodMetadata,
+    status: PodStatus,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Metadata {
+struct PodMetadata {
     uid: String,
     name: String,
     generate_name: Option<String>,
     namespace: String,
     labels: BTreeMap<String, String>,
     annotations: Annotations,
-    owner_references: Vec<Owner>,
+    owner_references: Vec<PodOwner>,
 }
 
 #[derive(Default, Deserialize)]
@@ -55,7 +55,7 @@ struct Annotations {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Owner {
+struct PodOwner {
     kind: String,
     name: String,
     controller: bool,
@@ -63,7 +63,7 @@ struct Owner {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Status {
+struct PodStatus {
     container_statuses: Vec<Container>,
     init_container_statuses: Vec<Container>,
     ephemeral_container_statuses: Vec<Container>,
@@ -80,7 +80,7 @@ struct Container {
 impl From<Object> for Pod {
     fn from(Object { metadata, status }: Object) -> Self {
         let workload = metadata.workload().to_owned();
-        let Metadata { uid, name, namespace, labels, annotations, .. } = metadata;
+        let PodMetadata { uid, name, namespace, labels, annotations, .. } = metadata;
         let names = [annotations.service.as_ref(), labels.get("app.kubernetes.io/name"), labels.get("app")];
         let service = names.into_iter().flatten().map(|name| name.trim()).find(|name| !name.is_empty());
         let service = service.unwrap_or(&workload).chars().take(MAX_SERVICE).collect();
@@ -100,7 +100,7 @@ impl From<Object> for Pod {
     }
 }
 
-impl Metadata {
+impl PodMetadata {
     /// Deployments and CronJobs are told from the names of what they make, which needs no right to read those.
     fn workload(&self) -> &str {
         let Some(owner) = self.owner_references.iter().find(|owner| owner.controller) else {

@@ -11,14 +11,14 @@ const MAX_PODS: usize = 2048;
 /// A pod's processes may outlive its object, and their samples arrive later still.
 const KEEP_DELETED: Duration = Duration::from_secs(60);
 
-struct Entry {
+struct KnownPod {
     pod: Arc<Pod>,
     deleted_at: Option<Instant>,
 }
 
 /// By uid.
 #[derive(Default)]
-pub struct Pods(HashMap<String, Entry>);
+pub struct Pods(HashMap<String, KnownPod>);
 
 impl Pods {
     /// From inside a pod's cgroup namespace, the path of a container next door shows no uid.
@@ -44,7 +44,7 @@ impl Pods {
             self.0.retain(|_, entry| entry.deleted_at.is_none());
         }
         if self.0.len() < MAX_PODS || self.0.contains_key(&pod.uid) {
-            self.0.insert(pod.uid.clone(), Entry { pod: Arc::new(pod), deleted_at: None });
+            self.0.insert(pod.uid.clone(), KnownPod { pod: Arc::new(pod), deleted_at: None });
         }
     }
 

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 
 use axum::http::StatusCode;
 use hotspur_analysis::{
-    Calls, Detail, Diff, Flame, FlameOptions, FunctionId, FunctionRows, Merger, ReportOptions, Search, Timeline, Trust,
-    Usage,
+    Calls, Diff, Flame, FlameOptions, FunctionId, FunctionRows, MergeDetail, Merger, ReportOptions, Search,
+    ServiceUsage, Timeline, Trust,
 };
 use hotspur_profile::{EventProfile, pprof};
 use serde::Serialize;
 
-use super::index::EventKind;
+use super::index::IndexedEvent;
 use super::query::Query;
 use super::reader::{Coverage, Merged, QueryReader};
 use crate::server::{Refusal, internal};
@@ -28,7 +28,7 @@ pub fn json(answer: &impl Serialize) -> PageAnswer {
 pub fn timeline(reader: &mut QueryReader, query: &Query) -> PageAnswer {
     #[derive(Serialize)]
     struct TimelineAnswer<'a> {
-        events: &'a [EventKind],
+        events: &'a [IndexedEvent],
         event: Option<&'a str>,
         services: BTreeSet<&'a str>,
         #[serde(flatten)]
@@ -48,7 +48,8 @@ pub fn timeline(reader: &mut QueryReader, query: &Query) -> PageAnswer {
     let event = named(&query.event).or_else(|| defaults.find(|event| usages(*event).any(|usage| usage.value > 0.0)));
     let event = event.unwrap_or(0);
     let shown = usages(event).filter(|usage| selection.service.as_ref().is_none_or(|service| service == usage.service));
-    let shown = shown.map(|usage| Usage { end: if is_side_by_side { usage.start + 1 } else { usage.end }, ..usage });
+    let shown =
+        shown.map(|usage| ServiceUsage { end: if is_side_by_side { usage.start + 1 } else { usage.end }, ..usage });
     json(&TimelineAnswer {
         events: &index.events,
         event: index.events.get(event).map(|event| event.name.as_str()),
@@ -181,7 +182,7 @@ pub fn in_renamed_binary<'a>(samples: &'a EventProfile, function: FunctionId<'a>
 
 /// Every event, with its labels and branch records.
 pub fn download(reader: &mut QueryReader, query: &Query) -> PageAnswer {
-    let mut merger = Merger::new(Detail::Everything, reader.drop_merges());
+    let mut merger = Merger::new(MergeDetail::Everything, reader.drop_merges());
     if reader.each(&query.selection()?, |profile| merger.add(profile))?.profiles == 0 {
         return Err((StatusCode::NOT_FOUND, "there is no profile in this range; choose another\n".into()));
     }

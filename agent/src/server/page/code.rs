@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 
 use hotspur_analysis::{
-    self as analysis, Annotation, Blocks, Detail, Excerpt, FunctionId, Merger, SourceLine, Subject,
+    self as analysis, Annotation, Blocks, Excerpt, FunctionId, MergeDetail, Merger, SourceLine, Subject,
 };
 use hotspur_profile::{BinaryId, LabelValue, Listing, Profile};
 use hotspur_text::cause;
@@ -80,7 +80,7 @@ pub fn code(reader: &mut QueryReader, query: &Query) -> PageAnswer {
     };
 
     // One function needs little, and the cached merges keep their room.
-    let (mut merger, mut pids) = (Merger::new(Detail::Everything, limits.merged / 2), Vec::new());
+    let (mut merger, mut pids) = (Merger::new(MergeDetail::Everything, limits.merged / 2), Vec::new());
     reader.each(&selection, |mut profile| {
         keep_event(&mut profile, &selection);
         note_processes(&profile, excerpt, &mut pids);

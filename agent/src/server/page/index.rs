@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hotspur_analysis::Usage;
+use hotspur_analysis::ServiceUsage;
 use hotspur_profile::{Profile, SERVICE_LABEL};
 use serde::Serialize;
 
@@ -20,7 +20,7 @@ const MAX_NAME: usize = 256;
 const BYTES_PER_ROW: usize = 60;
 
 #[derive(Clone, Serialize)]
-pub struct EventKind {
+pub struct IndexedEvent {
     pub name: String,
     unit: String,
     /// Only if some sample has a weight.
@@ -41,7 +41,7 @@ pub struct Index {
     rows: BTreeMap<u64, IndexRow>,
     services: Vec<String>,
     service_numbers: BTreeMap<String, u16>,
-    pub events: Vec<EventKind>,
+    pub events: Vec<IndexedEvent>,
 }
 
 /// Stands for the event of a profile that could not be read, or has no samples.
@@ -82,7 +82,11 @@ impl Index {
                 continue;
             }
             if index == self.events.len() {
-                self.events.push(EventKind { name: event.name.clone(), unit: event.unit.clone(), weight_unit: None });
+                self.events.push(IndexedEvent {
+                    name: event.name.clone(),
+                    unit: event.unit.clone(),
+                    weight_unit: None,
+                });
             }
             let totals = samples.totals();
             // The weight of a wait is its period.
@@ -123,9 +127,9 @@ impl Index {
         self.service(number).is_some_and(|known| known != service && known != OTHER)
     }
 
-    pub fn usage(&self, entry: &LibraryEntry, event: usize, by_weight: bool) -> Option<Usage<'_>> {
+    pub fn usage(&self, entry: &LibraryEntry, event: usize, by_weight: bool) -> Option<ServiceUsage<'_>> {
         let row = self.rows.get(&key(entry.number, event))?;
-        Some(Usage {
+        Some(ServiceUsage {
             service: &self.services[usize::from(row.service)],
             start: entry.start,
             end: entry.start.saturating_add(row.milliseconds.max(1).into()),

@@ -28,7 +28,7 @@ pub struct Query {
 
 /// Which samples to merge.
 #[derive(Clone, PartialEq)]
-pub struct Selection {
+pub struct PageSelection {
     /// Of the profiles' starts.
     pub range: Range<u64>,
     pub service: Option<String>,
@@ -41,15 +41,15 @@ pub fn bad_request(problem: &str) -> Refusal {
 }
 
 impl Query {
-    pub fn selection(&self) -> Result<Selection, Refusal> {
+    pub fn selection(&self) -> Result<PageSelection, Refusal> {
         self.selecting(&self.range)
     }
 
-    pub fn baseline(&self) -> Result<Option<Selection>, Refusal> {
+    pub fn baseline(&self) -> Result<Option<PageSelection>, Refusal> {
         (!self.base.is_empty()).then(|| self.selecting(&self.base)).transpose()
     }
 
-    fn selecting(&self, range: &str) -> Result<Selection, Refusal> {
+    fn selecting(&self, range: &str) -> Result<PageSelection, Refusal> {
         let parsed = range.split_once('-').and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
         let range = parsed.filter(|range| !range.is_empty());
         let range = range.ok_or_else(|| bad_request("a range must be FROM-TO, in milliseconds since 1970"))?;
@@ -59,7 +59,7 @@ impl Query {
             _ => return Err(bad_request("value must be weight, or left out")),
         };
         let service = Some(self.service.clone()).filter(|service| !service.is_empty());
-        Ok(Selection { range, service, event: self.event.clone(), by_weight })
+        Ok(PageSelection { range, service, event: self.event.clone(), by_weight })
     }
 
     pub fn sort(&self) -> Result<Sort, Refusal> {

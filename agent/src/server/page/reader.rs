@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
-use hotspur_analysis::{Detail, Merger, Trust};
+use hotspur_analysis::{MergeDetail, Merger, Trust};
 use hotspur_profile::pprof::ReadError;
 use hotspur_profile::{Event, EventProfile, LabelValue, Labels, Profile, SERVICE_LABEL, StackKey};
 use serde::Serialize;
@@ -17,7 +17,7 @@ use serde::Serialize;
 use super::PageState;
 use super::index::{Index, service_of};
 use super::library::LibraryEntry;
-use super::query::Selection;
+use super::query::PageSelection;
 use crate::server::Refusal;
 
 /// A range and its baseline.
@@ -37,7 +37,7 @@ pub struct Caches {
 
 /// A selection's stacks, by function.
 pub struct Merged {
-    selection: Selection,
+    selection: PageSelection,
     /// The number of entries in its range and the last of them, which tell whether it is still current.
     version: (usize, Option<u64>),
     /// Has exactly one event.
@@ -120,7 +120,7 @@ impl QueryReader<'_> {
     }
 
     /// Visits the selection's profiles, with all their events.
-    pub fn each(&mut self, selection: &Selection, mut visit: impl FnMut(Profile)) -> Result<Coverage, Refusal> {
+    pub fn each(&mut self, selection: &PageSelection, mut visit: impl FnMut(Profile)) -> Result<Coverage, Refusal> {
         let mut entries = self.entries(&selection.range);
         let service = selection.service.as_deref();
         entries.retain(|entry| service.is_none_or(|service| !self.caches.index.rules_out(entry.number, service)));
@@ -150,7 +150,7 @@ impl QueryReader<'_> {
         CACHED_MERGES * self.page.limits.merged
     }
 
-    pub fn merged(&mut self, selection: &Selection) -> Result<Rc<Merged>, Refusal> {
+    pub fn merged(&mut self, selection: &PageSelection) -> Result<Rc<Merged>, Refusal> {
         let entries = self.entries(&selection.range);
         let version = (entries.len(), entries.last().map(|entry| entry.number));
         drop(entries);
@@ -166,8 +166,8 @@ impl QueryReader<'_> {
         Ok(merged)
     }
 
-    fn merge(&mut self, selection: &Selection, version: (usize, Option<u64>)) -> Result<Merged, Refusal> {
-        let (mut merger, mut trust) = (Merger::new(Detail::Functions, self.page.limits.merged), Trust::default());
+    fn merge(&mut self, selection: &PageSelection, version: (usize, Option<u64>)) -> Result<Merged, Refusal> {
+        let (mut merger, mut trust) = (Merger::new(MergeDetail::Functions, self.page.limits.merged), Trust::default());
         let (mut with_samples, mut other_unit, mut unit) = (0, 0, None);
         let mut coverage = self.each(selection, |mut profile| {
             keep_event(&mut profile, selection);
@@ -197,7 +197,7 @@ impl QueryReader<'_> {
 }
 
 /// Leaves only the selected event, measured by the selected value.
-pub fn keep_event(profile: &mut Profile, selection: &Selection) {
+pub fn keep_event(profile: &mut Profile, selection: &PageSelection) {
     profile.events.retain(|samples| samples.event.name == selection.event);
     if selection.by_weight {
         profile.events.iter_mut().for_each(EventProfile::measure_by_weight);

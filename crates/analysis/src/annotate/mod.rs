@@ -29,7 +29,7 @@ pub struct Annotation<'a> {
     #[serde(rename = "self")]
     own: i64,
     total: i64,
-    instructions: Vec<Row<'a>>,
+    instructions: Vec<AnnotatedInstruction<'a>>,
     /// Of the whole event.
     #[serde(skip)]
     period: i64,
@@ -38,7 +38,7 @@ pub struct Annotation<'a> {
 }
 
 #[derive(Serialize)]
-struct Row<'a> {
+struct AnnotatedInstruction<'a> {
     offset: u64,
     address: Option<u64>,
     text: Option<&'a str>,
@@ -60,11 +60,11 @@ struct Row<'a> {
     /// Of the blocks that end here.
     cycles: i64,
     avg_cycles: Option<f64>,
-    blocks: Vec<Path>,
+    blocks: Vec<BranchPath>,
 }
 
 #[derive(Serialize)]
-struct Path {
+struct BranchPath {
     start: u64,
     count: i64,
     cycles: i64,
@@ -73,7 +73,7 @@ struct Path {
 
 /// What the profile says about one instruction.
 #[derive(Default)]
-struct Counts<'a> {
+struct InstructionCounts<'a> {
     lines: &'a [Line],
     listed: Option<&'a Listed>,
     own: Totals,
@@ -118,7 +118,7 @@ impl<'a> Annotation<'a> {
     ) -> Self {
         let listed = listing.iter().filter(|(offset, listed)| subject.holds_code(**offset, &listed.lines));
         let blank = |(offset, it): (&u64, &'a Listed)| {
-            (*offset, Counts { lines: &it.lines, listed: Some(it), ..Counts::default() })
+            (*offset, InstructionCounts { lines: &it.lines, listed: Some(it), ..InstructionCounts::default() })
         };
         let mut counts: BTreeMap<_, _> = listed.map(blank).collect();
         let (own, total) = count_samples(&mut counts, subject, samples);
@@ -132,8 +132,12 @@ impl<'a> Annotation<'a> {
             }
             // No wait ends in the waiter's own code.
             let weighed = if samples.event.is_off_cpu() { &counts.total } else { &counts.own };
-            let mut row =
-                Row::new(offset, &counts, WeightSummary::new(&weighed.weights, !all.weights.is_empty()), runs);
+            let mut row = AnnotatedInstruction::new(
+                offset,
+                &counts,
+                WeightSummary::new(&weighed.weights, !all.weights.is_empty()),
+                runs,
+            );
             row.source = row.file.zip(row.line).and_then(|(file, line)| source(file, line));
             row
         });
@@ -162,13 +166,19 @@ impl<'a> Annotation<'a> {
 }
 
 /// The counts at an offset, made if there are none yet.
-fn at<'a, 'c>(counts: &'c mut BTreeMap<u64, Counts<'a>>, offset: u64, location: &'a Location) -> &'c mut Counts<'a> {
-    counts.entry(offset).or_insert_with(|| Counts { lines: location.lines(), ..Counts::default() })
+fn at<'a, 'c>(
+    counts: &'c mut BTreeMap<u64, InstructionCounts<'a>>,
+    offset: u64,
+    location: &'a Location,
+) -> &'c mut InstructionCounts<'a> {
+    counts
+        .entry(offset)
+        .or_insert_with(|| InstructionCounts { lines: location.lines(), ..InstructionCounts::default() })
 }
 
 /// Returns the samples in the subject's own instructions, and those with it anywhere on the stack.
 fn count_samples<'a>(
-    counts: &mut BTreeMap<u64, Counts<'a>>,
+    counts: &mut BTreeMap<u64, InstructionCounts<'a>>,
     subject: &Subject,
     samples: &'a EventProfile,
 ) -> (Totals, Totals) {
@@ -193,7 +203,7 @@ fn count_samples<'a>(
 
 /// Returns by how much the number of blocks that cover an offset changes there.
 fn count_branches<'a>(
-    counts: &mut BTreeMap<u64, Counts<'a>>,
+    counts: &mut BTreeMap<u64, InstructionCounts<'a>>,
     subject: &Subject,
     branches: &'a Branches,
 ) -> BTreeMap<u64, i64> {
@@ -217,11 +227,11 @@ fn count_branches<'a>(
     run_changes
 }
 
-impl<'a> Row<'a> {
-    fn new(offset: u64, counts: &Counts<'a>, weights: WeightSummary, runs: i64) -> Self {
+impl<'a> AnnotatedInstruction<'a> {
+    fn new(offset: u64, counts: &InstructionCounts<'a>, weights: WeightSummary, runs: i64) -> Self {
         let mut ended = BlockTotals::default();
         counts.paths.values().for_each(|totals| ended += totals);
-        let path = |(&start, it): (_, &BlockTotals)| Path {
+        let path = |(&start, it): (_, &BlockTotals)| BranchPath {
             start,
             count: it.count,
             cycles: it.cycles,

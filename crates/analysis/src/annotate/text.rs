@@ -4,7 +4,7 @@ use std::fmt;
 
 use hotspur_text::{counted, printable};
 
-use super::{Annotation, Row};
+use super::{AnnotatedInstruction, Annotation};
 use crate::report::table::{self, Table};
 
 impl fmt::Display for Annotation<'_> {
@@ -49,14 +49,14 @@ impl fmt::Display for Annotation<'_> {
 }
 
 impl Annotation<'_> {
-    fn heading(&self, row: &Row) -> String {
+    fn heading(&self, row: &AnnotatedInstruction) -> String {
         let other = row.function.filter(|name| *name != self.function).map(|name| format!("({name})"));
         let source = row.source.as_ref().map(|text| text.trim().replace('\t', " "));
         let parts = [Some(table::source(row.file, row.line)), other, source].into_iter().flatten();
         parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("  ")
     }
 
-    fn cells(&self, row: &Row) -> [String; 13] {
+    fn cells(&self, row: &AnnotatedInstruction) -> [String; 13] {
         let mut weights = row.weights.cells(self.weight_unit).into_iter();
         [
             table::share(row.own, self.total),

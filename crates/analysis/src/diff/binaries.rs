@@ -16,13 +16,13 @@ struct Seen<'a> {
     functions: FxHashSet<&'a str>,
 }
 
-pub struct Binaries<'a> {
+pub struct BinaryPairs<'a> {
     sides: [BTreeMap<&'a str, Seen<'a>>; 2],
     /// By the new file name.
     old_names: BTreeMap<&'a str, &'a str>,
 }
 
-impl<'a> Binaries<'a> {
+impl<'a> BinaryPairs<'a> {
     /// Takes the old and the new profile's locations.
     pub fn new(sides: [impl Iterator<Item = &'a Location>; 2]) -> Self {
         let sides = sides.map(|locations| {

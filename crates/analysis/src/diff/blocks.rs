@@ -8,7 +8,7 @@ use hotspur_profile::Branches;
 use hotspur_text::counted;
 use serde::Serialize;
 
-use super::binaries::Binaries;
+use super::binaries::BinaryPairs;
 use super::noise;
 use super::pairing::{Counted, Evidence, Pairing};
 use crate::report::blocks::Place;
@@ -60,7 +60,7 @@ struct Unpaired<'a> {
 impl<'a> BlockDiff<'a> {
     /// `limit` is the most rows of each kind.
     pub fn new(old: &'a Branches, new: &'a Branches, limit: Option<usize>) -> Self {
-        let binaries = Binaries::new([old, new].map(|side| side.sites().map(|site| &*site.location)));
+        let binaries = BinaryPairs::new([old, new].map(|side| side.sites().map(|site| &*site.location)));
         let binary_of = |(block, _): &Counted<'a>| binaries.common_name(block.start.location.binary_name());
         let mut functions = BTreeMap::<_, [Vec<Counted>; 2]>::new();
         // Where only one side has names for a binary, they cannot help.

@@ -10,10 +10,10 @@ use hotspur_text::{counted, printable};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::binaries::Binaries;
+use super::binaries::BinaryPairs;
 use super::noise;
-use crate::report::functions::by_function;
 use crate::report::amount;
+use crate::report::functions::by_function;
 use crate::report::table::{self, Table};
 
 /// Serializes as the JSON, and displays as the table.
@@ -26,34 +26,34 @@ pub struct Diff<'a> {
 struct EventDiff<'a> {
     name: &'a str,
     unit: &'a str,
-    old: Run,
-    new: Run,
-    rows: Vec<Row>,
+    old: ComparedRun,
+    new: ComparedRun,
+    rows: Vec<DiffRow>,
     #[serde(skip)]
     left_out: usize,
 }
 
 #[derive(Serialize)]
-struct Run {
+struct ComparedRun {
     samples: i64,
     period: i64,
     seconds: f64,
 }
 
 #[derive(Serialize)]
-struct Row {
+struct DiffRow {
     function: String,
     binary: String,
     #[serde(rename = "self")]
-    own: Change,
-    total: Change,
+    own: ShareChange,
+    total: ShareChange,
     #[serde(skip)]
     marker: Option<Marker>,
 }
 
 /// Shares are percentages of their profile's periods.
 #[derive(Serialize)]
-struct Change {
+struct ShareChange {
     old: f64,
     new: f64,
     change: f64,
@@ -74,8 +74,8 @@ impl<'a> Diff<'a> {
         let events = compared.into_iter().map(|(sides, functions)| EventDiff {
             name: &sides[0].event.name,
             unit: &sides[0].event.unit,
-            old: Run::new(old, sides[0]),
-            new: Run::new(new, sides[1]),
+            old: ComparedRun::new(old, sides[0]),
+            new: ComparedRun::new(new, sides[1]),
             rows: rows(functions, sides.map(noise::effective_samples), tests),
             left_out: 0,
         });
@@ -93,8 +93,9 @@ impl<'a> Diff<'a> {
         // A stack that was cut short says something about the unwinding, and nothing about the code.
         let rows = rows.filter(|(_, row)| row.marker != Some(Marker::Truncated));
         let described = rows.filter_map(|(event, row)| {
-            let grew = |(_, it): &(_, &Change)| it.significant && it.change > points;
-            let (kind, Change { old, new, .. }) = [("self", &row.own), ("total", &row.total)].into_iter().find(grew)?;
+            let grew = |(_, it): &(_, &ShareChange)| it.significant && it.change > points;
+            let (kind, ShareChange { old, new, .. }) =
+                [("self", &row.own), ("total", &row.total)].into_iter().find(grew)?;
             Some(format!("{}: {kind} share of {event} from {old:.1}% to {new:.1}%", row.function))
         });
         described.collect()
@@ -112,7 +113,7 @@ impl<'a> Diff<'a> {
     }
 }
 
-impl Run {
+impl ComparedRun {
     fn new(profile: &Profile, samples: &EventProfile) -> Self {
         let totals = samples.totals();
         Self { samples: totals.samples, period: totals.period, seconds: profile.duration.as_secs_f64() }
@@ -128,8 +129,8 @@ struct Share {
     samples: f64,
 }
 
-fn binaries(sides: [&EventProfile; 2]) -> Binaries<'_> {
-    Binaries::new(sides.map(|side| side.stacks.keys().flat_map(|key| key.stack.iter().map(Arc::as_ref))))
+fn binaries(sides: [&EventProfile; 2]) -> BinaryPairs<'_> {
+    BinaryPairs::new(sides.map(|side| side.stacks.keys().flat_map(|key| key.stack.iter().map(Arc::as_ref))))
 }
 
 fn shares(sides: [&EventProfile; 2]) -> Shares {
@@ -150,7 +151,7 @@ fn shares(sides: [&EventProfile; 2]) -> Shares {
 }
 
 /// Gives addresses without a name one that means the same on both sides.
-fn comparable<'a>(samples: &'a EventProfile, binaries: &Binaries<'a>) -> Cow<'a, EventProfile> {
+fn comparable<'a>(samples: &'a EventProfile, binaries: &BinaryPairs<'a>) -> Cow<'a, EventProfile> {
     if samples.stacks.keys().all(|key| key.stack.iter().all(|frame| !frame.lines().is_empty())) {
         return Cow::Borrowed(samples);
     }
@@ -167,7 +168,7 @@ fn comparable<'a>(samples: &'a EventProfile, binaries: &Binaries<'a>) -> Cow<'a,
 }
 
 /// Significant changes come first, then the largest.
-fn rows(shares: Shares, samples: [f64; 2], tests: usize) -> Vec<Row> {
+fn rows(shares: Shares, samples: [f64; 2], tests: usize) -> Vec<DiffRow> {
     let change = |sides: [Share; 2]| {
         // One long wait can be a large share, but it is no more evidence than one sample.
         let excess = |side: usize| sides[side].of_periods * samples[side] / sides[side].samples.max(1.0);
@@ -175,9 +176,9 @@ fn rows(shares: Shares, samples: [f64; 2], tests: usize) -> Vec<Row> {
         let [old, new] = sides.map(|side| side.of_periods);
         let p_value = noise::of_shares([(old, samples[0] / excess), (new, samples[1] / excess)]);
         let significant = noise::is_significant(p_value, tests);
-        Change { old: 100.0 * old, new: 100.0 * new, change: 100.0 * (new - old), significant }
+        ShareChange { old: 100.0 * old, new: 100.0 * new, change: 100.0 * (new - old), significant }
     };
-    let row = |((function, binary, marker), [own, total]): (_, [_; 2])| Row {
+    let row = |((function, binary, marker), [own, total]): (_, [_; 2])| DiffRow {
         function,
         binary,
         own: change(own),
@@ -186,7 +187,7 @@ fn rows(shares: Shares, samples: [f64; 2], tests: usize) -> Vec<Row> {
     };
     let mut rows: Vec<_> = shares.into_iter().map(row).collect();
     // The bits of numbers without a sign are in the numbers' order.
-    rows.sort_by_key(|Row { own, total, .. }| {
+    rows.sort_by_key(|DiffRow { own, total, .. }| {
         let sizes = [own, total].map(|it| it.change.abs().to_bits());
         std::cmp::Reverse((own.significant, total.significant, own.change > 0.0 && own.significant, sizes))
     });
@@ -203,7 +204,7 @@ impl fmt::Display for Diff<'_> {
             let mut table = Table::new(&numbers, &["BINARY", "FUNCTION"]);
             for row in rows {
                 let numbers =
-                    [&row.own, &row.total].into_iter().flat_map(|Change { old, new, change, significant }| {
+                    [&row.own, &row.total].into_iter().flat_map(|ShareChange { old, new, change, significant }| {
                         [format!("{old:.1}%"), format!("{new:.1}%"), table::change(*change, *significant)]
                     });
                 table.row(numbers.chain([row.binary.clone(), row.function.clone()]));

@@ -6,6 +6,6 @@ mod functions;
 mod noise;
 mod pairing;
 
-pub(crate) use binaries::Binaries;
+pub(crate) use binaries::BinaryPairs;
 pub use blocks::BlockDiff;
 pub use functions::Diff;

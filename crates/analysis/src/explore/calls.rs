@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::report::functions::FunctionTotals;
-use crate::report::{ReportOptions, Row, Sort, Weighing};
+use crate::report::{FunctionRow, ReportOptions, Sort, Weighing};
 
 /// A function as a row of the report names it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -23,8 +23,8 @@ pub struct FunctionId<'a> {
 /// `samples` are the part of these in which the called function was running its own code.
 #[derive(Serialize)]
 pub struct Calls<'a> {
-    callers: Vec<Row<'a>>,
-    callees: Vec<Row<'a>>,
+    callers: Vec<FunctionRow<'a>>,
+    callees: Vec<FunctionRow<'a>>,
 }
 
 impl<'a> Calls<'a> {
@@ -33,7 +33,10 @@ impl<'a> Calls<'a> {
         let weighing = Weighing::new(&samples.event, &samples.totals());
         let options = ReportOptions { sort: Sort::Total, limit, instructions: false };
         let Neighbours { callers, callees } = Neighbours::of(samples, std::slice::from_ref(function));
-        Self { callers: Row::ranked(callers, options, weighing), callees: Row::ranked(callees, options, weighing) }
+        Self {
+            callers: FunctionRow::ranked(callers, options, weighing),
+            callees: FunctionRow::ranked(callees, options, weighing),
+        }
     }
 }
 
@@ -69,14 +72,14 @@ impl<'a> Neighbours<'a> {
     }
 }
 
-type Frame<'a> = (Cow<'a, str>, &'a str);
+type NameAndBinary<'a> = (Cow<'a, str>, &'a str);
 
 /// Each function with the last stack that was counted for it.
 #[derive(Default)]
-struct Tally<'a>(FxHashMap<Frame<'a>, (FunctionTotals<'a>, Option<usize>)>);
+struct Tally<'a>(FxHashMap<NameAndBinary<'a>, (FunctionTotals<'a>, Option<usize>)>);
 
 impl<'a> Tally<'a> {
-    fn add(&mut self, frame: &Frame<'a>, stack: usize, totals: &Totals, is_innermost: bool) {
+    fn add(&mut self, frame: &NameAndBinary<'a>, stack: usize, totals: &Totals, is_innermost: bool) {
         let (function, counted) = self.0.entry(frame.clone()).or_default();
         if counted.replace(stack) != Some(stack) {
             function.cumulative += totals;

@@ -10,7 +10,7 @@ use hotspur_profile::{EventProfile, FrameKind, LabelValue, Location, SERVICE_LAB
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::diff::Binaries;
+use crate::diff::BinaryPairs;
 
 /// In calls, inlined ones included. A longer stack loses its far end.
 const MAX_DEPTH: usize = 4096;
@@ -40,17 +40,17 @@ struct FlameFunction<'a> {
     kind: FrameKind,
 }
 
-/// A stack as a part of [`Paths::steps`], with its value and its baseline's.
-type Path = (Range<usize>, [i64; 2]);
+/// A stack as a part of [`FlamePaths::steps`], with its value and its baseline's.
+type FlamePath = (Range<usize>, [i64; 2]);
 
 #[derive(Default)]
-struct Paths<'a> {
+struct FlamePaths<'a> {
     functions: Vec<FlameFunction<'a>>,
     by_name: FxHashMap<(Cow<'a, str>, &'a str), u32>,
     by_location: FxHashMap<*const Location, Vec<u32>>,
     /// Indexes of functions.
     steps: Vec<u32>,
-    paths: Vec<Path>,
+    paths: Vec<FlamePath>,
 }
 
 /// Ordered so that a node is greater than its descendants.
@@ -68,11 +68,11 @@ impl<'a> Flame<'a> {
     /// share no service, under which nothing could pair.
     pub fn new(samples: &'a EventProfile, base: Option<&'a EventProfile>, options: FlameOptions) -> Self {
         let frames = |side: &'a EventProfile| side.stacks.keys().flat_map(|key| key.stack.iter().map(Arc::as_ref));
-        let binaries = base.map(|base| Binaries::new([frames(base), frames(samples)]));
+        let binaries = base.map(|base| BinaryPairs::new([frames(base), frames(samples)]));
         let services = |side: &'a EventProfile| side.stacks.keys().filter_map(service).collect::<BTreeSet<_>>();
         let has_services =
             base.is_none_or(|base| base.stacks.is_empty() || !services(base).is_disjoint(&services(samples)));
-        let mut paths = Paths::default();
+        let mut paths = FlamePaths::default();
         for (side, samples) in [samples].into_iter().chain(base).enumerate() {
             // A width cannot be negative, as the difference of two profiles can.
             for (key, totals) in samples.stacks.iter().filter(|(_, totals)| totals.period > 0) {
@@ -80,7 +80,7 @@ impl<'a> Flame<'a> {
                 paths.paths.push((steps, if side == 0 { [totals.period, 0] } else { [0, totals.period] }));
             }
         }
-        let Paths { functions, mut steps, mut paths, .. } = paths;
+        let FlamePaths { functions, mut steps, mut paths, .. } = paths;
         let mut functions: Vec<_> = functions.into_iter().zip(0..).collect();
         functions.sort_unstable_by(|(a, _), (b, _)| (&a.name, a.binary).cmp(&(&b.name, b.binary)));
         let mut ranks = vec![0; functions.len()];
@@ -109,12 +109,12 @@ impl<'a> Flame<'a> {
     }
 }
 
-impl<'a> Paths<'a> {
+impl<'a> FlamePaths<'a> {
     fn add(
         &mut self,
         key: &'a StackKey,
         service: Option<&'a str>,
-        binaries: Option<&Binaries<'a>>,
+        binaries: Option<&BinaryPairs<'a>>,
         inverted: bool,
     ) -> Range<usize> {
         let start = self.steps.len();
@@ -138,7 +138,7 @@ impl<'a> Paths<'a> {
     }
 
     /// In a comparison, functions pair up as they do in a diff.
-    fn functions_at(&mut self, frame: &'a Location, binaries: Option<&Binaries<'a>>) -> Vec<u32> {
+    fn functions_at(&mut self, frame: &'a Location, binaries: Option<&BinaryPairs<'a>>) -> Vec<u32> {
         let (binary, kind) = (frame.binary_name(), frame.kind());
         let names: Vec<_> = match binaries {
             Some(binaries) if frame.lines().is_empty() => vec![binaries.name_unresolved(frame).into()],
@@ -164,7 +164,7 @@ fn service(key: &StackKey) -> Option<&str> {
 }
 
 /// Walks sorted paths without building their tree. Returns the sums of their values.
-fn visit_nodes(steps: &[u32], paths: &[Path], mut visit: impl FnMut(Node)) -> [i64; 2] {
+fn visit_nodes(steps: &[u32], paths: &[FlamePath], mut visit: impl FnMut(Node)) -> [i64; 2] {
     let mut sums = [0_i64; 2];
     // Each with the sums at which it began.
     let mut open = Vec::<(u32, [i64; 2])>::new();

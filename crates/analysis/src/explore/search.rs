@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::calls::FunctionId;
 use crate::report::functions::by_function;
-use crate::report::{ReportOptions, Row, Weighing};
+use crate::report::{FunctionRow, ReportOptions, Weighing};
 
 /// A part of a name, in either case. An empty one finds every function.
 pub struct Search(String);
@@ -36,7 +36,7 @@ impl Search {
 
 #[derive(Serialize)]
 pub struct FunctionRows<'a> {
-    rows: Vec<Row<'a>>,
+    rows: Vec<FunctionRow<'a>>,
     left_out: usize,
 }
 
@@ -54,7 +54,7 @@ impl<'a> FunctionRows<'a> {
         let mut functions = by_function(samples);
         functions.retain(|function| is_wanted(&function.name, function.binary));
         let count = functions.len();
-        let rows = Row::ranked(functions, options, Weighing::new(&samples.event, &samples.totals()));
+        let rows = FunctionRow::ranked(functions, options, Weighing::new(&samples.event, &samples.totals()));
         Self { left_out: count - rows.len(), rows }
     }
 }

@@ -11,7 +11,7 @@ const MAX_SERIES: usize = 7;
 
 /// One profile. Times are in milliseconds.
 #[derive(Clone, Copy)]
-pub struct Usage<'a> {
+pub struct ServiceUsage<'a> {
     pub service: &'a str,
     pub start: u64,
     pub end: u64,
@@ -22,12 +22,12 @@ pub struct Usage<'a> {
 pub struct Timeline<'a> {
     /// Those with a series of their own, the largest first.
     series: Vec<&'a str>,
-    columns: Vec<Column>,
+    columns: Vec<TimelineColumn>,
 }
 
 /// Holds whole profiles, so that a range of columns is exactly a set of profiles.
 #[derive(Serialize)]
-struct Column {
+struct TimelineColumn {
     /// The first and the last start of its profiles.
     from: u64,
     last: u64,
@@ -39,7 +39,7 @@ struct Column {
 
 impl<'a> Timeline<'a> {
     /// All the profiles start in `window`.
-    pub fn new(profiles: impl Iterator<Item = Usage<'a>> + Clone, window: Range<u64>) -> Self {
+    pub fn new(profiles: impl Iterator<Item = ServiceUsage<'a>> + Clone, window: Range<u64>) -> Self {
         let mut sums = BTreeMap::<&str, f64>::new();
         profiles.clone().for_each(|profile| *sums.entry(profile.service).or_default() += profile.value);
         let mut series: Vec<_> = sums.keys().copied().collect();
@@ -48,8 +48,8 @@ impl<'a> Timeline<'a> {
 
         let step = window.end.saturating_sub(window.start).div_ceil(MAX_COLUMNS).max(1);
         let mut columns = BTreeMap::new();
-        for Usage { service, start, end, value } in profiles {
-            let empty = || Column { from: start, last: start, to: end, values: vec![0.0; series.len() + 1] };
+        for ServiceUsage { service, start, end, value } in profiles {
+            let empty = || TimelineColumn { from: start, last: start, to: end, values: vec![0.0; series.len() + 1] };
             let column = columns.entry(start / step).or_insert_with(empty);
             (column.from, column.last, column.to) =
                 (column.from.min(start), column.last.max(start), column.to.max(end));
@@ -68,7 +68,7 @@ mod tests {
         let names: Vec<_> = (0..20).map(|index| format!("s{index}")).collect();
         let profiles = (0..50_000_u64).map(|index| {
             let (service, start) = (index % 20, index / 20 * 15_000);
-            Usage { service: &names[service as usize], start, end: start + 15_000, value: service as f64 }
+            ServiceUsage { service: &names[service as usize], start, end: start + 15_000, value: service as f64 }
         });
         let timeline = Timeline::new(profiles, 0..2500 * 15_000);
         assert_eq!(timeline.series, ["s19", "s18", "s17", "s16", "s15", "s14", "s13"]);

@@ -38,7 +38,8 @@ impl<'a> Folded<'a> {
         // The format has no negative values, which the difference of two profiles can hold.
         for (key, totals) in samples.stacks.iter().filter(|(_, totals)| totals.period > 0) {
             let stack = if key.stack.is_empty() { &*NO_FRAMES } else { &*key.stack };
-            room = stack.iter().try_fold(room, |room, frame| room.checked_sub(names.add(frame))).ok_or(TooLarge::Text)?;
+            room =
+                stack.iter().try_fold(room, |room, frame| room.checked_sub(names.add(frame))).ok_or(TooLarge::Text)?;
             sum = sum.checked_add(totals.period).ok_or(TooLarge::Text)?;
             lines.push(FoldedLine { stack, period: totals.period });
         }

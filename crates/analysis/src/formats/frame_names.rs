@@ -31,7 +31,9 @@ impl FrameNames {
                 return frame.function_names().map(|name| share(&name)).collect();
             }
             let functions = frame.lines().iter().rev().map(|line| &line.function);
-            functions.map(|it| self.of_function.entry(Arc::as_ptr(it)).or_insert_with(|| share(&it.name)).clone()).collect()
+            functions
+                .map(|it| self.of_function.entry(Arc::as_ptr(it)).or_insert_with(|| share(&it.name)).clone())
+                .collect()
         });
         names.iter().map(|name| name.len() + 1).sum()
     }

@@ -24,14 +24,14 @@ pub enum Optimiser {
 pub struct NoLinkAddresses(String);
 
 /// Counts by two addresses.
-type Counts<Value> = BTreeMap<(u64, u64), Value>;
+type ByAddresses<Value> = BTreeMap<(u64, u64), Value>;
 
 pub struct OptimiserProfile {
     format: Optimiser,
     /// How often each ran, and for how many of those runs it was entered from another function.
-    ranges: Counts<[i64; 2]>,
+    ranges: ByAddresses<[i64; 2]>,
     /// How often each was taken, and mispredicted.
-    branches: Counts<[i64; 2]>,
+    branches: ByAddresses<[i64; 2]>,
     samples: BTreeMap<u64, i64>,
 }
 
@@ -68,7 +68,8 @@ impl OptimiserProfile {
             _ => Ok(None),
         };
         let add = |sums: &mut [i64; 2], values: [i64; 2]| *sums = [0, 1].map(|at| sums[at].saturating_add(values[at]));
-        let mut profile = Self { format, ranges: Counts::new(), branches: Counts::new(), samples: BTreeMap::new() };
+        let mut profile =
+            Self { format, ranges: ByAddresses::new(), branches: ByAddresses::new(), samples: BTreeMap::new() };
 
         let mut arrivals = FxHashMap::<&Site, [i64; 2]>::default();
         for (edge, totals) in &branches.edges {

@@ -63,7 +63,8 @@ impl<'a> FlameSvg<'a> {
     fn each_box<'s, E>(&'s self, mut visit: impl FnMut(FlameBox<'s>) -> Result<(), E>) -> Result<(), E> {
         let narrowest = defaults::MIN_WIDTH / self.percent(1);
         let mut close = |open: &mut Vec<(&'s str, i64)>, kept: usize, end: i64| {
-            let boxes = open.drain(kept..).zip(kept..).map(|((name, start), depth)| FlameBox { name, depth, start, end });
+            let boxes =
+                open.drain(kept..).zip(kept..).map(|((name, start), depth)| FlameBox { name, depth, start, end });
             boxes.take_while(|it| (it.end - it.start) as f64 >= narrowest).try_for_each(&mut visit)
         };
         let (mut open, mut position) = (vec![("", 0)], 0);

@@ -19,14 +19,14 @@ const BYTES_PER_STACK: usize = 160;
 const BYTES_PER_BRANCH: usize = 200;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Detail {
+pub enum MergeDetail {
     /// Stacks of functions, without offsets, lines or branch records. Far fewer of those are distinct.
     Functions,
     Everything,
 }
 
 pub struct Merger {
-    detail: Detail,
+    detail: MergeDetail,
     limit: usize,
     merged: Option<Profile>,
     parts: Parts,
@@ -38,7 +38,7 @@ pub struct Merger {
 }
 
 impl Merger {
-    pub fn new(detail: Detail, limit: usize) -> Self {
+    pub fn new(detail: MergeDetail, limit: usize) -> Self {
         let (parts, marker) = (Parts::default(), Location::marker(Marker::Folded));
         Self { detail, limit, merged: None, parts, marker, stack_bytes: 0, branch_bytes: 0, spent_on_branches: 0 }
     }
@@ -58,7 +58,7 @@ impl Merger {
             let mut frames = FxHashMap::<*const Location, Arc<Location>>::default();
             for (key, totals) in stacks {
                 let shared = |frame: &Arc<Location>| {
-                    let new = || self.parts.location(frame, self.detail == Detail::Everything);
+                    let new = || self.parts.location(frame, self.detail == MergeDetail::Everything);
                     frames.entry(Arc::as_ptr(frame)).or_insert_with(new).clone()
                 };
                 let key =
@@ -70,7 +70,7 @@ impl Merger {
                 }
             }
         }
-        if self.detail == Detail::Everything {
+        if self.detail == MergeDetail::Everything {
             for (event, theirs) in branches {
                 self.add_branches(merged.branches.entry(event).or_default(), &theirs);
             }
@@ -195,7 +195,7 @@ mod tests {
     fn with_room_it_is_a_plain_merge_or_one_by_function() {
         let mut parts = [profile(&[("main@1 a@2", 1), ("main@1 @9", 2)]), profile(&[("main@1 a@3", 4)])];
         parts[1].branches.insert("cycles".into(), branches(&[("a@1 a@2 a@1", &[3])]));
-        let [by_function, everything] = [Detail::Functions, Detail::Everything].map(|detail| {
+        let [by_function, everything] = [MergeDetail::Functions, MergeDetail::Everything].map(|detail| {
             let mut merger = Merger::new(detail, 1 << 20);
             parts.iter().for_each(|part| merger.add(part.clone()));
             merger.finish()
@@ -208,7 +208,7 @@ mod tests {
 
     #[test]
     fn light_stacks_make_way_for_a_late_heavy_one_and_totals_stay() {
-        let mut merger = Merger::new(Detail::Functions, 50_000);
+        let mut merger = Merger::new(MergeDetail::Functions, 50_000);
         for index in 0..3000 {
             merger.add(profile(&[(&format!("main caller{index} leaf{}", index % 3), 1)]));
             assert!(merger.bytes() <= 50_000);
@@ -225,7 +225,7 @@ mod tests {
 
     #[test]
     fn ever_new_functions_and_branches_stay_within_the_limit() {
-        let mut merger = Merger::new(Detail::Everything, 50_000);
+        let mut merger = Merger::new(MergeDetail::Everything, 50_000);
         for index in 0..2000 {
             let mut part = profile(&[(&format!("f{index}"), 1)]);
             part.branches.insert("cycles".into(), branches(&[(&format!("g@{index} g@9000 g@1"), &[2])]));

@@ -57,7 +57,7 @@ impl<T: ?Sized> Default for Pool<T> {
     }
 }
 
-impl<T: Part + ?Sized> Pool<T> {
+impl<T: SharedPart + ?Sized> Pool<T> {
     fn share(&mut self, part: &Arc<T>) -> Arc<T> {
         self.parts.get(part).cloned().unwrap_or_else(|| {
             // A copy, so that only this pool's users count as its owners.
@@ -74,7 +74,7 @@ impl<T: Part + ?Sized> Pool<T> {
     }
 }
 
-trait Part: Eq + Hash {
+trait SharedPart: Eq + Hash {
     fn copy(&self) -> Arc<Self>;
     fn heap_bytes(&self) -> usize;
 
@@ -83,7 +83,7 @@ trait Part: Eq + Hash {
     }
 }
 
-impl Part for Location {
+impl SharedPart for Location {
     fn copy(&self) -> Arc<Self> {
         Self::new(self.binary().cloned(), self.offset(), self.lines().into())
     }
@@ -93,7 +93,7 @@ impl Part for Location {
     }
 }
 
-impl Part for Function {
+impl SharedPart for Function {
     fn copy(&self) -> Arc<Self> {
         Arc::new(self.clone())
     }
@@ -103,7 +103,7 @@ impl Part for Function {
     }
 }
 
-impl Part for BinaryId {
+impl SharedPart for BinaryId {
     fn copy(&self) -> Arc<Self> {
         Arc::new(self.clone())
     }
@@ -113,7 +113,7 @@ impl Part for BinaryId {
     }
 }
 
-impl Part for [(String, LabelValue)] {
+impl SharedPart for [(String, LabelValue)] {
     fn copy(&self) -> Arc<Self> {
         self.into()
     }

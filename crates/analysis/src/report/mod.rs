@@ -65,7 +65,7 @@ pub(crate) struct EventReport<'a> {
     weight_unit: Option<&'a str>,
     truncated: i64,
     lost: &'a BTreeMap<String, u64>,
-    pub rows: Vec<Row<'a>>,
+    pub rows: Vec<FunctionRow<'a>>,
     #[serde(skip)]
     pub rows_left_out: usize,
     #[serde(skip)]
@@ -73,7 +73,7 @@ pub(crate) struct EventReport<'a> {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Row<'a> {
+pub(crate) struct FunctionRow<'a> {
     pub function: Cow<'a, str>,
     pub binary: &'a str,
     samples: i64,
@@ -161,7 +161,7 @@ impl<'a> EventReport<'a> {
             truncated: samples.truncated_samples(),
             lost: &samples.lost,
             rows_left_out: functions.len().saturating_sub(options.limit.unwrap_or(usize::MAX)),
-            rows: Row::ranked(functions, options, weighing),
+            rows: FunctionRow::ranked(functions, options, weighing),
         }
     }
 
@@ -220,7 +220,7 @@ impl<'a> EventReport<'a> {
     }
 }
 
-impl<'a> Row<'a> {
+impl<'a> FunctionRow<'a> {
     pub fn ranked(functions: Vec<FunctionTotals<'a>>, options: ReportOptions, weighing: Weighing) -> Vec<Self> {
         let rank = |function: &FunctionTotals| {
             let (own, total) = (function.own.period, function.cumulative.period);
@@ -332,7 +332,7 @@ mod tests {
     fn rows(stacks: &[(&str, i64)], sort: Sort) -> Vec<String> {
         let profile = profile(stacks);
         let report = Report::new(&profile, ReportOptions { sort, ..ReportOptions::default() });
-        let row = |row: &Row| format!("{} {} {}", row.function, row.own / PERIOD, row.total / PERIOD);
+        let row = |row: &FunctionRow| format!("{} {} {}", row.function, row.own / PERIOD, row.total / PERIOD);
         report.events[0].rows.iter().map(row).collect()
     }
 

@@ -11,7 +11,7 @@ pub const SAMPLES: &str = "samples";
 pub const COUNT: &str = "count";
 
 /// A column's name and unit.
-pub type SampleType = (String, String);
+pub type NameAndUnit = (String, String);
 
 /// Names the columns of one event after another, never using a name twice.
 #[derive(Default)]
@@ -65,9 +65,9 @@ impl EventColumns {
 /// Gives every column to an event: first to those that hotspur described, then to CPU time as other tools write it,
 /// and what is left to an event of its own. The file's default comes first.
 pub fn assign<'a>(
-    types: &[SampleType],
+    types: &[NameAndUnit],
     described: impl Iterator<Item = &'a EventMetadata>,
-    period: Option<(SampleType, i64)>,
+    period: Option<(NameAndUnit, i64)>,
     default_type: &str,
     branch_columns: &[usize],
 ) -> Vec<EventColumns> {

@@ -6,9 +6,9 @@ use std::time::{Duration, SystemTime};
 
 use prost::Message;
 
-use super::columns::{self, EventColumns, SampleType};
+use super::columns::{self, EventColumns, NameAndUnit};
 use super::limits::{self, Expansion, ExpansionMeter, at_most, at_most_bytes};
-use super::metadata::Metadata;
+use super::metadata::ProfileMetadata;
 use super::weights::without_bucket_labels;
 use super::{ReadError, branches, fields, kinds, wire};
 use crate::{BinaryId, Bucket, Function, LabelValue, Labels, Line, Location, Profile, StackKey};
@@ -23,7 +23,7 @@ const NAME_BYTES_PER_CALL: usize = 1024;
 /// `encoded` has been surveyed.
 pub fn decode(encoded: &[u8], meter: ExpansionMeter) -> Result<Profile, ReadError> {
     // Samples are most of a file, and eight times as large once decoded, so they are taken one at a time.
-    let mut message = wire::Profile::default();
+    let mut message = wire::PprofProfile::default();
     fields::visit(encoded, |field| match (field.tag, field.contents) {
         (wire::tag::SAMPLE, Some(_)) => Ok(()),
         _ => message.merge(field.whole).map_err(|_| ReadError::NotPprof),
@@ -31,12 +31,12 @@ pub fn decode(encoded: &[u8], meter: ExpansionMeter) -> Result<Profile, ReadErro
     if message.string_table.first().is_none_or(|first| !first.is_empty()) {
         return Err(ReadError::NotPprof);
     }
-    let mut decoder = Decoder { message: &message, meter, label_sets: HashMap::new() };
+    let mut decoder = PprofDecoder { message: &message, meter, label_sets: HashMap::new() };
     let (mut profile, events, branch_columns) = decoder.header()?;
     let locations = decoder.locations()?;
     let slots: Vec<_> = events.iter().map(|columns| profile.event_index(&columns.event)).collect();
 
-    let mut sample = wire::Sample::default();
+    let mut sample = wire::PprofSample::default();
     fields::visit(encoded, |field| {
         let (wire::tag::SAMPLE, Some(contents)) = (field.tag, field.contents) else { return Ok(()) };
         sample.clear();
@@ -87,14 +87,14 @@ impl KeyCost {
 /// By id, each with the bytes of its names.
 type LocationsById = HashMap<u64, (Arc<Location>, usize)>;
 
-struct Decoder<'a> {
+struct PprofDecoder<'a> {
     /// Without its samples.
-    message: &'a wire::Profile,
+    message: &'a wire::PprofProfile,
     meter: ExpansionMeter,
-    label_sets: HashMap<Vec<wire::Label>, Labels>,
+    label_sets: HashMap<Vec<wire::PprofLabel>, Labels>,
 }
 
-impl<'a> Decoder<'a> {
+impl<'a> PprofDecoder<'a> {
     fn bytes(&self, index: i64) -> Result<&'a [u8], ReadError> {
         Ok(self.message.string_table.get(index as usize).ok_or(ReadError::Damaged("a string is missing"))?)
     }
@@ -108,7 +108,7 @@ impl<'a> Decoder<'a> {
         Ok(text.into_owned())
     }
 
-    fn key(&mut self, sample: &wire::Sample, locations: &LocationsById) -> Result<(StackKey, KeyCost), ReadError> {
+    fn key(&mut self, sample: &wire::PprofSample, locations: &LocationsById) -> Result<(StackKey, KeyCost), ReadError> {
         let (mut stack, mut calls, mut name_bytes) = (Vec::with_capacity(sample.location_id.len()), 0, 0);
         for id in &sample.location_id {
             let (location, bytes) = locations.get(id).ok_or(ReadError::Damaged("a location is missing"))?;
@@ -126,7 +126,7 @@ impl<'a> Decoder<'a> {
         Ok((key, cost))
     }
 
-    fn sample_type(&mut self, of: &wire::ValueType) -> Result<SampleType, ReadError> {
+    fn sample_type(&mut self, of: &wire::PprofValueType) -> Result<NameAndUnit, ReadError> {
         Ok((self.string(of.name)?, self.string(of.unit)?))
     }
 
@@ -140,7 +140,7 @@ impl<'a> Decoder<'a> {
         // A merge by `go tool pprof -proto` leaves the comment of each input.
         let mut described = Vec::new();
         for &comment in &message.comment {
-            described.extend(Metadata::from_comment(&String::from_utf8_lossy(self.bytes(comment)?))?);
+            described.extend(ProfileMetadata::from_comment(&String::from_utf8_lossy(self.bytes(comment)?))?);
         }
         let described_events = || described.iter().flat_map(|metadata| &metadata.events);
 
@@ -237,16 +237,16 @@ impl<'a> Decoder<'a> {
         Ok(locations)
     }
 
-    fn labels(&mut self, encoded: &[wire::Label]) -> Result<Labels, ReadError> {
+    fn labels(&mut self, encoded: &[wire::PprofLabel]) -> Result<Labels, ReadError> {
         if let Some(known) = self.label_sets.get(encoded) {
             return Ok(known.clone());
         }
-        let label_bytes = size_of::<wire::Label>() + size_of::<(String, LabelValue)>();
+        let label_bytes = size_of::<wire::PprofLabel>() + size_of::<(String, LabelValue)>();
         self.meter.add(Expansion::Memory, ENTRY_BYTES + encoded.len() * label_bytes)?;
         let mut labels = Vec::new();
         for label in encoded {
             let value = match label {
-                wire::Label { number: 0, number_unit: 0, .. } | wire::Label { text: 1.., .. } => {
+                wire::PprofLabel { number: 0, number_unit: 0, .. } | wire::PprofLabel { text: 1.., .. } => {
                     LabelValue::Text(self.string(label.text)?)
                 }
                 _ => LabelValue::Number { value: label.number, unit: self.string(label.number_unit)? },
@@ -265,6 +265,6 @@ fn text_bytes(labels: &Labels) -> usize {
     each.sum()
 }
 
-fn file_offset(address: u64, mapping: &wire::Mapping) -> u64 {
+fn file_offset(address: u64, mapping: &wire::PprofMapping) -> u64 {
     address.checked_sub(mapping.memory_start).map_or(address, |inside| inside.wrapping_add(mapping.file_offset))
 }

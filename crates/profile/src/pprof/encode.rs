@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::branches;
 use super::columns::{COUNT, Namer};
-use super::metadata::{EventMetadata, FORMAT, Metadata, WeightColumnNames};
+use super::metadata::{EventMetadata, FORMAT, ProfileMetadata, WeightColumnNames};
 use super::weights::{self, WeightColumns, with_bucket_labels};
 use super::wire;
 use crate::{BinaryId, Function, LabelValue, Labels, Location, Profile, SERVICE_LABEL};
@@ -17,7 +17,7 @@ use crate::{BinaryId, Function, LabelValue, Labels, Location, Profile, SERVICE_L
 /// Addresses are file offsets, so each mapping spans them all. pprof merges only mappings of equal size.
 const MAPPING_LIMIT: u64 = !0xfff;
 
-pub fn encode(profile: &Profile) -> wire::Profile {
+pub fn encode(profile: &Profile) -> wire::PprofProfile {
     let mut encoder = Encoder::default();
     encoder.string("");
     encoder.header(profile);
@@ -34,12 +34,12 @@ pub fn encode(profile: &Profile) -> wire::Profile {
     encoder.samples(profile, &locations.into_iter().zip(1..).collect());
     let mut string_table = vec![Vec::new(); encoder.strings.len()];
     encoder.strings.into_iter().for_each(|(text, index)| string_table[index as usize] = text.into_bytes());
-    wire::Profile { string_table, ..encoder.message }
+    wire::PprofProfile { string_table, ..encoder.message }
 }
 
 #[derive(Default)]
 struct Encoder<'a> {
-    message: wire::Profile,
+    message: wire::PprofProfile,
     strings: FxHashMap<String, i64>,
     mapping_ids: FxHashMap<&'a BinaryId, u64>,
     function_ids: FxHashMap<&'a Function, u64>,
@@ -69,8 +69,8 @@ impl<'a> Encoder<'a> {
         for (index, samples) in profile.events.iter().enumerate() {
             let event = &*samples.event;
             let columns = namer.name(event, weights::unit(samples));
-            let count = wire::ValueType { name: self.string(&columns.samples), unit: self.string(COUNT) };
-            let period = wire::ValueType { name: self.string(&columns.period), unit: self.string(&event.unit) };
+            let count = wire::PprofValueType { name: self.string(&columns.samples), unit: self.string(COUNT) };
+            let period = wire::PprofValueType { name: self.string(&columns.period), unit: self.string(&event.unit) };
             let first = self.message.sample_type.len();
             self.message.sample_type.extend([count, period]);
             let weights = columns.weights.as_ref().map(|names| self.weight_columns(names));
@@ -86,12 +86,13 @@ impl<'a> Encoder<'a> {
         let mut branch_columns = Vec::new();
         for (name, unit) in branches::COLUMNS.into_iter().filter(|_| !profile.branches.is_empty()) {
             let name = namer.unique(name.into());
-            let column = wire::ValueType { name: self.string(&name), unit: self.string(unit) };
+            let column = wire::PprofValueType { name: self.string(&name), unit: self.string(unit) };
             self.message.sample_type.push(column);
             branch_columns.push(name);
         }
         let labels = profile.labels.clone();
-        let metadata = Metadata { format: FORMAT, time_nanos: self.message.time_nanos, labels, events, branch_columns };
+        let metadata =
+            ProfileMetadata { format: FORMAT, time_nanos: self.message.time_nanos, labels, events, branch_columns };
         self.message.comment = vec![self.string(&metadata.to_comment())];
     }
 
@@ -99,7 +100,7 @@ impl<'a> Encoder<'a> {
         let first = self.message.sample_type.len();
         let accesses = names.accesses.as_ref().map(|name| (name, COUNT));
         for (name, unit) in [(&names.count, COUNT), (&names.sum, names.unit.as_str())].into_iter().chain(accesses) {
-            let column = wire::ValueType { name: self.string(name), unit: self.string(unit) };
+            let column = wire::PprofValueType { name: self.string(name), unit: self.string(unit) };
             self.message.sample_type.push(column);
         }
         WeightColumns::starting_at(first, names)
@@ -118,14 +119,14 @@ impl<'a> Encoder<'a> {
             (!is_service, !binary.is_file(), name.contains(".so"), Reverse(addresses))
         });
         for ((binary, _), id) in binaries.into_iter().zip(1..) {
-            let mapping = wire::Mapping {
+            let mapping = wire::PprofMapping {
                 id,
                 memory_limit: MAPPING_LIMIT,
                 filename: self.string(&binary.path),
                 build_id: self.string(&binary.build_id),
                 // Or else pprof names the addresses again, from whatever file now has that path.
                 has_functions: true,
-                ..wire::Mapping::default()
+                ..wire::PprofMapping::default()
             };
             self.message.mapping.push(mapping);
             self.mapping_ids.insert(binary, id);
@@ -138,12 +139,12 @@ impl<'a> Encoder<'a> {
             let known = self.function_ids.get(&*line.function).copied();
             let function_id = known.unwrap_or_else(|| self.function(&line.function));
             self.function_ids.insert(&line.function, function_id);
-            lines.push(wire::Line { function_id, line: line.line.into() });
+            lines.push(wire::PprofLine { function_id, line: line.line.into() });
         }
         if lines.is_empty() {
             // Backends drop or lump together frames without a function.
             let stand_in = Function::named(location.function_names().collect::<String>());
-            lines.push(wire::Line { function_id: self.function(&stand_in), line: 0 });
+            lines.push(wire::PprofLine { function_id: self.function(&stand_in), line: 0 });
         }
 
         let mapping_id = location.binary().map_or(0, |binary| self.mapping_ids[&**binary]);
@@ -154,11 +155,11 @@ impl<'a> Encoder<'a> {
             mapping.has_inline_frames |= lines.len() > 1;
         }
         let id = self.message.location.len() as u64 + 1;
-        self.message.location.push(wire::Location { id, mapping_id, address: location.offset(), line: lines });
+        self.message.location.push(wire::PprofLocation { id, mapping_id, address: location.offset(), line: lines });
     }
 
     fn function(&mut self, function: &Function) -> u64 {
-        let function = wire::Function {
+        let function = wire::PprofFunction {
             id: self.message.function.len() as u64 + 1,
             name: self.string(&function.name),
             // Left empty when it is the name, since pprof would then shorten the name.
@@ -194,16 +195,16 @@ impl<'a> Encoder<'a> {
         }
         for ((location_id, labels), value) in rows {
             let label = labels.iter().map(|(key, value)| self.label(key, value)).collect();
-            self.message.sample.push(wire::Sample { location_id, value, label });
+            self.message.sample.push(wire::PprofSample { location_id, value, label });
         }
     }
 
-    fn label(&mut self, key: &str, value: &LabelValue) -> wire::Label {
-        let blank = wire::Label { key: self.string(key), ..wire::Label::default() };
+    fn label(&mut self, key: &str, value: &LabelValue) -> wire::PprofLabel {
+        let blank = wire::PprofLabel { key: self.string(key), ..wire::PprofLabel::default() };
         match value {
-            LabelValue::Text(text) => wire::Label { text: self.string(text), ..blank },
+            LabelValue::Text(text) => wire::PprofLabel { text: self.string(text), ..blank },
             LabelValue::Number { value, unit } => {
-                wire::Label { number: *value, number_unit: self.string(unit), ..blank }
+                wire::PprofLabel { number: *value, number_unit: self.string(unit), ..blank }
             }
         }
     }

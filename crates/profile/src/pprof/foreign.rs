@@ -41,7 +41,7 @@ pub fn encode_as(profile: &Profile, columns: &[(Quantity, SampleType)], period: 
             strings.len() - 1
         }) as i64
     };
-    let mut value_type = |of: &SampleType| wire::ValueType { name: index(&of.name), unit: index(&of.unit) };
+    let mut value_type = |of: &SampleType| wire::PprofValueType { name: index(&of.name), unit: index(&of.unit) };
     message.sample_type = columns.iter().map(|(_, of)| value_type(of)).collect();
     message.period_type = period.map(|(of, _)| value_type(of));
     message.period = period.map_or(0, |(_, period)| *period);

@@ -11,7 +11,7 @@ pub const FORMAT: u64 = 1;
 const PREFIX: &str = "#hotspur ";
 
 #[derive(Serialize, Deserialize)]
-pub struct Metadata {
+pub struct ProfileMetadata {
     pub format: u64,
     /// pprof drops equal comments when it merges. This keeps those of two intervals apart, so their losses add up.
     pub time_nanos: i64,
@@ -51,7 +51,7 @@ pub struct WeightColumnNames {
     pub accesses: Option<String>,
 }
 
-impl Metadata {
+impl ProfileMetadata {
     pub fn to_comment(&self) -> String {
         format!("{PREFIX}{}", serde_json::json!(self))
     }
@@ -59,13 +59,13 @@ impl Metadata {
     /// `None` for another tool's comment.
     pub fn from_comment(comment: &str) -> Result<Option<Self>, ReadError> {
         #[derive(Deserialize)]
-        struct Version {
+        struct FormatVersion {
             format: u64,
         }
 
         let Some(json) = comment.strip_prefix(PREFIX) else { return Ok(None) };
         let damaged = |_| ReadError::Damaged("its #hotspur comment is not valid");
-        match serde_json::from_str::<Version>(json).map_err(damaged)?.format {
+        match serde_json::from_str::<FormatVersion>(json).map_err(damaged)?.format {
             ..=FORMAT => serde_json::from_str(json).map_err(damaged),
             newer => Err(ReadError::Newer(newer)),
         }

@@ -37,15 +37,15 @@ fn written(profile: &Profile) -> Vec<u8> {
     bytes
 }
 
-fn read_message(message: &wire::Profile) -> Result<Profile, ReadError> {
+fn read_message(message: &wire::PprofProfile) -> Result<Profile, ReadError> {
     read(message.encode_to_vec().as_slice())
 }
 
-fn text(message: &wire::Profile, index: i64) -> &str {
+fn text(message: &wire::PprofProfile, index: i64) -> &str {
     str::from_utf8(&message.string_table[index as usize]).unwrap()
 }
 
-fn add_comment(message: &mut wire::Profile, comment: &str) {
+fn add_comment(message: &mut wire::PprofProfile, comment: &str) {
     message.comment.push(message.string_table.len() as i64);
     message.string_table.push(comment.into());
 }
@@ -168,13 +168,14 @@ fn a_newer_format_is_refused() {
 #[test]
 fn foreign_addresses_become_file_offsets_and_foreign_types_events() {
     let strings: [&[u8]; 6] = [b"", b"objects", b"count", b"space", b"bytes", b"/bin/caf\xe9"];
-    let mapping = wire::Mapping { id: 7, memory_start: 0x5000, file_offset: 0x1000, filename: 5, ..Default::default() };
-    let profile = read_message(&wire::Profile {
+    let mapping =
+        wire::PprofMapping { id: 7, memory_start: 0x5000, file_offset: 0x1000, filename: 5, ..Default::default() };
+    let profile = read_message(&wire::PprofProfile {
         string_table: strings.map(Vec::from).into(),
-        sample_type: vec![wire::ValueType { name: 1, unit: 2 }, wire::ValueType { name: 3, unit: 4 }],
+        sample_type: vec![wire::PprofValueType { name: 1, unit: 2 }, wire::PprofValueType { name: 3, unit: 4 }],
         mapping: vec![mapping],
-        location: vec![wire::Location { id: 9, mapping_id: 7, address: 0x5010, line: vec![] }],
-        sample: vec![wire::Sample { location_id: vec![9], value: vec![3, 4096], label: vec![] }],
+        location: vec![wire::PprofLocation { id: 9, mapping_id: 7, address: 0x5010, line: vec![] }],
+        sample: vec![wire::PprofSample { location_id: vec![9], value: vec![3, 4096], label: vec![] }],
         ..Default::default()
     })
     .unwrap();
@@ -210,7 +211,7 @@ fn millions_of_empty_records_are_refused() {
 
 #[test]
 fn too_many_comments_or_sample_types_are_refused() {
-    let refusal = |change: &dyn Fn(&mut wire::Profile)| {
+    let refusal = |change: &dyn Fn(&mut wire::PprofProfile)| {
         let mut message = encode::encode(&format_1());
         change(&mut message);
         read_message(&message).unwrap_err().to_string()
@@ -222,16 +223,16 @@ fn too_many_comments_or_sample_types_are_refused() {
 
 #[test]
 fn many_references_to_a_huge_name_or_frame_are_refused() {
-    let with_frame = |name: Vec<u8>, lines, depth| wire::Profile {
+    let with_frame = |name: Vec<u8>, lines, depth| wire::PprofProfile {
         string_table: vec![vec![], name],
-        sample_type: vec![wire::ValueType::default()],
-        function: vec![wire::Function { id: 1, name: 1, ..Default::default() }],
-        location: vec![wire::Location {
+        sample_type: vec![wire::PprofValueType::default()],
+        function: vec![wire::PprofFunction { id: 1, name: 1, ..Default::default() }],
+        location: vec![wire::PprofLocation {
             id: 1,
-            line: vec![wire::Line { function_id: 1, line: 0 }; lines],
+            line: vec![wire::PprofLine { function_id: 1, line: 0 }; lines],
             ..Default::default()
         }],
-        sample: vec![wire::Sample { location_id: vec![1; depth], value: vec![1], label: vec![] }],
+        sample: vec![wire::PprofSample { location_id: vec![1; depth], value: vec![1], label: vec![] }],
         ..Default::default()
     };
     assert!(read_message(&with_frame(b"f".into(), 100, 100)).is_ok());
