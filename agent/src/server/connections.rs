@@ -17,6 +17,8 @@ use tokio::sync::watch;
 use tokio::task::{JoinHandle, yield_now};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::socket_age::socket_age;
+
 const MAX_CONNECTIONS: usize = 64;
 /// The kernel ignores a client that finds its queue full, and the client tries again only after a second.
 const ACCEPT_QUEUE: u32 = 4096;
@@ -55,12 +57,13 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
 
 /// Serves until `stop` is ready, then finishes the requests under way.
 pub async fn serve(mut listener: TcpListener, routes: Router, stop: impl Future<Output = ()>) {
-    let mut connections = Vec::new();
+    let (mut connections, mut since) = (Vec::new(), Instant::now());
     let accept_all = async {
         loop {
             let (stream, _) = Listener::accept(&mut listener).await;
+            since = arrival(&stream, since);
             make_room(&mut connections).await;
-            connections.extend(open(stream, routes.clone()));
+            connections.extend(open(stream, since, routes.clone()));
             // Requests that have arrived are read first, so that they do not pass for idle clients.
             yield_now().await;
         }
@@ -78,9 +81,16 @@ pub async fn serve(mut listener: TcpListener, routes: Router, stop: impl Future<
     }
 }
 
-fn open(stream: TcpStream, routes: Router) -> Option<OpenConnection> {
+/// Time in the queue counts as waiting, or a probe would wait while thousands before it each got their patience anew.
+fn arrival(stream: &TcpStream, previous: Instant) -> Instant {
+    // The kernel's clock is coarse, and the newest client must not pass for the oldest.
+    let earliest = previous + Duration::from_nanos(1);
+    Instant::now().checked_sub(socket_age(stream)).map_or(earliest, |arrival| arrival.max(earliest))
+}
+
+fn open(stream: TcpStream, since: Instant, routes: Router) -> Option<OpenConnection> {
     let local = LocalAddress(stream.local_addr().ok()?.ip());
-    let (phases, phase) = watch::channel((ConnectionPhase::AwaitingRequest, Instant::now()));
+    let (phases, phase) = watch::channel((ConnectionPhase::AwaitingRequest, since));
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(move |mut request: Request<_>| {
         request.extensions_mut().insert(local);
@@ -123,10 +133,12 @@ async fn make_room(connections: &mut Vec<OpenConnection>) {
 fn longest_waited_for(connections: &[OpenConnection]) -> Option<(Duration, usize)> {
     let waits_in = |wanted| {
         let phases = connections.iter().map(|connection| *connection.phase.borrow()).zip(0..);
-        phases.filter(move |((phase, _), _)| *phase == wanted).map(|((_, since), index)| (since.elapsed(), index))
+        phases.filter(move |((phase, _), _)| *phase == wanted).map(|((_, since), index)| (since, index))
     };
     let phases = [ConnectionPhase::SendingResponse, ConnectionPhase::AwaitingRequest];
-    waits_in(phases.into_iter().max_by_key(|phase| waits_in(*phase).count())?).max()
+    waits_in(phases.into_iter().max_by_key(|phase| waits_in(*phase).count())?)
+        .min()
+        .map(|(since, at)| (since.elapsed(), at))
 }
 
 #[cfg(test)]
@@ -176,6 +188,16 @@ mod tests {
         let downloads = Vec::from_iter((0..MAX_CONNECTIONS + 6).map(|_| ask(address, "/large")));
         ask(address, "/");
         assert_eq!([0, 6, 7].map(|index| is_served_in_full(&downloads[index])), [false, false, true]);
+    }
+
+    #[tokio::test]
+    async fn a_client_that_idled_in_the_queue_has_had_its_time() {
+        let listener = bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let (start, _idle) = (Instant::now(), TcpStream::connect(listener.local_addr().unwrap()).unwrap());
+        sleep(5 * LEAST_PATIENCE).await;
+        let (stream, now) = (listener.accept().await.unwrap().0, Instant::now());
+        assert!(arrival(&stream, start) + LEAST_PATIENCE < now);
+        assert!(arrival(&stream, now) > now, "clients keep their order");
     }
 
     #[test]

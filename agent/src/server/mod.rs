@@ -2,6 +2,7 @@
 
 mod connections;
 pub mod page;
+mod socket_age;
 mod token;
 
 use std::sync::Arc;
