@@ -8,9 +8,9 @@ use tempfile::TempDir;
 use crate::cost::mebibytes;
 use crate::harness::{Agent, Bpf, HOTSPUR, PidNamespace, endless_builds};
 use crate::host_stream::HostStream;
-use crate::table::{Table, Target, judge};
+use crate::table::{CostTarget, ResultTable, judge};
 use crate::workload::Sqlite;
-use crate::{Options, clocks};
+use crate::{BenchOptions, clocks};
 
 const SCRAPE_EVERY: Duration = Duration::from_secs(15);
 const ROW: &str = "hotspur run";
@@ -19,8 +19,8 @@ const MEMORY: &str = "Peak memory, MiB";
 const READY: &str = "Ready after, s";
 
 /// With its defaults, on one busy sqlite3.
-pub fn steady_state(options: &Options) {
-    let mut table = Table::new("The agent at 19 Hz");
+pub fn steady_state(options: &BenchOptions) {
+    let mut table = ResultTable::new("The agent at 19 Hz");
     for _ in 0..options.rounds {
         let namespace = PidNamespace::new();
         let _sqlite = Sqlite::start(namespace.command(Sqlite::PATH));
@@ -28,15 +28,15 @@ pub fn steady_state(options: &Options) {
     }
     table.print();
     for (column, limit) in [(CPU, 0.1), (MEMORY, 48.0), (READY, 1.0)] {
-        judge(column, table.median(ROW, column), Target::AtMost(limit));
+        judge(column, table.median(ROW, column), CostTarget::AtMost(limit));
     }
 }
 
 /// With as many samples a second as 128 busy CPUs give, from a new rustc after another on each CPU.
-pub fn at_a_large_hosts_rate(options: &Options) {
+pub fn at_a_large_hosts_rate(options: &BenchOptions) {
     let cpus = thread::available_parallelism().unwrap().get();
     let events = format!("events: [{{name: cpu, frequency: {}}}]", HostStream::SAMPLES_PER_SECOND / cpus as u64);
-    let mut table = Table::new("The agent at the rate of 128 CPUs");
+    let mut table = ResultTable::new("The agent at the rate of 128 CPUs");
     for _ in 0..options.rounds {
         let (namespace, folder) = (PidNamespace::new(), TempDir::new().unwrap());
         let build = |cpu: usize| {

@@ -5,12 +5,12 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::Options;
+use crate::BenchOptions;
 use crate::cost::{self, mebibytes};
 use crate::harness::{hotspur, wait_until};
 use crate::host_stream::HostStream;
 use crate::sampling::perf_record;
-use crate::table::{Table, Target, judge};
+use crate::table::{CostTarget, ResultTable, judge};
 use crate::workload::Sqlite;
 
 const TIME: &str = "Time, s";
@@ -23,7 +23,7 @@ fn figures(command: &Command, file: &Path) -> [(&'static str, f64); 4] {
     [("File, MiB", size), (TIME, cost.wall), (CPU, cost.cpu), (MEMORY, cost.peak_memory)]
 }
 
-pub fn beside_perf_report(options: &Options) {
+pub fn beside_perf_report(options: &BenchOptions) {
     let folder = TempDir::new().unwrap();
     let [copies, chains, branches] = ["copies", "chains", "branches"].map(|name| folder.path().join(name));
     let sqlite = Sqlite::start(Command::new(Sqlite::PATH));
@@ -39,7 +39,7 @@ pub fn beside_perf_report(options: &Options) {
         ("Call chains", &chains, &["report"]),
         ("Branch records", &branches, &["report", "blocks"]),
     ];
-    let mut table = Table::new("Reading recordings");
+    let mut table = ResultTable::new("Reading recordings");
     for (kind, file, commands) in (0..options.rounds).flat_map(|_| contests) {
         for command in commands {
             table.add(&format!("{kind}: hotspur {command}"), &figures(hotspur().arg(command).arg(file), file));
@@ -52,12 +52,12 @@ pub fn beside_perf_report(options: &Options) {
         for command in commands {
             let [theirs, ours] = ["perf report".into(), format!("hotspur {command}")]
                 .map(|reader| table.median(&format!("{kind}: {reader}"), TIME));
-            judge(&format!("{kind}: speed of {command} over perf's"), theirs / ours, Target::AtLeast(3.0));
+            judge(&format!("{kind}: speed of {command} over perf's"), theirs / ours, CostTarget::AtLeast(3.0));
         }
     }
 }
 
-pub fn scale(options: &Options) {
+pub fn scale(options: &BenchOptions) {
     const BASE: &str = "1,000 processes, 10,000 stacks, 150,000 samples";
     const HOST: &str = "128 CPUs for 5 minutes: 1,000 processes, 100,000 stacks";
     const HOST_SECONDS: u64 = 300;
@@ -74,7 +74,7 @@ pub fn scale(options: &Options) {
         ),
         (HOST, HostStream { processes: 1000, stacks: 100_000, samples: host_samples, ..base }),
     ];
-    let (folder, mut table) = (TempDir::new().unwrap(), Table::new("From samples to a stored profile"));
+    let (folder, mut table) = (TempDir::new().unwrap(), ResultTable::new("From samples to a stored profile"));
     streams.iter().for_each(|(name, stream)| stream.write(&folder.path().join(name)));
     for (name, _) in (0..options.rounds).flat_map(|_| streams) {
         let (file, stored) = (folder.path().join(name), folder.path().join("profile.pb.gz"));
@@ -83,7 +83,7 @@ pub fn scale(options: &Options) {
     table.print();
     for ((name, _), column) in streams[1..4].iter().flat_map(|stream| [(stream, CPU), (stream, MEMORY)]) {
         let growth = table.median(name, column) / table.median(BASE, column);
-        judge(&format!("{name}: growth of {column}"), growth, Target::AtMost(10.0));
+        judge(&format!("{name}: growth of {column}"), growth, CostTarget::AtMost(10.0));
     }
     let cpu = table.median(HOST, CPU);
     let (share, each) = (100.0 * cpu / HOST_SECONDS as f64, 1e6 * cpu / host_samples as f64);

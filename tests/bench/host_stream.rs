@@ -26,20 +26,20 @@ pub struct HostStream {
     pub has_branches: bool,
 }
 
-struct Code {
+struct BenchCode {
     path: PathBuf,
     address: u64,
     file_offset: u64,
     len: u64,
 }
 
-fn code() -> Vec<Code> {
+fn code() -> Vec<BenchCode> {
     let describe = |(path, number): (PathBuf, u64)| {
         let bytes = fs::read(&path).unwrap();
         let (file_offset, len) =
             object::File::parse(&*bytes).unwrap().section_by_name(".text").unwrap().file_range().unwrap();
         let first_page = file_offset & !0xfff;
-        Code { path, address: 0x7f00_0000_0000 + (number << 32), file_offset: first_page, len }
+        BenchCode { path, address: 0x7f00_0000_0000 + (number << 32), file_offset: first_page, len }
     };
     rustc_libraries().into_iter().zip(0..).map(describe).collect()
 }

@@ -21,7 +21,7 @@ use clap::Parser;
 /// Measures hotspur's cost beside perf's, and prints the medians of alternating runs. Keep the machine quiet.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
-struct Options {
+struct BenchOptions {
     /// [default: all but soak]
     parts: Vec<Part>,
     /// Runs of each contender
@@ -51,7 +51,7 @@ enum Part {
 }
 
 fn main() {
-    let options = Options::parse();
+    let options = BenchOptions::parse();
     let _statistics = aya::sys::enable_stats(aya::sys::Stats::RunTime).expect("timing BPF programs takes root");
     let usual = [Part::Record, Part::Deep, Part::Agent, Part::Busy, Part::Files, Part::Scale];
     for part in if options.parts.is_empty() { &usual } else { &options.parts[..] } {

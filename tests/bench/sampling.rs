@@ -6,10 +6,10 @@ use std::thread;
 
 use tempfile::TempDir;
 
-use crate::Options;
+use crate::BenchOptions;
 use crate::cost::{self, Measured, mebibytes};
-use crate::harness::{Bpf, Process, Profile, Program, hotspur};
-use crate::table::{Table, Target, judge};
+use crate::harness::{Bpf, DecodedProfile, Process, Program, hotspur};
+use crate::table::{CostTarget, ResultTable, judge};
 use crate::workload::Sqlite;
 
 const CPU: &str = "CPU, s";
@@ -18,9 +18,9 @@ const SPEED: &str = "Queries a second";
 const MEMORY: &str = "Memory, MiB";
 const FILE: &str = "File, MiB";
 
-pub fn record(options: &Options) {
+pub fn record(options: &BenchOptions) {
     let (sqlite, folder) = (Sqlite::start(Command::new(Sqlite::PATH)), TempDir::new().unwrap());
-    let mut table = Table::new(format!("Recording sqlite3 for {:?}", options.duration));
+    let mut table = ResultTable::new(format!("Recording sqlite3 for {:?}", options.duration));
     let wait = || sqlite.speed_over(options.duration);
     for _ in 0..options.rounds {
         table.add("No profiler", &[(SPEED, wait())]);
@@ -44,14 +44,18 @@ pub fn record(options: &Options) {
     }
     table.print();
     let ours = |column| table.median("hotspur, 997 Hz", column);
-    judge("CPU as a share of perf's", ours(CPU) / table.median("perf with DWARF, 997 Hz", CPU), Target::AtMost(0.25));
-    judge(PER_SAMPLE, ours(PER_SAMPLE), Target::AtMost(5.0));
+    judge(
+        "CPU as a share of perf's",
+        ours(CPU) / table.median("perf with DWARF, 997 Hz", CPU),
+        CostTarget::AtMost(0.25),
+    );
+    judge(PER_SAMPLE, ours(PER_SAMPLE), CostTarget::AtMost(5.0));
 }
 
-pub fn deep(options: &Options) {
+pub fn deep(options: &BenchOptions) {
     const FRAMES: u32 = 1000;
     let programs = [("One function, 1,000 deep", "deep.c"), ("1,000 different functions", "long_chain.c")];
-    let (mut table, folder) = (Table::new("Deep stacks, at 997 Hz"), TempDir::new().unwrap());
+    let (mut table, folder) = (ResultTable::new("Deep stacks, at 997 Hz"), TempDir::new().unwrap());
     for (row, source) in (0..options.rounds).flat_map(|_| programs) {
         let deep = Process::spawn(Program::new(source).command().arg(FRAMES.to_string()));
         let wait = || thread::sleep(options.duration / 4);
@@ -59,7 +63,11 @@ pub fn deep(options: &Options) {
     }
     table.print();
     for (row, _) in programs {
-        judge(&format!("{row}: µs a frame"), table.median(row, PER_SAMPLE) / f64::from(FRAMES), Target::AtMost(0.15));
+        judge(
+            &format!("{row}: µs a frame"),
+            table.median(row, PER_SAMPLE) / f64::from(FRAMES),
+            CostTarget::AtMost(0.15),
+        );
     }
 }
 
@@ -71,7 +79,7 @@ fn with_hotspur(target: &Process, hertz: u32, file: &Path, wait: impl FnOnce()) 
     wait();
     let bpf = Bpf::of(recorder.process.innermost_pid());
     let cost = recorder.interrupt();
-    let profile = Profile::read(file);
+    let profile = DecodedProfile::read(file);
     let samples = |whole_only: bool| -> f64 {
         profile.stacks.iter().filter(|stack| !whole_only || stack.is_whole()).map(|stack| stack.samples as f64).sum()
     };

@@ -1,12 +1,12 @@
 //! Figures from several rounds, printed as a Markdown table of medians.
 
-pub struct Table {
+pub struct ResultTable {
     title: String,
     /// A row's name, a column's, and one round's figure.
     figures: Vec<(String, &'static str, f64)>,
 }
 
-impl Table {
+impl ResultTable {
     pub fn new(title: impl Into<String>) -> Self {
         Self { title: title.into(), figures: Vec::new() }
     }
@@ -49,16 +49,16 @@ fn three_digits(figure: f64) -> String {
     format!("{figure:.*}", decimals.clamp(0.0, 4.0) as usize)
 }
 
-pub enum Target {
+pub enum CostTarget {
     AtMost(f64),
     AtLeast(f64),
 }
 
 /// Prints a figure beside its target. A miss is a finding, not a failure.
-pub fn judge(what: &str, figure: f64, target: Target) {
+pub fn judge(what: &str, figure: f64, target: CostTarget) {
     let (bound, limit, is_met) = match target {
-        Target::AtMost(limit) => ("most", limit, figure <= limit),
-        Target::AtLeast(limit) => ("least", limit, figure >= limit),
+        CostTarget::AtMost(limit) => ("most", limit, figure <= limit),
+        CostTarget::AtLeast(limit) => ("least", limit, figure >= limit),
     };
     println!("- {what}: {} (at {bound} {limit}: {})", three_digits(figure), if is_met { "met" } else { "MISSED" });
 }

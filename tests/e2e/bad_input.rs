@@ -28,9 +28,9 @@ fn assert_refused(command: &mut Command, code: i32, expected: &[&str]) {
 }
 
 /// A throw-away working directory.
-struct Folder(TempDir);
+struct WorkingFolder(TempDir);
 
-impl Folder {
+impl WorkingFolder {
     fn new() -> Self {
         Self(TempDir::new().unwrap())
     }
@@ -57,7 +57,7 @@ impl Folder {
 
 #[test]
 fn a_wrong_configuration() {
-    let folder = Folder::new();
+    let folder = WorkingFolder::new();
     let run = || folder.hotspur("run --check --config a.yaml");
     assert_refused(&mut run(), 1, &["a.yaml", "no such file", "check the path"]);
     for (text, expected) in [
@@ -74,7 +74,7 @@ fn a_wrong_configuration() {
 
 #[test]
 fn a_missing_pid_or_cgroup() {
-    let folder = Folder::new();
+    let folder = WorkingFolder::new();
     let expected = ["no process", MISSING_PID, "`ps`"];
     assert_refused(&mut folder.agent("127.0.0.1:0", "storage"), 1, &expected);
     assert_refused(&mut folder.hotspur(&format!("record -p {MISSING_PID} -o out")), 1, &expected);
@@ -86,12 +86,12 @@ fn a_missing_pid_or_cgroup() {
 fn a_taken_port() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = taken.local_addr().unwrap().to_string();
-    assert_refused(&mut Folder::new().agent(&address, "storage"), 1, &[&address, "in use", "set `listen`"]);
+    assert_refused(&mut WorkingFolder::new().agent(&address, "storage"), 1, &[&address, "in use", "set `listen`"]);
 }
 
 #[test]
 fn unusable_storage() {
-    let folder = Folder::new();
+    let folder = WorkingFolder::new();
     assert_refused(&mut folder.agent("127.0.0.1:0", "a.yaml/x"), 1, &["not a directory", "`storage.directory`"]);
 
     let target = Process::spawn(&mut Command::new("cat"));
@@ -102,7 +102,7 @@ fn unusable_storage() {
 
 #[test]
 fn a_missing_capability() {
-    let folder = Folder::new();
+    let folder = WorkingFolder::new();
     let mut powerless = Command::new("setpriv");
     powerless.args(["--bounding-set=-all", "--inh-caps=-all", HOTSPUR, "record", "-o", "out", "--", "true"]);
     assert_refused(powerless.current_dir(&folder.0), 1, &["CAP_BPF", "CAP_PERFMON"]);
@@ -110,7 +110,7 @@ fn a_missing_capability() {
 
 #[test]
 fn a_recording_that_cannot_work_fails_before_the_command_runs() {
-    let folder = Folder::new();
+    let folder = WorkingFolder::new();
     let record = |options: &str| folder.hotspur(&format!("record {options} -- touch ran"));
     assert_refused(&mut record("-o nowhere/out"), 1, &["nowhere/out", "check the path"]);
     assert_refused(&mut record("-o ."), 1, &["name a file"]);
@@ -124,7 +124,7 @@ fn a_recording_that_cannot_work_fails_before_the_command_runs() {
 
 #[test]
 fn an_unreadable_profile() {
-    let (folder, whole) = (Folder::new(), fs::read(fixture()).unwrap());
+    let (folder, whole) = (WorkingFolder::new(), fs::read(fixture()).unwrap());
     folder.write("whole", &whole);
     for (content, expected) in [(&whole[..whole.len() / 2], "truncated"), (b"", "empty"), (b"hello\n", "not a pprof")] {
         folder.write("bad", content);
@@ -149,6 +149,6 @@ fn bad_usage() {
         ("report a --sort name", "self, total"),
         ("convert a -o b --to png", "pprof, folded, svg"),
     ] {
-        assert_refused(&mut Folder::new().hotspur(arguments), 2, &[expected]);
+        assert_refused(&mut WorkingFolder::new().hotspur(arguments), 2, &[expected]);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::harness::{HOTSPUR, Process, Profile, Program};
+use crate::harness::{DecodedProfile, HOTSPUR, Process, Program};
 
 /// The exit code and the findings, with only these capabilities.
 fn doctor_with(capabilities: &str) -> (Option<i32>, String) {
@@ -68,5 +68,5 @@ fn without_locked_memory_rings_shrink_and_stacks_stay_whole() {
     let mut process = Process::spawn(command.arg(&file).arg("--").arg(Program::new("split.c").build()).arg("1"));
     process.finish();
     assert!(process.stderr().contains("CAP_IPC_LOCK"), "{}", process.stderr());
-    Profile::read(&file).assert_share(0.8, |stack| stack.is_whole() && stack.has(&["main", "work"]));
+    DecodedProfile::read(&file).assert_share(0.8, |stack| stack.is_whole() && stack.has(&["main", "work"]));
 }

@@ -10,7 +10,8 @@ use rustix::process::{Resource, Rlimit, Signal, setrlimit};
 use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
 
 use crate::harness::{
-    Agent, HOTSPUR, Process, Profile, Program, Record, Stack, assert_near, guest_kernel, hotspur, run, wait_until,
+    Agent, DecodedProfile, DecodedStack, HOTSPUR, Process, Program, Record, assert_near, guest_kernel, hotspur, run,
+    wait_until,
 };
 
 /// Changes a kernel setting until dropped.
@@ -55,7 +56,7 @@ fn the_whole_host_is_profiled_without_its_idle_time() {
     profile.assert_none(|stack| stack.pid() == 0 && !is_softirq(stack));
 }
 
-fn is_softirq(stack: &Stack) -> bool {
+fn is_softirq(stack: &DecodedStack) -> bool {
     stack.has(&["__do_softirq"]) || stack.has(&["handle_softirqs"])
 }
 
@@ -63,7 +64,7 @@ fn is_softirq(stack: &Stack) -> bool {
 #[ignore = "runs in the guests"]
 fn softirq_work_on_an_idle_cpu_is_kept() {
     let mut agent = whole_host_agent(997);
-    let in_softirq_while_idle = |stack: &Stack| stack.pid() == 0 && is_softirq(stack);
+    let in_softirq_while_idle = |stack: &DecodedStack| stack.pid() == 0 && is_softirq(stack);
     wait_until("samples of an idle CPU's softirq work", || {
         // A closed socket is freed by the RCU softirq some ticks later, when this thread is asleep.
         for _ in 0..50 {
@@ -73,7 +74,7 @@ fn softirq_work_on_an_idle_cpu_is_kept() {
         agent.stored().filter(in_softirq_while_idle).samples() >= 5
     });
     let profile = agent.stop();
-    profile.filter(in_softirq_while_idle).assert_share(1.0, Stack::is_whole);
+    profile.filter(in_softirq_while_idle).assert_share(1.0, DecodedStack::is_whole);
     profile.assert_none(|stack| stack.pid() == 0 && !is_softirq(stack));
 }
 
@@ -133,7 +134,7 @@ fn wait_until_sampled_on(cpu: &str, agent: &Agent) {
         Process::spawn(Command::new("taskset").args(["-c", cpu]).arg(Program::new("deep.c").build()).arg("3"));
     wait_until(&format!("samples on CPU {cpu}"), || {
         let spinning =
-            |stack: &Stack| stack.pid() == workload.pid() && stack.is_whole() && stack.has(&["main", "bottom"]);
+            |stack: &DecodedStack| stack.pid() == workload.pid() && stack.is_whole() && stack.has(&["main", "bottom"]);
         agent.stored().seconds(spinning) >= 0.5
     });
 }
@@ -189,7 +190,8 @@ fn a_low_limit_on_locked_memory_is_enough_or_is_named() {
             spawn_without(unable_to_raise_it, &mut command, |mut record| (record.wait().success(), record.stderr()));
         assert_eq!(works, is_enough, "{log}");
         if works {
-            Profile::read(file.path()).assert_share(0.5, |stack| stack.is_whole() && stack.has(&["main", "work"]));
+            DecodedProfile::read(file.path())
+                .assert_share(0.5, |stack| stack.is_whole() && stack.has(&["main", "work"]));
         } else {
             assert!(log.contains("locked-memory limit, which is 64 KiB") && log.contains("ulimit -l"), "{log}");
         }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::harness::{Process, Profile, Program, run, take_turn};
+use crate::harness::{DecodedProfile, Process, Program, run, take_turn};
 use crate::manual::quick_start;
 
 /// Under sudo, cargo runs as the user, whose folders it writes to.
@@ -45,6 +45,6 @@ fn the_installed_binary_profiles_a_command_outside_the_checkout() {
     let mut record = Command::new(elsewhere.path().join("bin/hotspur"));
     record.env_clear().current_dir(&elsewhere).args(["record", "-F", "997", "-o", "split.pb.gz", "--"]);
     Process::spawn(record.arg(Program::new("split.c").build()).arg("0.5")).finish();
-    let profile = Profile::read(&elsewhere.path().join("split.pb.gz"));
+    let profile = DecodedProfile::read(&elsewhere.path().join("split.pb.gz"));
     profile.assert_share(0.95, |stack| stack.is_whole() && stack.has_calls(&["main", "work"]));
 }

@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
-use crate::harness::{Agent, HOTSPUR, PidNamespace, Process, Profile, Program, Record, Stack, assert_near};
+use crate::harness::{
+    Agent, DecodedProfile, DecodedStack, HOTSPUR, PidNamespace, Process, Program, Record, assert_near,
+};
 
 /// Runs brief processes under an agent that is already sampling. Returns the seconds that they measured themselves.
-fn profile_brief_processes(count: usize, frequency: u32) -> (Profile, f64) {
+fn profile_brief_processes(count: usize, frequency: u32) -> (DecodedProfile, f64) {
     let mut parent = Process::spawn(Program::new("brief.c").command().arg(count.to_string()));
     parent.wait_for_line("ready");
     let events = format!("events: [{{name: cpu, frequency: {frequency}}}]");
@@ -18,7 +20,7 @@ fn profile_brief_processes(count: usize, frequency: u32) -> (Profile, f64) {
     (agent.stop(), burnt.iter().sum())
 }
 
-fn is_named_brief_work(stack: &Stack) -> bool {
+fn is_named_brief_work(stack: &DecodedStack) -> bool {
     stack.is_whole() && stack.has_calls(&["main", "brief_work"])
 }
 
@@ -43,13 +45,13 @@ pub const LIBRARIES: &[&str] = &["-shared", "-fPIC", "-Wl,-Bsymbolic"];
 /// Each twin has its seconds, none of the other's names, and stacks that are right or marked. The kernel
 /// walks with the old mappings until the agent has told it of the new, so stacks just after a change may be cut.
 #[track_caller]
-fn assert_not_crossed(profile: &Profile, alpha_seconds: f64, omega_seconds: f64) {
+fn assert_not_crossed(profile: &DecodedProfile, alpha_seconds: f64, omega_seconds: f64) {
     for (name, other, seconds) in [("alpha", "omega_", alpha_seconds), ("omega", "alpha_", omega_seconds)] {
         let own = profile.filter(|stack| stack.label("thread") == name);
         own.assert_none(|stack| stack.functions().iter().any(|function| function.starts_with(other)));
         let calls = ["main", "burn", &format!("{name}_outer"), &format!("{name}_inner")];
         let burning = own.filter(|stack| stack.has(&calls[3..]));
-        burning.filter(Stack::is_whole).assert_share(1.0, |stack| stack.has_calls(&calls));
+        burning.filter(DecodedStack::is_whole).assert_share(1.0, |stack| stack.has_calls(&calls));
         assert_near(name, burning.cpu_seconds(), seconds, 0.25 * seconds);
     }
 }
@@ -119,7 +121,7 @@ mod portable {
         }
         let profile = Record::new().command(command.args(["burn", TURN])).profile;
         assert_not_crossed(&profile, 0.8, 0.8);
-        profile.assert_share(0.9, Stack::is_whole);
+        profile.assert_share(0.9, DecodedStack::is_whole);
     }
 
     #[test]

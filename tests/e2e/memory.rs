@@ -11,8 +11,8 @@ use object::{Object, ObjectSection};
 use tempfile::TempDir;
 
 use crate::harness::{
-    Agent, Bpf, Cgroup, HOTSPUR, PidNamespace, Process, Profile, Program, copy_program, endless_builds, hotspur, run,
-    rustc_libraries, wait_until,
+    Agent, Bpf, Cgroup, DecodedProfile, HOTSPUR, PidNamespace, Process, Program, copy_program, endless_builds, hotspur,
+    run, rustc_libraries, wait_until,
 };
 use crate::sinks::server::{OK, Reply, Server};
 
@@ -52,7 +52,7 @@ impl Confined {
     }
 
     /// Checks the agent's own account and its peak, which has the pages that a cgroup would merely reclaim.
-    fn stop(mut self) -> Profile {
+    fn stop(mut self) -> DecodedProfile {
         let (metrics, process) = (self.agent.metrics(), self.process());
         assert_eq!(metrics.sum("hotspur_memory_limit_bytes", &[]), self.limit as f64);
         let maps = Bpf::of(process.pid as u32).map_bytes;
@@ -105,7 +105,7 @@ fn giant(folder: &Path) -> Process {
     Process::spawn(Command::new("/lib64/ld-linux-x86-64.so.2").arg(file))
 }
 
-fn has_giant_names(stack: &crate::harness::Stack) -> bool {
+fn has_giant_names(stack: &crate::harness::DecodedStack) -> bool {
     stack.functions().iter().any(|name| name.starts_with("one_of_half_a_million"))
 }
 
@@ -141,7 +141,7 @@ fn under_a_low_limit_with_every_part_busy_detail_is_shed_and_every_sample_still_
     assert_eq!(count("hotspur_profiles_dropped_total"), 0.0);
 
     let profile = confined.stop();
-    let samples = |profile: &Profile| profile.stacks.iter().map(|stack| stack.samples as f64).sum::<f64>();
+    let samples = |profile: &DecodedProfile| profile.stacks.iter().map(|stack| stack.samples as f64).sum::<f64>();
     assert!(
         samples(&profile) >= counted && samples(&profile.filter(|stack| stack.leaf() == "[overflow]")) >= overflowed
     );

@@ -9,7 +9,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::harness::{Agent, Bpf, Cgroup, Process, Profile, Program, assert_near, hotspur, run, wait_until};
+use crate::harness::{Agent, Bpf, Cgroup, DecodedProfile, Process, Program, assert_near, hotspur, run, wait_until};
 
 /// An agent on a cgroup, so that each run of its sampling program is a sample of a target.
 struct Audit {
@@ -19,8 +19,8 @@ struct Audit {
     _statistics: OwnedFd,
 }
 
-struct Outcome {
-    profile: Profile,
+struct AuditOutcome {
+    profile: DecodedProfile,
     taken: f64,
     ring_full: f64,
 }
@@ -49,7 +49,7 @@ impl Audit {
 
     /// Checks the metrics and the stored profiles against the kernel. The cgroup must be empty by now.
     #[track_caller]
-    fn finish(mut self) -> Outcome {
+    fn finish(mut self) -> AuditOutcome {
         // A served profile is answered once the samples up to its end have been through the pipeline.
         self.agent.profile(1);
         let (taken, metrics) = (self.taken(), self.agent.metrics());
@@ -62,7 +62,11 @@ impl Audit {
         let by_reason = stored["lost"].as_object().into_iter().flatten();
         let stored_lost: f64 = by_reason.map(|(_, count)| count.as_f64().unwrap()).sum();
         assert_eq!((profile.samples() as f64, stored_lost), (kept, lost));
-        Outcome { profile, taken, ring_full: metrics.sum("hotspur_samples_lost_total", &[("reason", "ring_full")]) }
+        AuditOutcome {
+            profile,
+            taken,
+            ring_full: metrics.sum("hotspur_samples_lost_total", &[("reason", "ring_full")]),
+        }
     }
 }
 
@@ -79,7 +83,7 @@ fn a_tiny_ring() {
     let lost = || audit.agent.metrics().sum("hotspur_samples_lost_total", &[]);
     wait_until("the ring to overflow", || lost() > 5000.0);
     drop(workload);
-    let Outcome { profile, taken, ring_full } = audit.finish();
+    let AuditOutcome { profile, taken, ring_full } = audit.finish();
     assert!(ring_full > 5000.0 && ring_full < taken, "{ring_full} of {taken}");
     assert!(profile.seconds(|stack| stack.leaf() == "bottom") > 0.0, "{profile}");
 }
@@ -95,7 +99,7 @@ fn an_agent_that_is_stopped_and_continued() {
     audit.agent.process.signal(Signal::CONT);
     audit.agent.warm_up();
     drop(workload);
-    let Outcome { profile, ring_full, .. } = audit.finish();
+    let AuditOutcome { profile, ring_full, .. } = audit.finish();
     assert!(ring_full > 6000.0, "{ring_full}");
     profile.assert_share(0.9, |stack| stack.leaf() == "bottom");
 }
@@ -104,7 +108,7 @@ fn an_agent_that_is_stopped_and_continued() {
 fn a_fork_storm() {
     let audit = Audit::start(4999, "");
     audit.spawn("storm.c", "5000").finish();
-    let Outcome { profile, .. } = audit.finish();
+    let AuditOutcome { profile, .. } = audit.finish();
     assert!(profile.pids().len() > 1000, "{} processes were sampled", profile.pids().len());
 }
 
@@ -114,7 +118,7 @@ fn a_fork_storm_that_the_agent_sleeps_through() {
     audit.agent.process.signal(Signal::STOP);
     audit.spawn("storm.c", "3000").finish();
     audit.agent.process.signal(Signal::CONT);
-    let Outcome { taken, ring_full, .. } = audit.finish();
+    let AuditOutcome { taken, ring_full, .. } = audit.finish();
     assert!(ring_full > taken / 2.0, "{ring_full} of {taken}");
 }
 

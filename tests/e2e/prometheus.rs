@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::harness::{Agent, Metrics, Process, Program, assert_near, wait_for, wait_until};
+use crate::harness::{Agent, Process, Program, Scrape, assert_near, wait_for, wait_until};
 use crate::lifetimes::twins;
 
 const TOTAL: &str = "hotspur_cpu_seconds_total";
@@ -15,7 +15,7 @@ const SELF: &str = "hotspur_function_self_cpu_seconds_total";
 const CUMULATIVE: &str = "hotspur_function_cumulative_cpu_seconds_total";
 
 #[track_caller]
-pub fn check_with_promtool(metrics: &Metrics) {
+pub fn check_with_promtool(metrics: &Scrape) {
     let mut promtool = Process::spawn(Command::new("promtool").args(["check", "metrics"]));
     promtool.send_line(metrics.text.trim_end());
     assert_eq!(promtool.finish() + &promtool.stderr(), "");
@@ -128,6 +128,6 @@ fn counters_of_faults_exist_before_the_first_fault() {
 #[test]
 #[should_panic(expected = "there is no series lost_total")]
 fn a_misspelt_label_does_not_pass_for_zero() {
-    let metrics = Metrics { text: "lost_total{reason=\"ring_full\"} 0\n".into() };
+    let metrics = Scrape { text: "lost_total{reason=\"ring_full\"} 0\n".into() };
     metrics.sum("lost_total", &[("reason", "ring_ful")]);
 }

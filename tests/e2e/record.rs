@@ -6,12 +6,12 @@ use std::process::Command;
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use crate::harness::{Process, Profile, Program, Record, assert_near, hotspur, wait_until};
+use crate::harness::{DecodedProfile, Process, Program, Record, assert_near, hotspur, wait_until};
 use crate::report::{functions_by_go, functions_by_hotspur};
 
-struct Output(TempDir);
+struct OutputFolder(TempDir);
 
-impl Output {
+impl OutputFolder {
     fn new() -> Self {
         Self(TempDir::new().unwrap())
     }
@@ -27,7 +27,7 @@ impl Output {
     }
 
     fn work_seconds(&self) -> f64 {
-        Profile::read(&self.path()).seconds(|stack| stack.has(&["work"]))
+        DecodedProfile::read(&self.path()).seconds(|stack| stack.has(&["work"]))
     }
 }
 
@@ -46,7 +46,7 @@ fn the_profile_reads_the_same_in_go_and_the_summary_counts_it() {
 #[test]
 fn a_failing_command_gives_its_profile_and_says_how_it_ended() {
     for (ending, expected) in [("exit 3", "exited with status 3"), ("kill -9 $$", "killed by signal 9")] {
-        let (output, script) = (Output::new(), format!("\"$0\" 0.2; {ending}"));
+        let (output, script) = (OutputFolder::new(), format!("\"$0\" 0.2; {ending}"));
         let mut record =
             Process::spawn(output.record().args(["--", "sh", "-c", &script]).arg(Program::new("split.c").build()));
         assert_eq!(record.wait().code(), Some(1));
@@ -58,7 +58,7 @@ fn a_failing_command_gives_its_profile_and_says_how_it_ended() {
 #[test]
 fn a_signal_writes_the_profile_and_ends_the_command() {
     for signal in [Signal::INT, Signal::TERM] {
-        let (output, script) = (Output::new(), "\"$0\" 0.2; echo pid $$; exec sleep 600");
+        let (output, script) = (OutputFolder::new(), "\"$0\" 0.2; echo pid $$; exec sleep 600");
         let mut record =
             Process::spawn(output.record().args(["--", "sh", "-c", script]).arg(Program::new("split.c").build()));
         let command = PathBuf::from("/proc").join(record.wait_for_line("\npid "));
@@ -81,7 +81,7 @@ fn recording_pids_ends_when_the_last_has_exited() {
         let script = ["-c", "read line; exec \"$0\" 0.2"];
         Process::spawn(Command::new("sh").args(script).arg(Program::new("split.c").build()))
     };
-    let (output, mut targets) = (Output::new(), [start(), start()]);
+    let (output, mut targets) = (OutputFolder::new(), [start(), start()]);
     let mut record = Process::spawn(output.record().arg(format!("--pid={},{}", targets[0].pid(), targets[1].pid())));
     record.wait_for_line("recording");
     targets.iter_mut().for_each(|target| _ = target.finish());

@@ -27,12 +27,12 @@ pub fn report(file: &Path) -> Value {
 }
 
 /// Each function's self and total values.
-pub type Functions = BTreeMap<String, (i64, i64)>;
+pub type FunctionFigures = BTreeMap<String, (i64, i64)>;
 
-pub fn functions_by_hotspur(file: &Path, event: &str) -> Functions {
+pub fn functions_by_hotspur(file: &Path, event: &str) -> FunctionFigures {
     let report: Value =
         serde_json::from_str(&run(hotspur().args(["report", "--json", "-e", event]).arg(file))).unwrap();
-    let mut functions = Functions::new();
+    let mut functions = FunctionFigures::new();
     for row in report["events"][0]["rows"].as_array().unwrap() {
         // pprof has one row for a name in two binaries, as where libc's `clock_gettime` calls the vDSO's.
         let (own, total) = functions.entry(row["function"].as_str().unwrap().into()).or_default();
@@ -43,7 +43,7 @@ pub fn functions_by_hotspur(file: &Path, event: &str) -> Functions {
 }
 
 /// `source` is a file or a URL.
-pub fn functions_by_go(source: impl AsRef<std::ffi::OsStr>, sample_type: &str, unit: &str) -> Functions {
+pub fn functions_by_go(source: impl AsRef<std::ffi::OsStr>, sample_type: &str, unit: &str) -> FunctionFigures {
     let folder = TempDir::new().unwrap();
     let options = ["-top", "-nodefraction=0", "-sample_index", sample_type, "-unit", unit];
     let table = run(go_pprof(folder.path()).args(options).arg(source));

@@ -10,7 +10,7 @@ use std::sync::mpsc;
 
 use tempfile::TempDir;
 
-use crate::harness::{Agent, Process, Profile, Program, assert_near, copy_program, hotspur, run, wait_until};
+use crate::harness::{Agent, DecodedProfile, Process, Program, assert_near, copy_program, hotspur, run, wait_until};
 use crate::prometheus::check_with_promtool;
 use crate::report::{functions_by_go, functions_by_hotspur};
 
@@ -26,7 +26,7 @@ fn go_opens_the_stored_and_the_served_profile() {
     let served = functions_by_go(format!("{}/debug/pprof/profile?seconds=2", agent.url), "cpu", "ns");
     assert!(served["fifty"].0 > served["twenty"].0 && served["main"].1 > served["fifty"].1, "{served:?}");
 
-    let unlabelled = Profile::decode(&agent.get("/debug/pprof/profile?seconds=1&labels=none").1);
+    let unlabelled = DecodedProfile::decode(&agent.get("/debug/pprof/profile?seconds=1&labels=none").1);
     unlabelled.assert_share(1.0, |stack| stack.labels.is_empty());
 
     wait_until("a stored profile", || !agent.stored_files().is_empty());
@@ -51,7 +51,7 @@ fn sigterm_stores_the_open_interval_with_a_profile_for_each_service() {
     agent.stop();
     for (name, seconds) in [("-one.pb.gz", 0.2), ("-two.pb.gz", 0.4)] {
         let file = agent.stored_files().into_iter().find(|file| file.to_string_lossy().ends_with(name)).unwrap();
-        assert_near(name, Profile::read(&file).cpu_seconds(), seconds, 0.05);
+        assert_near(name, DecodedProfile::read(&file).cpu_seconds(), seconds, 0.05);
     }
 }
 
@@ -118,8 +118,9 @@ fn profile_requests_are_checked_bounded_and_answered_at_shutdown() {
         let (status, body) = agent.get(&format!("/debug/pprof/profile?seconds={seconds}"));
         assert_eq!((status, &*body), (400, &b"seconds must be a whole number from 1 to 300\n"[..]));
     }
-    let samples =
-        |service| Profile::decode(&agent.get(&format!("/debug/pprof/profile?seconds=1&service={service}")).1).samples();
+    let samples = |service| {
+        DecodedProfile::decode(&agent.get(&format!("/debug/pprof/profile?seconds=1&service={service}")).1).samples()
+    };
     assert!(samples("split") > 0);
     assert_eq!(samples("another"), 0);
 

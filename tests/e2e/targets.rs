@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::harness::{Agent, Cgroup, Process, Profile, Program, Record, Recording, assert_near};
+use crate::harness::{Agent, Cgroup, DecodedProfile, Process, Program, Record, Recording, assert_near};
 
 const MEMBERS: [&str; 7] =
     ["main_thread", "old_thread", "new_thread", "old_child", "old_grandchild", "new_child", "daemonised"];
@@ -20,7 +20,7 @@ fn start_family(mut command: Command) -> Process {
     family
 }
 
-fn let_family_run(family: &mut Process, mut agent: Agent) -> Profile {
+fn let_family_run(family: &mut Process, mut agent: Agent) -> DecodedProfile {
     family.send_line("go");
     family.wait_for_line("done");
     agent.stop()
@@ -28,7 +28,7 @@ fn let_family_run(family: &mut Process, mut agent: Agent) -> Profile {
 
 /// Each member is there once, neither missing nor doubled, and nothing else is.
 #[track_caller]
-fn assert_only_family(profile: &Profile, bystander: &Process) {
+fn assert_only_family(profile: &DecodedProfile, bystander: &Process) {
     for member in MEMBERS {
         assert_near(member, profile.seconds(|stack| stack.has(&[member])), SECONDS_EACH, 0.35 * SECONDS_EACH);
     }
@@ -105,7 +105,7 @@ mod portable {
         let beside = Process::spawn(namespace.command(&deep).arg("1"));
         let nested = Process::spawn(namespace.command("unshare").args(["-pf", "--mount-proc"]).arg(&deep).arg("1"));
         let workloads =
-            |profile: Profile| profile.filter(|stack| stack.has_calls(&["main", "descend", "bottom"])).pids();
+            |profile: DecodedProfile| profile.filter(|stack| stack.has_calls(&["main", "descend", "bottom"])).pids();
         wait_until("both workloads to be named", || workloads(agent.stored()).len() >= 2);
 
         let expected = [&beside, &nested].map(|process| namespace.translate(process.innermost_pid()));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::harness::{Agent, Process, Profile, Program, Stack, wait_until};
+use crate::harness::{Agent, DecodedProfile, DecodedStack, Process, Program, wait_until};
 
 /// `_start`, two in libc, `main` and `bottom`.
 const FRAMES_AROUND_DESCENT: usize = 5;
@@ -13,11 +13,11 @@ fn start_deep(depth: usize) -> Process {
     Process::spawn(Program::new("deep.c").command().arg(depth.to_string()))
 }
 
-fn at_bottom(agent: &Agent) -> Profile {
+fn at_bottom(agent: &Agent) -> DecodedProfile {
     agent.profile(1).filter(|stack| stack.leaf() == "bottom")
 }
 
-fn descends_from_main(stack: &Stack, depth: usize) -> bool {
+fn descends_from_main(stack: &DecodedStack, depth: usize) -> bool {
     stack.is_whole() && stack.has_calls(&[vec!["main"], vec!["descend"; depth], vec!["bottom"]].concat())
 }
 
@@ -82,7 +82,7 @@ fn both_paths_give_the_same_stacks() {
         }
         let profile = agent.profile(1).filter(|stack| ["inner", "all_prologue"].contains(&stack.leaf()));
         assert_eq!(agent.unwound("kernel") > 0.0, path == "kernel");
-        let callers = |stack: &Stack| {
+        let callers = |stack: &DecodedStack| {
             let frames = stack.frames.iter().rev().skip(1);
             frames.map(|frame| format!("{} {:#x}", frame.function, frame.address)).collect::<Vec<_>>()
         };
@@ -158,7 +158,7 @@ mod portable {
         let (status, message) = (record.wait(), record.stderr());
         assert_eq!(status.code(), Some(if kernel_can_unwind() { 0 } else { 1 }), "{message}");
         if kernel_can_unwind() {
-            Profile::read(&file).assert_share(0.8, |stack| stack.has_calls(&["main", "work"]));
+            DecodedProfile::read(&file).assert_share(0.8, |stack| stack.has_calls(&["main", "work"]));
         } else {
             assert!(
                 message.contains("kernel") && message.contains("auto") && !message.contains("os error"),

@@ -2,10 +2,10 @@
 
 use std::process::Command;
 
-use crate::harness::{Agent, Process, Profile, Program, Record, Stack};
+use crate::harness::{Agent, DecodedProfile, DecodedStack, Process, Program, Record};
 
 /// Whether the root frame is glibc's entry to a process or a thread. Being unmarked alone would prove nothing.
-fn reaches_root(stack: &Stack) -> bool {
+fn reaches_root(stack: &DecodedStack) -> bool {
     let functions = stack.functions();
     let starts_process = functions.get(1).is_some_and(|function| function.starts_with("__libc_start_main"));
     let starts_thread = stack.frames.first().is_some_and(|root| root.binary.contains("libc.so"));
@@ -15,19 +15,19 @@ fn reaches_root(stack: &Stack) -> bool {
 }
 
 /// The command's profile with `--unwind auto`, and with `--unwind user`.
-fn on_both_paths(command: &Command) -> [Profile; 2] {
+fn on_both_paths(command: &Command) -> [DecodedProfile; 2] {
     ["auto", "user"].map(|path| Record::new().options(&["--unwind", path]).command(command).profile)
 }
 
 #[track_caller]
-fn assert_whole(command: &Command, typical: impl Fn(&Stack) -> bool) {
+fn assert_whole(command: &Command, typical: impl Fn(&DecodedStack) -> bool) {
     for profile in on_both_paths(command) {
         profile.assert_share(0.99, reaches_root);
         profile.assert_share(0.9, &typical);
     }
 }
 
-fn has_prefix(stack: &Stack, prefix: &str) -> bool {
+fn has_prefix(stack: &DecodedStack, prefix: &str) -> bool {
     stack.functions().iter().any(|function| function.starts_with(prefix))
 }
 
@@ -124,12 +124,12 @@ fn assert_vdso_reaches_goroutine(agent: &Agent) {
 #[test]
 fn stripped_go() {
     for profile in on_both_paths(&stripped_go_program().command()) {
-        profile.assert_share(0.99, Stack::is_whole);
+        profile.assert_share(0.99, DecodedStack::is_whole);
         let sorting =
-            |stack: &Stack| stack.has(&["runtime.goexit"]) && stack.has_calls(&["main.work", "main.sortWords"]);
+            |stack: &DecodedStack| stack.has(&["runtime.goexit"]) && stack.has_calls(&["main.work", "main.sortWords"]);
         profile.assert_share(0.5, sorting);
         let switched = profile.filter(|stack| stack.has(&["runtime.systemstack"]));
-        switched.assert_share(0.9, Stack::is_whole);
+        switched.assert_share(0.9, DecodedStack::is_whole);
         switched.filter(|stack| stack.has(&["main.sortWords"])).assert_share(0.9, sorting);
     }
 }

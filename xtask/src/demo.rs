@@ -17,7 +17,7 @@ pub const WORKLOAD: &str = "xtask/demo/wordcount.rs";
 const REPORT_LINES: usize = 12;
 
 #[derive(clap::Args)]
-pub struct Options {
+pub struct DemoOptions {
     /// Stop after this long, such as 30s or 5m
     #[arg(long, default_value = "0", hide_default_value = true)]
     duration: String,
@@ -26,7 +26,7 @@ pub struct Options {
     listen: String,
 }
 
-pub fn run(shell: &Shell, options: &Options) -> Result<()> {
+pub fn run(shell: &Shell, options: &DemoOptions) -> Result<()> {
     // With an example, dependencies get the features that they have in the tests, and one build serves both.
     cmd!(shell, "cargo build {TESTED...} --bins --examples").run()?;
     let (hotspur, folder) = (folders::target().join("release/hotspur"), folders::target().join("demo"));

@@ -17,7 +17,7 @@ const MOZILLA_ROOTS: &str = "/usr/share/ca-certificates/mozilla";
 const SHIPPED: [&str; 6] = ["README.md", "LICENSE-APACHE", "LICENSE-MIT", "config", "deploy", "docs"];
 
 #[derive(clap::Args, Default)]
-pub struct Options {
+pub struct DistOptions {
     /// Pack the debug build, for a quick round of tests
     #[arg(long)]
     debug: bool,
@@ -27,7 +27,7 @@ pub fn tarball() -> PathBuf {
     folders::target().join(format!("dist/{NAME}.tar.gz"))
 }
 
-pub fn run(shell: &Shell, options: &Options) -> Result<()> {
+pub fn run(shell: &Shell, options: &DistOptions) -> Result<()> {
     packages::install(shell, packages::DIST)?;
     let binary = link_statically(shell, options)?;
 
@@ -52,7 +52,7 @@ pub fn run(shell: &Shell, options: &Options) -> Result<()> {
 }
 
 /// Only the last step gets the flag, so nothing is compiled a second time.
-fn link_statically(shell: &Shell, options: &Options) -> Result<PathBuf> {
+fn link_statically(shell: &Shell, options: &DistOptions) -> Result<PathBuf> {
     let (profile, folder) = if options.debug { ("dev", "debug") } else { ("release", "release") };
     cmd!(shell, "cargo rustc --locked --profile {profile} --package hotspur --example hotspur-static")
         .args(["--", "-C", "target-feature=+crt-static", "-C", "strip=debuginfo"])

@@ -26,7 +26,7 @@ const LIMITS: [&str; 3] = ["-max_len=16384", "-timeout=10", "-rss_limit_mb=512"]
 const ADDRESS_SPACE: &str = "--as=1500000000";
 
 #[derive(clap::Args)]
-pub struct Options {
+pub struct FuzzOptions {
     /// Fuzz only this target, such as pprof
     target: Option<String>,
     /// For each target, in seconds
@@ -41,7 +41,7 @@ fn seconds(text: &str) -> Result<u32, &'static str> {
     text.trim_end_matches('s').parse().ok().filter(|seconds| *seconds > 0).ok_or("expected seconds, such as 60s")
 }
 
-pub fn run(shell: &Shell, options: &Options) -> Result<()> {
+pub fn run(shell: &Shell, options: &FuzzOptions) -> Result<()> {
     let fuzzer = build(shell)?;
     let all = shell.cmd(&fuzzer).env_remove(TARGET_VARIABLE).read()?;
     let chosen = Vec::from_iter(all.lines().filter(|name| options.target.as_ref().is_none_or(|only| only == name)));

@@ -26,11 +26,11 @@ use xshell::Shell;
 /// Development tasks for hotspur. Each installs the tools that it needs.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
-enum Task {
+enum Xtask {
     /// Build hotspur, and run the agent on a small workload until Ctrl-C
-    Demo(demo::Options),
+    Demo(demo::DemoOptions),
     /// Build a static binary, as a tarball and an OCI image in target/dist
-    Dist(dist::Options),
+    Dist(dist::DistOptions),
     /// Run the unit, end-to-end and guest tests
     Test {
         /// Run only the tests whose names contain this
@@ -43,9 +43,9 @@ enum Task {
         arguments: Vec<String>,
     },
     /// Run end-to-end tests on other kernels, in QEMU guests
-    Vm(vm::Options),
+    Vm(vm::VmOptions),
     /// Fuzz the parsers with libFuzzer
-    Fuzz(fuzz::Options),
+    Fuzz(fuzz::FuzzOptions),
     /// Check the format of all sources, and lint them
     Lint,
     /// Rebuild the committed BPF object from its source
@@ -69,14 +69,14 @@ fn run() -> Result<()> {
     let shell = Shell::new()?;
     shell.change_dir(folders::checkout());
     cargo::forget_own_package();
-    match Task::parse() {
-        Task::Demo(options) => demo::run(&shell, &options),
-        Task::Dist(options) => dist::run(&shell, &options),
-        Task::Test { filter } => test::run(&shell, filter.as_deref().unwrap_or_default()),
-        Task::Bench { arguments } => bench::run(&shell, &arguments),
-        Task::Vm(options) => vm::run(&shell, &options),
-        Task::Fuzz(options) => fuzz::run(&shell, &options),
-        Task::Lint => lint::run(&shell),
-        Task::Ebpf { check } => ebpf::build(&shell, check),
+    match Xtask::parse() {
+        Xtask::Demo(options) => demo::run(&shell, &options),
+        Xtask::Dist(options) => dist::run(&shell, &options),
+        Xtask::Test { filter } => test::run(&shell, filter.as_deref().unwrap_or_default()),
+        Xtask::Bench { arguments } => bench::run(&shell, &arguments),
+        Xtask::Vm(options) => vm::run(&shell, &options),
+        Xtask::Fuzz(options) => fuzz::run(&shell, &options),
+        Xtask::Lint => lint::run(&shell),
+        Xtask::Ebpf { check } => ebpf::build(&shell, check),
     }
 }

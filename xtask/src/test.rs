@@ -24,7 +24,7 @@ pub fn run(shell: &Shell, filter: &str) -> Result<()> {
 
     let settings = UNIT_SETTINGS.map(|setting| format!("--config=profile.release.package.hotspur.{setting}"));
     cmd!(shell, "cargo test {TESTED...} {settings...} --lib -- {filter}").run()?;
-    dist::run(shell, &dist::Options::default())?;
+    dist::run(shell, &dist::DistOptions::default())?;
     run_live(shell, &built.tests, &[filter.into()])?;
     vm::run_matching(shell, &built, filter)?;
     Ok(cmd!(shell, "cargo test --locked --package xtask -- {filter}").run()?)

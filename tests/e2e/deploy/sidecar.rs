@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use super::podman::Podman;
 use super::{documented_capabilities, example_container, in_checkout};
-use crate::harness::{Agent, Process, Profile, Program, Stack, run, wait_for, wait_until};
+use crate::harness::{Agent, DecodedProfile, DecodedStack, Process, Program, run, wait_for, wait_until};
 use crate::lifetimes::{LIBRARIES, PROGRAMS, twins};
 use crate::sinks::server::{OK, Server};
 
@@ -17,13 +17,13 @@ const APPLICATION: &str = "localhost/application";
 const CONFIGURATION: &str = "events: [{name: cpu, frequency: 499}]\nstorage: {directory: /var/lib/hotspur}";
 
 /// A container that runs `tenant.c` as an ordinary user.
-struct Pod {
+struct TestPod {
     _application: Process,
     podman: Podman,
     root: TempDir,
 }
 
-impl Pod {
+impl TestPod {
     fn start() -> Self {
         let (podman, root) = (Podman::new(), TempDir::new().unwrap());
         let [private, deleted] = twins(LIBRARIES);
@@ -78,11 +78,11 @@ fn stop(agent: &mut Agent) {
 
 /// The turns of `tenant.c` that have names, once all of those have whole stacks too.
 fn named_turns(agent: &Agent) -> Vec<&'static str> {
-    let is_named = |turn, stack: &Stack| match turn {
+    let is_named = |turn, stack: &DecodedStack| match turn {
         "kernel" => stack.has(&["vfs_read"]),
         _ => stack.has(&[&format!("{turn}_inner")]),
     };
-    let is_whole = |turn, stack: &Stack| turn == "kernel" || stack.is_whole() && stack.has(&["_start", "main"]);
+    let is_whole = |turn, stack: &DecodedStack| turn == "kernel" || stack.is_whole() && stack.has(&["_start", "main"]);
     wait_for("each turn to be named and whole, or to have no names", || {
         let (profile, mut named) = (agent.profile(1), Vec::new());
         for turn in ["own", "alpha", "omega", "kernel"] {
@@ -99,7 +99,7 @@ fn named_turns(agent: &Agent) -> Vec<&'static str> {
 
 #[test]
 fn it_profiles_its_own_pod_and_no_other() {
-    let pod = Pod::start();
+    let pod = TestPod::start();
     let mut outside = pod.podman.container();
     let _outsider = Process::spawn(outside.args(["--name=outsider", "--network=none", APPLICATION, "/outsider"]));
     let outsider_pid = wait_for("the outsider to start", || {
@@ -128,14 +128,14 @@ fn it_profiles_its_own_pod_and_no_other() {
     assert!(!agent.process.stderr().contains("WARN"));
 
     let delivered =
-        Profile { stacks: collector.kept().into_iter().flat_map(|request| request.profile.stacks).collect() };
+        DecodedProfile { stacks: collector.kept().into_iter().flat_map(|request| request.profile.stacks).collect() };
     assert!(delivered.seconds(|stack| stack.is_whole() && stack.has_calls(&["main", "own_inner"])) > 0.0);
     delivered.assert_none(|stack| stack.label("thread") == "outsider" || stack.pid() == 0);
 }
 
 #[test]
 fn the_image_has_certificate_authorities_and_trusts_no_others() {
-    let (pod, keys, address) = (Pod::start(), TempDir::new().unwrap(), unused_address());
+    let (pod, keys, address) = (TestPod::start(), TempDir::new().unwrap(), unused_address());
     let script = format!(
         "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=stranger -out cert -keyout key \
             -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:collector.test
@@ -151,7 +151,7 @@ fn the_image_has_certificate_authorities_and_trusts_no_others() {
 
 #[test]
 fn each_missing_capability_is_named_and_costs_only_its_feature() {
-    let (pod, folder) = (Pod::start(), TempDir::new().unwrap());
+    let (pod, folder) = (TestPod::start(), TempDir::new().unwrap());
     let on_any_port = folder.path().join("hotspur.yaml");
     fs::write(&on_any_port, "listen: 127.0.0.1:0").unwrap();
     for capability in documented_capabilities() {
@@ -188,7 +188,7 @@ fn each_missing_capability_is_named_and_costs_only_its_feature() {
 
 #[test]
 fn a_seccomp_profile_that_refuses_a_call_is_named() {
-    let (pod, folder) = (Pod::start(), TempDir::new().unwrap());
+    let (pod, folder) = (TestPod::start(), TempDir::new().unwrap());
     for call in ["bpf", "perf_event_open"] {
         let (shipped, file) =
             (fs::read_to_string(in_checkout("deploy/seccomp.json")).unwrap(), folder.path().join(call));
@@ -202,7 +202,7 @@ fn a_seccomp_profile_that_refuses_a_call_is_named() {
 
 #[test]
 fn a_refused_openat2_is_named_by_doctor_and_in_the_log() {
-    let (pod, file) = (Pod::start(), tempfile::NamedTempFile::new().unwrap());
+    let (pod, file) = (TestPod::start(), tempfile::NamedTempFile::new().unwrap());
     let shipped = fs::read_to_string(in_checkout("deploy/seccomp.json")).unwrap();
     fs::write(&file, shipped.replace("\"openat2\",", "")).unwrap();
     let sidecar = || pod.sidecar_under(&file.path().to_string_lossy(), "");

@@ -7,7 +7,7 @@ use std::process::Command;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use super::{Metrics, PATIENCE, Process, Profile, hotspur, wait_for, wait_until};
+use super::{DecodedProfile, PATIENCE, Process, Scrape, hotspur, wait_for, wait_until};
 
 pub struct Agent {
     pub process: Process,
@@ -80,10 +80,10 @@ impl Agent {
     }
 
     #[track_caller]
-    pub fn metrics(&self) -> Metrics {
+    pub fn metrics(&self) -> Scrape {
         let (status, body) = self.get("/metrics");
         assert_eq!(status, 200);
-        Metrics { text: String::from_utf8(body).unwrap() }
+        Scrape { text: String::from_utf8(body).unwrap() }
     }
 
     /// How many stacks have been unwound on a path: `kernel` or `user`.
@@ -111,10 +111,10 @@ impl Agent {
 
     /// What `/debug/pprof/profile` serves for the next seconds.
     #[track_caller]
-    pub fn profile(&self, seconds: u32) -> Profile {
+    pub fn profile(&self, seconds: u32) -> DecodedProfile {
         let (status, body) = self.get(&format!("/debug/pprof/profile?seconds={seconds}"));
         assert_eq!(status, 200, "{}", String::from_utf8_lossy(&body));
-        Profile::decode(&body)
+        DecodedProfile::decode(&body)
     }
 
     pub fn storage(&self) -> PathBuf {
@@ -136,13 +136,15 @@ impl Agent {
     }
 
     /// Everything in storage, as one profile.
-    pub fn stored(&self) -> Profile {
-        Profile { stacks: self.stored_files().iter().flat_map(|file| Profile::read(file).stacks).collect() }
+    pub fn stored(&self) -> DecodedProfile {
+        DecodedProfile {
+            stacks: self.stored_files().iter().flat_map(|file| DecodedProfile::read(file).stacks).collect(),
+        }
     }
 
     /// Sends SIGTERM, waits for a clean exit, and returns everything in storage.
     #[track_caller]
-    pub fn stop(&mut self) -> Profile {
+    pub fn stop(&mut self) -> DecodedProfile {
         kill_process(Pid::from_raw(self.process.innermost_pid() as i32).unwrap(), Signal::TERM).unwrap();
         self.process.finish();
         self.stored()

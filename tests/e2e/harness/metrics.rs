@@ -1,11 +1,11 @@
 //! One scrape of `/metrics`. Asking for a series that it lacks fails the test, so a misspelt name cannot pass for 0.
 
 #[derive(Debug)]
-pub struct Metrics {
+pub struct Scrape {
     pub text: String,
 }
 
-impl Metrics {
+impl Scrape {
     /// The values of the series that have this name and at least these labels. There must be one.
     #[track_caller]
     pub fn values(&self, name: &str, labels: &[(&str, &str)]) -> Vec<f64> {

@@ -3,39 +3,39 @@
 use prost::Message;
 
 #[derive(Message)]
-pub struct Profile {
+pub struct WireProfile {
     #[prost(message, repeated, tag = "1")]
-    pub sample_types: Vec<ValueType>,
+    pub sample_types: Vec<WireValueType>,
     #[prost(message, repeated, tag = "2")]
-    pub samples: Vec<Sample>,
+    pub samples: Vec<WireSample>,
     #[prost(message, repeated, tag = "3")]
-    pub mappings: Vec<Mapping>,
+    pub mappings: Vec<WireMapping>,
     #[prost(message, repeated, tag = "4")]
-    pub locations: Vec<Location>,
+    pub locations: Vec<WireLocation>,
     #[prost(message, repeated, tag = "5")]
-    pub functions: Vec<Function>,
+    pub functions: Vec<WireFunction>,
     #[prost(string, repeated, tag = "6")]
     pub strings: Vec<String>,
 }
 
 #[derive(Message)]
-pub struct ValueType {
+pub struct WireValueType {
     #[prost(uint64, tag = "1")]
     pub name: u64,
 }
 
 #[derive(Message)]
-pub struct Sample {
+pub struct WireSample {
     #[prost(uint64, repeated, tag = "1")]
     pub locations: Vec<u64>,
     #[prost(int64, repeated, tag = "2")]
     pub values: Vec<i64>,
     #[prost(message, repeated, tag = "3")]
-    pub labels: Vec<Label>,
+    pub labels: Vec<WireLabel>,
 }
 
 #[derive(Message)]
-pub struct Label {
+pub struct WireLabel {
     #[prost(uint64, tag = "1")]
     pub key: u64,
     #[prost(uint64, tag = "2")]
@@ -45,7 +45,7 @@ pub struct Label {
 }
 
 #[derive(Message)]
-pub struct Mapping {
+pub struct WireMapping {
     #[prost(uint64, tag = "1")]
     pub id: u64,
     #[prost(uint64, tag = "5")]
@@ -53,7 +53,7 @@ pub struct Mapping {
 }
 
 #[derive(Message)]
-pub struct Location {
+pub struct WireLocation {
     #[prost(uint64, tag = "1")]
     pub id: u64,
     #[prost(uint64, tag = "2")]
@@ -61,11 +61,11 @@ pub struct Location {
     #[prost(uint64, tag = "3")]
     pub address: u64,
     #[prost(message, repeated, tag = "4")]
-    pub lines: Vec<Line>,
+    pub lines: Vec<WireLine>,
 }
 
 #[derive(Message)]
-pub struct Line {
+pub struct WireLine {
     #[prost(uint64, tag = "1")]
     pub function: u64,
     #[prost(uint64, tag = "2")]
@@ -73,7 +73,7 @@ pub struct Line {
 }
 
 #[derive(Message)]
-pub struct Function {
+pub struct WireFunction {
     #[prost(uint64, tag = "1")]
     pub id: u64,
     #[prost(uint64, tag = "2")]

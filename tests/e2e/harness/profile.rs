@@ -9,7 +9,7 @@ use prost::Message;
 use super::pprof;
 
 #[derive(Clone, Debug)]
-pub struct Frame {
+pub struct DecodedFrame {
     /// Empty if the profile gives the address no function.
     pub function: String,
     pub file: String,
@@ -18,16 +18,16 @@ pub struct Frame {
     pub address: u64,
 }
 
-impl Frame {
+impl DecodedFrame {
     pub fn is_kernel(&self) -> bool {
         self.binary.starts_with("[kernel")
     }
 }
 
 #[derive(Clone, Debug)]
-pub struct Stack {
+pub struct DecodedStack {
     /// Root first, with inlined calls expanded.
-    pub frames: Vec<Frame>,
+    pub frames: Vec<DecodedFrame>,
     pub samples: u64,
     pub cpu_seconds: f64,
     pub labels: BTreeMap<String, String>,
@@ -35,7 +35,7 @@ pub struct Stack {
     pub profile_labels: BTreeMap<String, String>,
 }
 
-impl Stack {
+impl DecodedStack {
     /// Root first.
     pub fn functions(&self) -> Vec<&str> {
         self.frames.iter().map(|frame| frame.function.as_str()).collect()
@@ -71,11 +71,11 @@ impl Stack {
 
 /// Displays as its heaviest stacks, for the message of a failed assertion.
 #[derive(Clone, Debug, Default)]
-pub struct Profile {
-    pub stacks: Vec<Stack>,
+pub struct DecodedProfile {
+    pub stacks: Vec<DecodedStack>,
 }
 
-impl Profile {
+impl DecodedProfile {
     pub fn read(path: &Path) -> Self {
         Self::decode(&std::fs::read(path).unwrap())
     }
@@ -83,34 +83,35 @@ impl Profile {
     pub fn decode(gzipped: &[u8]) -> Self {
         let mut bytes = Vec::new();
         std::io::copy(&mut flate2::read::GzDecoder::new(gzipped), &mut bytes).unwrap();
-        let raw = pprof::Profile::decode(&*bytes).unwrap();
+        let raw = pprof::WireProfile::decode(&*bytes).unwrap();
         let text = |index: u64| raw.strings[index as usize].clone();
         let functions: HashMap<_, _> = raw.functions.iter().map(|function| (function.id, function)).collect();
         let binaries: HashMap<_, _> = raw.mappings.iter().map(|mapping| (mapping.id, text(mapping.file))).collect();
-        let frames_of = |location: &pprof::Location| -> Vec<Frame> {
+        let frames_of = |location: &pprof::WireLocation| -> Vec<DecodedFrame> {
             let binary = binaries.get(&location.mapping).cloned().unwrap_or_default();
-            let frame = |function, file, line| Frame {
+            let frame = |function, file, line| DecodedFrame {
                 function: text(function),
                 file: text(file),
                 line,
                 binary: binary.clone(),
                 address: location.address,
             };
-            let named = |at: &pprof::Line| frame(functions[&at.function].name, functions[&at.function].file, at.line);
+            let named =
+                |at: &pprof::WireLine| frame(functions[&at.function].name, functions[&at.function].file, at.line);
             if location.lines.is_empty() { vec![frame(0, 0, 0)] } else { location.lines.iter().map(named).collect() }
         };
         let locations: HashMap<_, _> =
             raw.locations.iter().map(|location| (location.id, frames_of(location))).collect();
-        let value = |sample: &pprof::Sample, name: &str| {
+        let value = |sample: &pprof::WireSample, name: &str| {
             sample.values[raw.sample_types.iter().position(|kind| text(kind.name) == name).unwrap()]
         };
-        let label = |label: &pprof::Label| {
+        let label = |label: &pprof::WireLabel| {
             (text(label.key), if label.text == 0 { label.number.to_string() } else { text(label.text) })
         };
         let metadata = raw.strings.iter().find_map(|text| text.strip_prefix("#hotspur ")).unwrap_or("{}");
         let metadata: serde_json::Value = serde_json::from_str(metadata).unwrap();
         let profile_labels: BTreeMap<_, _> = serde_json::from_value(metadata["labels"].clone()).unwrap_or_default();
-        let stack = |sample: &pprof::Sample| Stack {
+        let stack = |sample: &pprof::WireSample| DecodedStack {
             frames: sample.locations.iter().flat_map(|id| &locations[id]).rev().cloned().collect(),
             samples: value(sample, "samples").try_into().unwrap(),
             cpu_seconds: value(sample, "cpu") as f64 / 1e9,
@@ -120,7 +121,7 @@ impl Profile {
         Self { stacks: raw.samples.iter().map(stack).collect() }
     }
 
-    pub fn filter(&self, keep: impl Fn(&Stack) -> bool) -> Self {
+    pub fn filter(&self, keep: impl Fn(&DecodedStack) -> bool) -> Self {
         Self { stacks: self.stacks.iter().filter(|stack| keep(stack)).cloned().collect() }
     }
 
@@ -133,37 +134,37 @@ impl Profile {
     }
 
     /// The CPU time of the stacks that match.
-    pub fn seconds(&self, matches: impl Fn(&Stack) -> bool) -> f64 {
+    pub fn seconds(&self, matches: impl Fn(&DecodedStack) -> bool) -> f64 {
         self.stacks.iter().filter(|stack| matches(stack)).map(|stack| stack.cpu_seconds).sum()
     }
 
     /// The share of the CPU time, from 0 to 1, in the stacks that match.
     #[track_caller]
-    pub fn share(&self, matches: impl Fn(&Stack) -> bool) -> f64 {
+    pub fn share(&self, matches: impl Fn(&DecodedStack) -> bool) -> f64 {
         assert!(self.samples() > 0, "the profile is empty");
         self.seconds(matches) / self.cpu_seconds()
     }
 
     /// Asserts that at least this share of the CPU time matches, and shows the stacks that do not.
     #[track_caller]
-    pub fn assert_share(&self, at_least: f64, matches: impl Fn(&Stack) -> bool) {
+    pub fn assert_share(&self, at_least: f64, matches: impl Fn(&DecodedStack) -> bool) {
         let share = self.share(&matches);
         let others = self.filter(|stack| !matches(stack));
         assert!(share >= at_least, "a share of {share:.4} matches, not {at_least}. The rest:\n{others}");
     }
 
     #[track_caller]
-    pub fn assert_none(&self, matches: impl Fn(&Stack) -> bool) {
+    pub fn assert_none(&self, matches: impl Fn(&DecodedStack) -> bool) {
         let found = self.filter(matches);
         assert!(found.stacks.is_empty(), "these stacks should not be there:\n{found}");
     }
 
     pub fn pids(&self) -> BTreeSet<u32> {
-        self.stacks.iter().map(Stack::pid).collect()
+        self.stacks.iter().map(DecodedStack::pid).collect()
     }
 }
 
-impl fmt::Display for Profile {
+impl fmt::Display for DecodedProfile {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let mut folded = BTreeMap::<String, u64>::new();
         for stack in &self.stacks {

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::{Process, Profile, hotspur};
+use super::{DecodedProfile, Process, hotspur};
 
 /// The options of a recording. It samples at 997 Hz unless they give a rate.
 #[derive(Default)]
@@ -14,7 +14,7 @@ pub struct Record {
 }
 
 pub struct Recording {
-    pub profile: Profile,
+    pub profile: DecodedProfile,
     /// The profile's file, which lasts as long as this value.
     pub file: PathBuf,
     pub stdout: String,
@@ -64,6 +64,6 @@ impl Record {
         let stderr = process.stderr();
         // The runner shows this only if the test fails.
         eprint!("{stderr}");
-        Recording { profile: Profile::read(&file), file, stdout, stderr, _folder: folder }
+        Recording { profile: DecodedProfile::read(&file), file, stdout, stderr, _folder: folder }
     }
 }

@@ -7,7 +7,7 @@ mod pods;
 use std::collections::BTreeSet;
 use std::fs;
 
-use crate::harness::{Agent, Cgroup, Process, Program, Stack, wait_until};
+use crate::harness::{Agent, Cgroup, DecodedStack, Process, Program, wait_until};
 
 /// A container's id.
 fn id(digits: &str) -> String {
@@ -29,7 +29,7 @@ fn configuration(cgroup: &Cgroup, more: &str) -> String {
 }
 
 /// The labels of a stack's profile, as `name=value name=value`.
-fn series(stack: &Stack) -> String {
+fn series(stack: &DecodedStack) -> String {
     Vec::from_iter(stack.profile_labels.iter().map(|(name, value)| format!("{name}={value}"))).join(" ")
 }
 

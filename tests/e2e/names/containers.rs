@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use super::{ALPHA, Folder, burning, has_source};
-use crate::harness::{Agent, Cgroup, Process, Profile, Program, Record};
+use super::{ALPHA, BuildFolder, burning, has_source};
+use crate::harness::{Agent, Cgroup, DecodedProfile, Process, Program, Record};
 use crate::lifetimes::twins;
 
 const STATIC: &[&str] = &["-static", "-Wl,--build-id"];
@@ -17,7 +17,7 @@ fn different_programs_at_one_path_keep_their_names() {
     for agent_first in [true, false] {
         // With no build id, only the file itself tells them apart.
         let (cgroup, folders) =
-            (Cgroup::new(), twins(&["-static", "-Wl,--build-id=none"]).map(|twin| Folder::with(&twin)));
+            (Cgroup::new(), twins(&["-static", "-Wl,--build-id=none"]).map(|twin| BuildFolder::with(&twin)));
         let start_agent = || Agent::start(&format!("targets: {{cgroups: [{:?}]}}\n{}", cgroup.path, Agent::FAST));
         let agent = agent_first.then(start_agent);
         let mut containers =
@@ -35,7 +35,7 @@ fn different_programs_at_one_path_keep_their_names() {
     }
 }
 
-fn record(folder: &Folder) -> Profile {
+fn record(folder: &BuildFolder) -> DecodedProfile {
     let mut container = Process::spawn(folder.container().args(["ready", "burn", "1000"]));
     container.wait_for_line("ready");
     container.send_line("go");
@@ -45,7 +45,7 @@ fn record(folder: &Folder) -> Profile {
 #[test]
 fn debug_files_are_found_inside() {
     for by_build_id in [true, false] {
-        let folder = Folder::with(&twins(STATIC)[0]);
+        let folder = BuildFolder::with(&twins(STATIC)[0]);
         let place = folder.strip();
         if by_build_id {
             // As distributions have it: a link, which here must be followed inside the container.
@@ -60,7 +60,7 @@ fn debug_files_are_found_inside() {
 
 #[test]
 fn links_lead_to_no_file_of_the_host() {
-    let folder = Folder::with(&twins(STATIC)[0]);
+    let folder = BuildFolder::with(&twins(STATIC)[0]);
     let (place, on_host) = (folder.strip(), folder.path("app.kept").display().to_string());
     folder.shell(&format!(
         "mkdir -p $(dirname {place}) .debug; ln -s {on_host} {place}
@@ -74,7 +74,7 @@ fn links_lead_to_no_file_of_the_host() {
 
 #[test]
 fn a_perf_map_is_found_by_the_inner_pid_and_its_newest_entry_wins() {
-    let folder = Folder::with(&Program::new("jit.c").flags(&["-static"]).build());
+    let folder = BuildFolder::with(&Program::new("jit.c").flags(&["-static"]).build());
     let profile = Record::new().command(folder.container().args(["2", "first", "second"])).profile;
     burning(&profile, "first").assert_share(0.7, |stack| stack.has_calls(&["main", "enter", "first"]));
     burning(&profile, "second").assert_share(0.7, |stack| stack.has_calls(&["main", "enter", "second"]));
@@ -82,7 +82,7 @@ fn a_perf_map_is_found_by_the_inner_pid_and_its_newest_entry_wins() {
 
 #[test]
 fn a_container_that_is_gone_before_its_samples_are_named_keeps_its_names() {
-    let folder = Folder::with(&twins(STATIC)[0]);
+    let folder = BuildFolder::with(&twins(STATIC)[0]);
     let profile = Record::new().command(folder.container().args(["burn", "0.2"])).profile;
     let named = profile.seconds(|stack| stack.is_whole() && stack.has_calls(ALPHA));
     assert!(named > 0.15, "{profile}");

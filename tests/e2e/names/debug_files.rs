@@ -8,12 +8,12 @@ use std::thread;
 
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
-use super::{ALPHA, Folder, burning, has_source};
+use super::{ALPHA, BuildFolder, burning, has_source};
 use crate::harness::{Agent, Process, Record, wait_until};
 use crate::lifetimes::{PROGRAMS, twins};
 
-fn alpha() -> Folder {
-    Folder::with(&twins(PROGRAMS)[0])
+fn alpha() -> BuildFolder {
+    BuildFolder::with(&twins(PROGRAMS)[0])
 }
 
 #[test]

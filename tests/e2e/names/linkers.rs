@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::harness::{Program, Record, Stack, run};
+use crate::harness::{DecodedStack, Program, Record, run};
 
 const CALLS: &[&str] = &["main", "nearby", "far_away", "inlined"];
 const SCATTER: &str = "-Wl,--section-start=.text=0x10000000,--section-start=.far=0x20000000";
@@ -15,7 +15,7 @@ fn check(linker: &str) {
             assert!(segments.matches(" R E ").count() > 1, "{segments}");
         }
         let profile = Record::new().command(Command::new(program).arg("0.2")).profile;
-        let places = |stack: &Stack| {
+        let places = |stack: &DecodedStack| {
             let own = stack.frames.iter().filter(|frame| frame.file.ends_with("/scattered.c"));
             own.map(|frame| frame.line).collect::<Vec<_>>()
         };
@@ -59,7 +59,7 @@ fn go_and_c_in_one_stripped_binary_keep_apart() {
         let flags = [mode, "-ldflags=-s -w -extldflags=-Wl,--export-dynamic-symbol=in_c"];
         let program = Program::new("with_c.go").env("CGO_ENABLED", "1").flags(&flags);
         let profile = Record::new().command(&program.command()).profile;
-        let in_go = |stack: &Stack| stack.has_calls(&["main.main", "main.inGo", "main.inlined"]);
+        let in_go = |stack: &DecodedStack| stack.has_calls(&["main.main", "main.inGo", "main.inlined"]);
         assert!(profile.seconds(in_go) > 0.03, "{profile}");
         assert!((0.2..0.4).contains(&profile.seconds(|stack| stack.has(&["in_c"]))), "{profile}");
         profile.assert_share(0.9, |stack| stack.has(&["main.inGo"]) != stack.has(&["in_c"]));

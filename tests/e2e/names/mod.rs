@@ -12,15 +12,15 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::harness::{Profile, Program, Record, copy_program, run};
+use crate::harness::{DecodedProfile, Program, Record, copy_program, run};
 
 /// What the twin named `alpha` burns in.
 const ALPHA: &[&str] = &["main", "burn", "alpha_outer", "alpha_inner"];
 
 /// A scratch folder that starts with a copy of a program, as `app`.
-struct Folder(TempDir);
+struct BuildFolder(TempDir);
 
-impl Folder {
+impl BuildFolder {
     fn with(program: &Path) -> Self {
         let folder = Self(TempDir::new().unwrap());
         copy_program(program, folder.path("app"));
@@ -38,7 +38,7 @@ impl Folder {
 
     /// Records `app`, which is a twin.
     #[track_caller]
-    fn record(&self) -> Profile {
+    fn record(&self) -> DecodedProfile {
         Record::new().command(Command::new(self.path("app")).args(["burn", "0.3"])).profile
     }
 
@@ -67,7 +67,7 @@ impl Folder {
 }
 
 /// Whether `alpha_inner` has its file and line.
-fn has_source(stack: &crate::harness::Stack) -> bool {
+fn has_source(stack: &crate::harness::DecodedStack) -> bool {
     let source = fs::read_to_string(Program::source("twin.c")).unwrap();
     let line = source.lines().position(|line| line.contains("_inner)(double")).unwrap() as u64 + 1;
     let mut frames = stack.frames.iter();
@@ -75,6 +75,6 @@ fn has_source(stack: &crate::harness::Stack) -> bool {
 }
 
 /// The stacks of a twin while it burns, which sets its thread's name.
-fn burning(profile: &Profile, twin: &str) -> Profile {
+fn burning(profile: &DecodedProfile, twin: &str) -> DecodedProfile {
     profile.filter(|stack| stack.label("thread") == twin)
 }

@@ -5,22 +5,22 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::harness::{Process, Profile, Program, Record, Stack, assert_near, run};
+use crate::harness::{DecodedProfile, DecodedStack, Process, Program, Record, assert_near, run};
 
 /// Removes the perf maps that the profile's processes left behind.
-fn tidied(profile: Profile) -> Profile {
+fn tidied(profile: DecodedProfile) -> DecodedProfile {
     profile.pids().iter().for_each(|pid| _ = std::fs::remove_file(format!("/tmp/perf-{pid}.map")));
     profile
 }
 
-fn has_source(stack: &Stack, function: &str, file: &str) -> bool {
+fn has_source(stack: &DecodedStack, function: &str, file: &str) -> bool {
     stack.frames.iter().any(|frame| frame.function == function && Path::new(&frame.file) == Program::source(file))
 }
 
 #[test]
 fn anonymous_code_with_no_map_keeps_its_time() {
     let profile = Record::new().command(Program::new("jit.c").command().arg("1")).profile;
-    let is_placeholder = |stack: &Stack| stack.frames.last().unwrap().binary == "[anonymous]";
+    let is_placeholder = |stack: &DecodedStack| stack.frames.last().unwrap().binary == "[anonymous]";
     assert_near("the time", profile.seconds(is_placeholder), 1.0, 0.15);
     profile.filter(is_placeholder).assert_share(0.99, |stack| stack.is_whole() && stack.has(&["main", "enter"]));
 }
@@ -32,7 +32,7 @@ fn node() {
     node.args(["--perf-basic-prof", "--no-turbo-inlining"]).arg(Program::source("spin.js")).current_dir(&folder);
     let profile = tidied(Record::new().command(&node).profile);
     profile.assert_share(0.8, |stack| has_source(stack, "spinInJavaScript", "spin.js"));
-    profile.filter(|stack| stack.has(&["spinInJavaScript"])).assert_share(0.95, Stack::is_whole);
+    profile.filter(|stack| stack.has(&["spinInJavaScript"])).assert_share(0.95, DecodedStack::is_whole);
 }
 
 #[test]

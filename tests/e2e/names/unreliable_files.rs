@@ -5,8 +5,8 @@ use std::process::Command;
 
 use rustix::process::Signal;
 
-use super::{ALPHA, Folder, burning};
-use crate::harness::{Agent, Process, Profile, wait_until};
+use super::{ALPHA, BuildFolder, burning};
+use crate::harness::{Agent, DecodedProfile, Process, wait_until};
 use crate::lifetimes::{LIBRARIES, PROGRAMS, twins};
 
 fn watch(target: &Process) -> Agent {
@@ -14,9 +14,9 @@ fn watch(target: &Process) -> Agent {
 }
 
 /// Runs `change` once the program has started, before or after the agent has.
-fn profile_with_change(change: &str, agent_first: bool) -> Profile {
+fn profile_with_change(change: &str, agent_first: bool) -> DecodedProfile {
     let [alpha, omega] = twins(PROGRAMS);
-    let folder = Folder::with(&alpha);
+    let folder = BuildFolder::with(&alpha);
     folder.shell(&format!("cp {} other", omega.display()));
     let mut target = Process::spawn(Command::new(folder.path("app")).args(["ready", "burn", "0.3"]));
     target.wait_for_line("ready");
@@ -42,7 +42,7 @@ fn a_program_rewritten_in_place_between_runs_gets_its_new_names() {
     let [alpha, omega] = twins(PROGRAMS);
     let with_same_size_and_mtime = r#"touch -r app then; cat "$0" > app; truncate -s 1M app; touch -r then app"#;
     for rewrite in [r#"cat "$0" > app"#, with_same_size_and_mtime] {
-        let folder = Folder::with(&alpha);
+        let folder = BuildFolder::with(&alpha);
         folder.shell("truncate -s 1M app");
         let mut shell = Command::new("sh");
         let script = format!("echo ready; read go; ./app burn 1.5; {rewrite}; ./app burn 0.3");
@@ -58,7 +58,7 @@ fn a_program_rewritten_in_place_between_runs_gets_its_new_names() {
 
 #[test]
 fn a_hard_link_or_a_chmod_does_not_have_a_running_program_read_again() {
-    let folder = Folder::with(&twins(PROGRAMS)[0]);
+    let folder = BuildFolder::with(&twins(PROGRAMS)[0]);
     let mut shell = Command::new("sh");
     let script = r#"echo ready; while read change; do eval "$change"; ./app burn 1000 & done"#;
     let mut target = Process::spawn(shell.args(["-c", script]).current_dir(folder.path("")));
@@ -77,7 +77,7 @@ fn a_hard_link_or_a_chmod_does_not_have_a_running_program_read_again() {
 #[test]
 fn a_library_cut_short_costs_only_its_own_names() {
     let ([program, _], [_, library]) = (twins(PROGRAMS), twins(LIBRARIES));
-    let folder = Folder::with(&library);
+    let folder = BuildFolder::with(&library);
     let mut loader = Process::spawn(Command::new(&program).args(["ready", "load"]).arg(folder.path("app")).arg("1000"));
     let mut other = Process::spawn(Command::new(&program).args(["ready", "burn", "0.5"]));
     loader.wait_for_line("ready");
@@ -96,7 +96,7 @@ fn a_library_cut_short_costs_only_its_own_names() {
 #[test]
 fn a_first_sample_in_a_task_that_has_ended_costs_a_deleted_program_nothing() {
     for brief in [&["thread", "0.02"][..], &["fork", "0.02", "wait"]] {
-        let folder = Folder::with(&twins(PROGRAMS)[0]);
+        let folder = BuildFolder::with(&twins(PROGRAMS)[0]);
         let mut target =
             Process::spawn(Command::new(folder.path("app")).arg("ready").args(brief).args(["rested", "burn", "1000"]));
         target.wait_for_line("ready");

@@ -14,13 +14,13 @@ fn workload() -> Program {
     Program::new("split.c").flags(&["-g0", "-fno-omit-frame-pointer"])
 }
 
-struct Recorded {
+struct PerfRecording {
     folder: TempDir,
     file: PathBuf,
     program: PathBuf,
 }
 
-impl Recorded {
+impl PerfRecording {
     fn with(flags: &str) -> Self {
         let folder = TempDir::new().unwrap();
         let (file, program) = (folder.path().join("perf.data"), folder.path().join("split"));
@@ -49,7 +49,7 @@ impl Recorded {
 #[test]
 fn shares_equal_those_of_perf_report() {
     for flags in ["-g", "--call-graph dwarf", "-z --call-graph dwarf", "-g -o -", "-z -g -o -", "--buildid-mmap -g"] {
-        let recorded = Recorded::with(&format!("-e cpu-clock {flags}"));
+        let recorded = PerfRecording::with(&format!("-e cpu-clock {flags}"));
         let (events, warnings) = report(&recorded.file, &[]);
         assert!(!warnings.contains("damaged") && !warnings.contains("cut off"), "{flags}: {warnings}");
         let (event, period) = (&events[0], events[0]["period"].as_f64().unwrap());
@@ -76,7 +76,7 @@ fn shares_equal_those_of_perf_report() {
 
 #[test]
 fn a_group_that_its_leader_samples_gives_every_event_and_this_kernel_its_names() {
-    let recorded = Recorded::with("-g -e '{page-faults/period=1/,cpu-clock}:S'");
+    let recorded = PerfRecording::with("-g -e '{page-faults/period=1/,cpu-clock}:S'");
     let (events, _) = report(&recorded.file, &[]);
     let script = run(Command::new("perf").args(["script", "-F", "period,event", "-G", "-i"]).arg(&recorded.file));
     assert_eq!(events.len(), 2);
@@ -92,7 +92,7 @@ fn a_group_that_its_leader_samples_gives_every_event_and_this_kernel_its_names()
 #[test]
 fn a_rebuilt_binary_gives_a_warning_and_no_names_until_symfs_has_the_old_one() {
     for (flags, warning) in [("-g", "the build id does not match"), ("-g -o -", "no build id was recorded")] {
-        let Recorded { folder, file, program } = Recorded::with(&format!("-e cpu-clock {flags}"));
+        let PerfRecording { folder, file, program } = PerfRecording::with(&format!("-e cpu-clock {flags}"));
         let symfs = folder.path().join("symfs");
         let kept = symfs.join(program.strip_prefix("/").unwrap());
         fs::create_dir_all(kept.parent().unwrap()).unwrap();

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{assert_extends, fixture, fixture_text};
-use crate::harness::{Agent, Process, Profile, hotspur, run, wait_until};
+use crate::harness::{Agent, DecodedProfile, Process, hotspur, run, wait_until};
 use crate::sinks::server::{OK, Server};
 
 /// Oldest first.
@@ -47,9 +47,10 @@ fn the_agent_shows_its_profiles_and_sends_only_the_unsent() {
     let shown: Value = serde_json::from_slice(&body).unwrap();
     assert_eq!(shown["summary"]["total"], released_report()["events"][0]["period"]);
 
-    let unsent: u64 = profiles()[1..].iter().map(|file| Profile::read(file).samples()).sum();
+    let unsent: u64 = profiles()[1..].iter().map(|file| DecodedProfile::read(file).samples()).sum();
     let sent = || {
-        let of_nginx = |profile: &Profile| profile.filter(|stack| stack.profile_labels["service_name"] == "nginx");
+        let of_nginx =
+            |profile: &DecodedProfile| profile.filter(|stack| stack.profile_labels["service_name"] == "nginx");
         collector.kept().iter().map(|request| of_nginx(&request.profile).samples()).sum::<u64>()
     };
     wait_until("the backlog", || sent() >= unsent);

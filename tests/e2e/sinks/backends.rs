@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::folder::{Folder, PERIOD, Seed};
-use super::{EAGER, Totals, metric, nanoseconds, peer, sum, wait_for_metric};
+use super::{DeliveredTotals, EAGER, metric, nanoseconds, peer, sum, wait_for_metric};
 use crate::harness::{Agent, Process, Program, copy_program};
 
 const PYROSCOPE_CPU: &str = "process_cpu:cpu:nanoseconds:cpu:nanoseconds";
@@ -23,11 +23,11 @@ struct Series {
     labels: Value,
     time: u64,
     period: u64,
-    stacks: Vec<Stack>,
+    stacks: Vec<BackendStack>,
 }
 
 #[derive(Deserialize)]
-struct Stack {
+struct BackendStack {
     functions: Vec<String>,
     value: u64,
 }
@@ -59,7 +59,7 @@ impl Backends {
 }
 
 /// What a query for one profile type shows.
-fn query(all: &[Series], backend: &str, of: &str) -> Totals {
+fn query(all: &[Series], backend: &str, of: &str) -> DeliveredTotals {
     let matching = all.iter().filter(|series| series.backend == backend && series.r#type == of);
     sum(matching.flat_map(|series| {
         let scale = if of == PARCA_CPU { series.period } else { 1 };

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::folder::{Folder, Seed};
-use super::{EAGER, Totals, free_address, metric, nanoseconds, peer, sum, wait_for_metric};
-use crate::harness::{Agent, Process, Profile, Program, wait_until};
+use super::{DeliveredTotals, EAGER, free_address, metric, nanoseconds, peer, sum, wait_for_metric};
+use crate::harness::{Agent, DecodedProfile, Process, Program, wait_until};
 
-pub struct Collector {
+pub struct OtelCollector {
     process: Process,
     folder: TempDir,
 }
@@ -22,10 +22,10 @@ pub struct Received {
     pub kind: String,
     pub attributes: BTreeMap<String, String>,
     pub time: u64,
-    pub totals: Totals,
+    pub totals: DeliveredTotals,
 }
 
-impl Collector {
+impl OtelCollector {
     /// `http` has the receiver's settings, less its address.
     pub fn start(address: SocketAddr, mut http: Value) -> Self {
         let folder = TempDir::new().unwrap();
@@ -91,7 +91,7 @@ fn decode(request: &Value) -> Received {
 #[test]
 fn the_collector_receives_the_stored_stacks_and_totals() {
     let address = free_address();
-    let collector = Collector::start(address, json!({}));
+    let collector = OtelCollector::start(address, json!({}));
     let workload = Process::spawn(&mut Program::new("split.c").command());
     let labels = r#"labels: {k8s.io/a-b: "say \"hi\"\n"}"#;
     let mut agent =
@@ -112,7 +112,7 @@ fn the_collector_receives_the_stored_stacks_and_totals() {
 #[test]
 fn each_event_arrives_alone_with_its_own_time_and_within_the_collectors_size_limit() {
     let (address, folder) = (free_address(), Folder::new());
-    let collector = Collector::start(address, json!({"max_request_body_size": 6000}));
+    let collector = OtelCollector::start(address, json!({"max_request_body_size": 6000}));
     let events = vec![("cpu", "nanoseconds"), ("off-cpu", "nanoseconds"), ("cache-misses", "count")];
     let seed = Seed { events, ..Seed::new("f", 300) };
     let time = folder.add(&seed);
@@ -133,7 +133,7 @@ fn every_profile_survives_an_outage_of_ten_intervals_and_a_kill_in_its_middle() 
     let (address, folder) = (free_address(), Folder::new());
     let sinks = format!("[{{kind: otlp, url: http://{address}, {EAGER}}}]");
     let workload = Process::spawn(&mut Program::new("split.c").command());
-    let collector = Collector::start(address, json!({}));
+    let collector = OtelCollector::start(address, json!({}));
     let mut agent = folder.agent_on(&workload, &sinks);
     wait_for_metric(&agent, "profiles_sent_total", &[], 2);
     let before = collector.stop();
@@ -146,13 +146,13 @@ fn every_profile_survives_an_outage_of_ten_intervals_and_a_kill_in_its_middle() 
     wait_until("five more intervals", || folder.files().len() >= at_kill + 5);
     assert_eq!(metric(&agent, "profiles_sent_total", &[]), 0.0);
 
-    let collector = Collector::start(address, json!({}));
+    let collector = OtelCollector::start(address, json!({}));
     wait_for_metric(&agent, "profiles_sent_total", &[], 10);
     agent.stop();
     let after = collector.stop();
     // Only a request that the collector's end cut short may have come twice.
     assert!(before.len() + after.len() <= folder.files().len() + 1);
     let by_time = BTreeMap::from_iter(before.into_iter().chain(after).map(|profile| (profile.time, profile.totals)));
-    let stored = folder.files().into_iter().map(|file| nanoseconds(&Profile::read(&file)));
+    let stored = folder.files().into_iter().map(|file| nanoseconds(&DecodedProfile::read(&file)));
     assert_eq!(Vec::from_iter(by_time.into_values()), Vec::from_iter(stored));
 }

@@ -58,7 +58,8 @@ fn a_long_run_of_500s_discards_nothing() {
 
 #[test]
 fn a_413_splits_the_profile_down_to_the_stack_that_cannot_go() {
-    let too_large = |request: &super::server::Request| request.profile.stacks.len() > 30 || request.has("giant_0");
+    let too_large =
+        |request: &super::server::ReceivedRequest| request.profile.stacks.len() > 30 || request.has("giant_0");
     let server = Server::start(move |request| if too_large(request) { Reply::Status(413) } else { OK });
     let (folder, seed) = (Folder::new(), Seed::new("f", 200));
     folder.add(&seed);

@@ -10,14 +10,14 @@ use crate::harness::{Agent, HOTSPUR, Process, Program, run, wait_for, wait_until
 
 const FILL: &str = "cat /dev/zero >> filler 2> /dev/null || true";
 
-struct Scene {
+struct DiskScene {
     agent: Agent,
     server: Server,
     mount: TempDir,
     workload: Process,
 }
 
-impl Scene {
+impl DiskScene {
     /// `prepare` is a script that runs in the new file system.
     fn start(prepare: &str, reply: Reply) -> Self {
         let (server, mount) = (Server::start(move |_| reply.clone()), TempDir::new().unwrap());
@@ -49,7 +49,7 @@ impl Scene {
 
 #[test]
 fn a_disk_that_fills_up_during_an_outage_costs_bounded_memory_and_counted_losses() {
-    let mut scene = Scene::start("true", Reply::Status(503));
+    let mut scene = DiskScene::start("true", Reply::Status(503));
     wait_for_metric(&scene.agent, "backlog_profiles", &[], 1);
     wait_until("profiles in memory", || {
         // Without the links, an eviction at the cap would free the room for the next profile.
@@ -70,7 +70,8 @@ fn a_disk_that_fills_up_during_an_outage_costs_bounded_memory_and_counted_losses
 
 #[test]
 fn on_a_disk_that_is_full_of_its_own_profiles_the_newest_replace_the_oldest() {
-    let scene = Scene::start("mkdir profiles; echo 1 > profiles/hotspur.version; head -c 1000K /dev/zero > filler", OK);
+    let scene =
+        DiskScene::start("mkdir profiles; echo 1 > profiles/hotspur.version; head -c 1000K /dev/zero > filler", OK);
     wait_until("evictions", || scene.value("hotspur_profiles_evicted_total") >= 3.0);
     assert!(scene.value("hotspur_storage_write_errors_total") > 0.0);
     assert_eq!(scene.value("hotspur_profiles_dropped_total"), 0.0);
@@ -82,7 +83,7 @@ fn an_agent_starts_and_delivers_on_a_full_or_read_only_disk() {
         (FILL, "no space left", "rm filler"),
         ("mount -o remount,ro $0", "read-only file system", "mount -o remount,rw $0"),
     ] {
-        let mut scene = Scene::start(harm, OK);
+        let mut scene = DiskScene::start(harm, OK);
         wait_for_metric(&scene.agent, "profiles_sent_total", &[], 3);
         assert!(scene.agent.process.stderr().contains(warning));
         assert_eq!(scene.value("hotspur_profiles_stored_total"), 0.0);
@@ -94,7 +95,7 @@ fn an_agent_starts_and_delivers_on_a_full_or_read_only_disk() {
 
 #[test]
 fn the_log_says_what_a_full_disk_costs_at_shutdown() {
-    let mut scene = Scene::start(FILL, Reply::Status(503));
+    let mut scene = DiskScene::start(FILL, Reply::Status(503));
     wait_until("losses", || scene.value("hotspur_profiles_dropped_total") >= 2.0);
     drop(scene.workload);
     // Once a profile of a later time is served, nothing more is stored.

@@ -12,7 +12,7 @@ use prost::encoding::{bytes, uint64};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Totals, sum};
+use super::{DeliveredTotals, sum};
 use crate::harness::{Agent, Process};
 
 /// Each stack has one sample of this period, for each event.
@@ -38,7 +38,7 @@ impl Seed {
         }
     }
 
-    pub fn totals(&self) -> Totals {
+    pub fn totals(&self) -> DeliveredTotals {
         sum(self.stacks.iter().map(|stack| (stack.join(";"), PERIOD)))
     }
 

@@ -17,21 +17,21 @@ use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
 use std::process::Command;
 
-use crate::harness::{Agent, Profile, wait_until};
+use crate::harness::{Agent, DecodedProfile, wait_until};
 
 /// Keys for a sink that does not keep a test waiting.
 const EAGER: &str = "min_backoff: 10ms, max_backoff: 50ms";
 
 /// Values by stack, with the functions of each joined root first.
-type Totals = BTreeMap<String, u64>;
+type DeliveredTotals = BTreeMap<String, u64>;
 
-fn sum(stacks: impl IntoIterator<Item = (String, u64)>) -> Totals {
-    let mut totals = Totals::new();
+fn sum(stacks: impl IntoIterator<Item = (String, u64)>) -> DeliveredTotals {
+    let mut totals = DeliveredTotals::new();
     stacks.into_iter().for_each(|(stack, value)| *totals.entry(stack).or_default() += value);
     totals
 }
 
-fn nanoseconds(profile: &Profile) -> Totals {
+fn nanoseconds(profile: &DecodedProfile) -> DeliveredTotals {
     sum(profile.stacks.iter().map(|stack| (stack.functions().join(";"), (stack.cpu_seconds * 1e9).round() as u64)))
 }
 

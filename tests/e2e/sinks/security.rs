@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::collector::Collector;
+use super::collector::OtelCollector;
 use super::folder::{Folder, Seed};
 use super::server::{OK, Reply, Server};
 use super::{EAGER, free_address, metric, wait_for_metric};
@@ -34,7 +34,7 @@ fn both_sides_check_certificates_and_a_renewed_one_is_picked_up() {
     let file = |name: &str| keys.path().join(name);
     let tls =
         json!({"cert_file": file("server.pem"), "key_file": file("server.key"), "client_ca_file": file("ca.pem")});
-    let collector = Collector::start(address, json!({"tls": tls}));
+    let collector = OtelCollector::start(address, json!({"tls": tls}));
     let sink = |name, roots| {
         let tls = json!({"ca_file": file(roots), "cert_file": file("client.pem"), "key_file": file("client.key")});
         format!("{{kind: otlp, name: {name}, url: https://{address}, tls: {tls}, {EAGER}}}")

@@ -7,19 +7,19 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Instant;
 
-use super::{EAGER, Totals, free_address, nanoseconds, sum};
-use crate::harness::Profile;
+use super::{DeliveredTotals, EAGER, free_address, nanoseconds, sum};
+use crate::harness::DecodedProfile;
 
 #[derive(Clone)]
-pub struct Request {
+pub struct ReceivedRequest {
     pub target: String,
     /// By their names in lower case.
     pub headers: BTreeMap<String, String>,
-    pub profile: Profile,
+    pub profile: DecodedProfile,
     pub at: Instant,
 }
 
-impl Request {
+impl ReceivedRequest {
     pub fn has(&self, leaf: &str) -> bool {
         self.profile.stacks.iter().any(|stack| stack.leaf() == leaf)
     }
@@ -38,24 +38,24 @@ pub enum Reply {
 
 pub const OK: Reply = Reply::Status(200);
 
-struct State {
-    script: Box<dyn FnMut(&Request) -> Reply + Send>,
-    log: Vec<(Request, Reply)>,
+struct ServerState {
+    script: Box<dyn FnMut(&ReceivedRequest) -> Reply + Send>,
+    log: Vec<(ReceivedRequest, Reply)>,
     is_up: bool,
 }
 
 pub struct Server {
     pub address: SocketAddr,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<ServerState>>,
 }
 
 impl Server {
-    pub fn start(script: impl FnMut(&Request) -> Reply + Send + 'static) -> Self {
+    pub fn start(script: impl FnMut(&ReceivedRequest) -> Reply + Send + 'static) -> Self {
         Self::at(free_address(), script)
     }
 
-    pub fn at(address: SocketAddr, script: impl FnMut(&Request) -> Reply + Send + 'static) -> Self {
-        let state = Arc::new(Mutex::new(State { script: Box::new(script), log: Vec::new(), is_up: true }));
+    pub fn at(address: SocketAddr, script: impl FnMut(&ReceivedRequest) -> Reply + Send + 'static) -> Self {
+        let state = Arc::new(Mutex::new(ServerState { script: Box::new(script), log: Vec::new(), is_up: true }));
         let (listener, shared) =
             (crate::harness::wait_for("the port", || TcpListener::bind(address).ok()), state.clone());
         thread::spawn(move || {
@@ -76,11 +76,11 @@ impl Server {
         format!("[{{kind: http, url: http://{}, {EAGER}, {keys}}}]", self.address)
     }
 
-    pub fn requests(&self) -> Vec<Request> {
+    pub fn requests(&self) -> Vec<ReceivedRequest> {
         self.state.lock().unwrap().log.iter().map(|(request, _)| request.clone()).collect()
     }
 
-    pub fn kept(&self) -> Vec<Request> {
+    pub fn kept(&self) -> Vec<ReceivedRequest> {
         let log = &self.state.lock().unwrap().log;
         log.iter()
             .filter(|(_, reply)| [OK, Reply::HangUp].contains(reply))
@@ -88,7 +88,7 @@ impl Server {
             .collect()
     }
 
-    pub fn totals(&self) -> Totals {
+    pub fn totals(&self) -> DeliveredTotals {
         sum(self.kept().iter().flat_map(|request| nanoseconds(&request.profile)))
     }
 }
@@ -101,7 +101,7 @@ impl Drop for Server {
     }
 }
 
-fn serve(mut stream: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
+fn serve(mut stream: &TcpStream, state: &Mutex<ServerState>) -> io::Result<()> {
     let mut input = BufReader::new(stream);
     let head = Vec::from_iter(input.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()));
     let headers = head.iter().filter_map(|line| line.split_once(": "));
@@ -110,7 +110,7 @@ fn serve(mut stream: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
     let mut body = vec![0; length.parse().unwrap()];
     input.read_exact(&mut body)?;
     let target = head[0].strip_prefix("POST ").unwrap().trim_end_matches(" HTTP/1.1").into();
-    let request = Request { target, headers, profile: Profile::decode(&body), at: Instant::now() };
+    let request = ReceivedRequest { target, headers, profile: DecodedProfile::decode(&body), at: Instant::now() };
 
     let mut state = state.lock().unwrap();
     let reply = (state.script)(&request);

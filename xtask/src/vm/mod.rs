@@ -49,7 +49,7 @@ impl Kind {
 }
 
 #[derive(clap::Args)]
-pub struct Options {
+pub struct VmOptions {
     /// Boot only this kernel
     #[arg(long, value_parser = kernel::SERIES.map(|series| series.0))]
     kernel: Option<String>,
@@ -57,13 +57,13 @@ pub struct Options {
     filter: Option<String>,
 }
 
-pub fn run(shell: &Shell, options: &Options) -> Result<()> {
+pub fn run(shell: &Shell, options: &VmOptions) -> Result<()> {
     packages::install(shell, packages::GUESTS)?;
     let built = EndToEnd::build(shell)?;
     let tests = guest_tests(shell, &built, options.filter.as_deref().unwrap_or_default())?;
     ensure!(!tests.is_empty(), "no test in a `portable`, `guest` or `deployed` module matches the filter");
     if KINDS.iter().any(|kind| kind.is_deployed && tests.iter().any(|test| kind.runs(test))) {
-        dist::run(shell, &dist::Options::default())?;
+        dist::run(shell, &dist::DistOptions::default())?;
     }
     run_guests(shell, &built, &tests, options.kernel.as_deref())
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{BriefJobs, FREQUENCY, SHIPPED, allow_perf_events, shipped_text, stored_in};
-use crate::harness::{Process, Profile, copy_program, guest_kernel, run, wait_until};
+use crate::harness::{DecodedProfile, Process, copy_program, guest_kernel, run, wait_until};
 use crate::sinks::server::{OK, Server};
 
 /// Kubernetes has no setting for locked memory. Containers inherit one of these, by the age of the node's systemd.
@@ -20,12 +20,12 @@ fn locks_maps() -> bool {
     guest_kernel().as_deref() == Some("5.10")
 }
 
-struct Container {
+struct DeployedContainer {
     bundle: TempDir,
     specification: Value,
 }
 
-impl Container {
+impl DeployedContainer {
     fn new(configuration: &str) -> Self {
         allow_perf_events();
         let bundle = TempDir::new().unwrap();
@@ -96,14 +96,14 @@ impl Container {
     }
 
     /// runc passes the signal on.
-    fn stop(&self, agent: &mut Process) -> Profile {
+    fn stop(&self, agent: &mut Process) -> DecodedProfile {
         agent.signal(Signal::TERM);
         agent.finish();
         stored_in(&self.bundle.path().join("storage"))
     }
 }
 
-impl Drop for Container {
+impl Drop for DeployedContainer {
     fn drop(&mut self) {
         run(Command::new("runc").args(["delete", "--force", "hotspur"]));
     }
@@ -128,7 +128,7 @@ fn refused_calls(work: impl FnOnce()) -> Vec<i64> {
 #[ignore = "runs in the guests"]
 fn it_names_brief_processes_and_makes_no_call_that_the_profile_refuses() {
     let collector = Server::start(|_| OK);
-    let mut container = Container::new(&format!("sinks: [{{kind: http, url: http://{}}}]", collector.address));
+    let mut container = DeployedContainer::new(&format!("sinks: [{{kind: http, url: http://{}}}]", collector.address));
     if locks_maps() {
         container.grant("SYS_RESOURCE");
     }
@@ -155,7 +155,7 @@ fn it_names_brief_processes_and_makes_no_call_that_the_profile_refuses() {
 #[test]
 #[ignore = "runs in the guests"]
 fn little_locked_memory_takes_only_the_capability_that_the_manual_names() {
-    let mut container = Container::new("");
+    let mut container = DeployedContainer::new("");
     container.limit_locked_memory(OLD_LOCKED_MEMORY);
     if locks_maps() {
         let mut agent = container.start_agent();

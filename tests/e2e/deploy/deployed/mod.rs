@@ -10,7 +10,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use crate::guest::require_guest;
-use crate::harness::{Process, Profile, Program, copy_program};
+use crate::harness::{DecodedProfile, Process, Program, copy_program};
 
 /// Where `cargo xtask vm` unpacks the tarball.
 const SHIPPED: &str = "/shipped";
@@ -28,10 +28,10 @@ fn allow_perf_events() {
     fs::write("/proc/sys/kernel/perf_event_paranoid", "2").unwrap();
 }
 
-fn stored_in(folder: &Path) -> Profile {
+fn stored_in(folder: &Path) -> DecodedProfile {
     let files = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let profiles = files.filter(|file| file.to_string_lossy().ends_with(".pb.gz"));
-    Profile { stacks: profiles.flat_map(|file| Profile::read(&file).stacks).collect() }
+    DecodedProfile { stacks: profiles.flat_map(|file| DecodedProfile::read(&file).stacks).collect() }
 }
 
 /// Programs that have run for 20 ms each. No two shared a file, so the agent had to find each after its end.
@@ -55,7 +55,7 @@ impl BriefJobs {
     }
 
     #[track_caller]
-    fn assert_named_in(&self, profile: &Profile) {
+    fn assert_named_in(&self, profile: &DecodedProfile) {
         let jobs = profile.filter(|stack| stack.label("thread").starts_with("job-"));
         let named = jobs.seconds(|stack| stack.is_whole() && stack.has_calls(&["main", "brief_work"]));
         println!("whole and named: {named:.3} s of {:.3} s", self.burnt_seconds);

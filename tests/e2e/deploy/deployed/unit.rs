@@ -20,9 +20,9 @@ fn log() -> String {
 }
 
 /// Dropping it removes the unit and what it stored.
-struct Service;
+struct DeployedUnit;
 
-impl Service {
+impl DeployedUnit {
     /// The guest has no journal, so a drop-in sends the log to a file. Brief jobs need more than the default 19 Hz.
     fn prepare() -> Self {
         allow_perf_events();
@@ -51,7 +51,7 @@ impl Service {
     }
 }
 
-impl Drop for Service {
+impl Drop for DeployedUnit {
     fn drop(&mut self) {
         if std::thread::panicking() {
             eprintln!("--- the service's log\n{}", log());
@@ -68,7 +68,7 @@ impl Drop for Service {
 #[test]
 #[ignore = "runs in the guests"]
 fn it_names_brief_processes_and_reloads_as_a_confined_user() {
-    let service = Service::prepare();
+    let service = DeployedUnit::prepare();
     service.install();
     let pid = shell("systemctl show --value -p MainPID hotspur").trim().parse().unwrap();
     let status = procfs::process::Process::new(pid).unwrap().status().unwrap();
@@ -85,7 +85,7 @@ fn it_names_brief_processes_and_reloads_as_a_confined_user() {
 #[test]
 #[ignore = "runs in the guests"]
 fn a_unit_with_a_dynamic_user_is_warned_of_and_its_profiles_outlive_it() {
-    let service = Service::prepare();
+    let service = DeployedUnit::prepare();
     fs::write("/etc/systemd/system/hotspur.service", WITH_DYNAMIC_USER).unwrap();
     service.start_with(
         "install hotspur /usr/local/bin/; cp config/defaults.yaml /etc/hotspur.yaml; systemctl start hotspur",
