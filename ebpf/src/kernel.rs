@@ -9,7 +9,7 @@ use bytemuck::Pod;
 /// What a perf event program is called with.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
-pub struct Context(*mut bpf_perf_event_data);
+pub struct EventContext(*mut bpf_perf_event_data);
 
 /// What the context points to as the kernel sees it: `struct bpf_perf_event_data_kern`.
 pub struct ContextPointers {
@@ -18,7 +18,7 @@ pub struct ContextPointers {
     pub event: u64,
 }
 
-impl Context {
+impl EventContext {
     #[inline(always)]
     pub fn pointers(self) -> Option<ContextPointers> {
         let [registers, data, event] = read::<[u64; 3]>(self.0 as u64)?;

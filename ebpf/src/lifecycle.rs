@@ -5,12 +5,12 @@ use aya_ebpf::programs::RawTracePointContext;
 use hotspur_abi::config::MARK_TARGET;
 
 use crate::maps::{self, PROCESSES};
-use crate::task::Task;
+use crate::task::KernelTask;
 
 /// Children of targets are targets. Every new process is marked anew, so a reused pid inherits nothing.
 #[raw_tracepoint(tracepoint = "sched_process_fork")]
 pub fn on_fork(context: RawTracePointContext) {
-    let (parent, child) = (Task(context.arg(0)), Task(context.arg(1)));
+    let (parent, child) = (KernelTask(context.arg(0)), KernelTask(context.arg(1)));
     if child.group_leader() != Some(child) {
         return;
     }
@@ -22,7 +22,7 @@ pub fn on_fork(context: RawTracePointContext) {
 
 #[raw_tracepoint(tracepoint = "sched_process_exec")]
 pub fn on_exec(_context: RawTracePointContext) {
-    let Some(pid) = Task::current().pid() else { return };
+    let Some(pid) = KernelTask::current().pid() else { return };
     forget_mappings(pid);
     // The program's files may soon be out of reach, if its container ends with it.
     if maps::config().targets_are_marked == 0 || maps::mark(pid) == MARK_TARGET {
@@ -33,7 +33,7 @@ pub fn on_exec(_context: RawTracePointContext) {
 /// A reaped task has no pid, and in a storm of forks such tasks take over 1% of the time.
 #[raw_tracepoint(tracepoint = "sched_process_exit")]
 pub fn on_exit(_context: RawTracePointContext) {
-    let task = Task::current();
+    let task = KernelTask::current();
     maps::note_end(task, task.pid());
 }
 

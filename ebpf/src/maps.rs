@@ -5,14 +5,14 @@ use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP,
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf};
 use hotspur_abi::arch::Cursor;
-use hotspur_abi::config::{BUSY_PAUSE_NANOS, Config, EventState, KernelOffsets, MAX_EVENTS};
+use hotspur_abi::config::{BUSY_PAUSE_NANOS, EventState, KernelOffsets, MAX_EVENTS, ProgramConfig};
 use hotspur_abi::sample::{BRANCH_WORDS, MAX_BRANCHES, MAX_KERNEL_FRAMES, MAX_USER_FRAMES, SampleHeader};
-use hotspur_abi::tables::{Chunk, ChunkKey, KnownRules, Mapping, ProcessMappings, Row};
+use hotspur_abi::tables::{Chunk, ChunkKey, KnownRules, ProcessMappings, Row, WalkMapping};
 
-use crate::task::Task;
+use crate::task::KernelTask;
 
 #[unsafe(no_mangle)]
-static CONFIG: Global<Config> = Global::new(zeroed());
+static CONFIG: Global<ProgramConfig> = Global::new(zeroed());
 
 #[map]
 static SAMPLES: RingBuf = RingBuf::with_byte_size(4096, 0);
@@ -74,7 +74,7 @@ pub struct Scratch {
 pub struct WalkState {
     pub cursor: Cursor,
     /// The last ones used: neighbouring frames mostly share them.
-    pub mapping: Mapping,
+    pub mapping: WalkMapping,
     pub chunk_key: ChunkKey,
     pub chunk: Chunk,
     /// The count of evictions when the walk began.
@@ -95,7 +95,7 @@ const fn zeroed<T: bytemuck::Zeroable>() -> T {
 }
 
 #[inline(always)]
-pub fn config() -> &'static Config {
+pub fn config() -> &'static ProgramConfig {
     // SAFETY: `Global` is transparent, and the loader writes it only before the programs run. Hiding the
     // pointer keeps the compiler from folding in the zeros above.
     unsafe { &*core::hint::black_box(&raw const CONFIG).cast() }
@@ -163,26 +163,26 @@ pub fn row(index: u32) -> Option<Row> {
 }
 
 #[inline(always)]
-pub fn blocked(task: Task) -> Option<&'static mut Blocked> {
+pub fn blocked(task: KernelTask) -> Option<&'static mut Blocked> {
     // SAFETY: the memory stays valid, and a task leaves or enters only one CPU at a time.
     unsafe { BLOCKED.get_ptr_mut(task.0)?.as_mut() }
 }
 
 #[inline(always)]
-pub fn add_blocked(task: Task, entry: &Blocked) {
+pub fn add_blocked(task: KernelTask, entry: &Blocked) {
     // Without an entry, the agent counts the wait as unfinished.
     let _ = BLOCKED.insert(task.0, entry, 0);
 }
 
 #[inline(always)]
-fn ended_slot_and_tag(task: Task) -> (u32, u32) {
+fn ended_slot_and_tag(task: KernelTask) -> (u32, u32) {
     let hash = task.0.wrapping_mul(0x9e37_79b9_7f4a_7c15);
     ((hash >> (64 - ENDED_BITS)) as u32, (hash >> 16) as u32)
 }
 
 /// `pid` is `None` for a task that the agent cannot see.
 #[inline(always)]
-pub fn note_end(task: Task, pid: Option<u32>) {
+pub fn note_end(task: KernelTask, pid: Option<u32>) {
     let (slot, tag) = ended_slot_and_tag(task);
     if let Some(entry) = ENDED.get_ptr_mut(slot) {
         // SAFETY: a store of one word, the whole value.
@@ -191,7 +191,7 @@ pub fn note_end(task: Task, pid: Option<u32>) {
 }
 
 #[inline(always)]
-pub fn pid_at_end(task: Task) -> Option<u32> {
+pub fn pid_at_end(task: KernelTask) -> Option<u32> {
     let (slot, tag) = ended_slot_and_tag(task);
     let entry = *ENDED.get(slot)?;
     ((entry >> 32) as u32 == tag && entry as u32 != 0).then_some(entry as u32)

@@ -2,17 +2,17 @@
 
 use aya_log_ebpf::warn;
 use hotspur_abi::config::{
-    EventKind, EventState, FEATURE_BRANCHES, FEATURE_CALL_STACK, FIRST_PID_NAMESPACE, MARK_TARGET, Selection,
+    EventState, FEATURE_BRANCHES, FEATURE_CALL_STACK, FIRST_PID_NAMESPACE, MARK_TARGET, SamplingKind, TaskSelection,
 };
 use hotspur_abi::sample::{
     BRANCH_WORDS, MAX_BRANCHES, MAX_CHAIN_FRAMES, MAX_KERNEL_FRAMES, SampleHeader, StackEnd, USER_COPIED,
     USER_IN_BRANCHES, USER_KERNEL_THREAD, USER_NONE, USER_WALKED,
 };
 
-use crate::kernel::{self, Context};
+use crate::kernel::{self, EventContext};
 use crate::maps::{self, RECORD_WORDS, Record, config, offsets};
 use crate::sample_data::SampleData;
-use crate::task::Task;
+use crate::task::KernelTask;
 use crate::{waits, walk};
 
 /// A longer silence of the timer is taken for a paused machine, and charged to nobody.
@@ -24,20 +24,20 @@ const THROTTLED: u64 = u64::MAX;
 
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "perf_event")]
-pub extern "C" fn sample_and_walk(context: Context) -> u32 {
+pub extern "C" fn sample_and_walk(context: EventContext) -> u32 {
     u32::from(sample::<true>(context) == Some(USER_COPIED))
 }
 
 /// Reads no user memory itself, and needs nothing newer than Linux 5.10.
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "perf_event")]
-pub extern "C" fn sample_and_copy(context: Context) -> u32 {
+pub extern "C" fn sample_and_copy(context: EventContext) -> u32 {
     u32::from(sample::<false>(context) == Some(USER_COPIED))
 }
 
 /// Returns what became of the user stack, if a sample was sent.
 #[inline(always)]
-fn sample<const WALK: bool>(context: Context) -> Option<u8> {
+fn sample<const WALK: bool>(context: EventContext) -> Option<u8> {
     let pointers = context.pointers()?;
     let id: u64 = kernel::read(pointers.event + u64::from(offsets().perf_event_id))?;
     let Some(event) = maps::event(id) else {
@@ -45,9 +45,9 @@ fn sample<const WALK: bool>(context: Context) -> Option<u8> {
         return None;
     };
     let data = SampleData(pointers.data);
-    let is_timer = event.kind == EventKind::Timer as u32;
+    let is_timer = event.kind == SamplingKind::Timer as u32;
     let period = if is_timer { elapsed_periods(context, event, pointers.event) } else { data.period() };
-    let task = Task::current();
+    let task = KernelTask::current();
     // In the first pid namespace, one helper gives what otherwise takes nine reads.
     let numbers = (config().pid_namespace == FIRST_PID_NAMESPACE).then(kernel::current_pid_and_tid);
     let pid = match numbers {
@@ -57,7 +57,7 @@ fn sample<const WALK: bool>(context: Context) -> Option<u8> {
     if !is_selected(event, pid) {
         return None;
     }
-    let occurrences = if event.kind == EventKind::OffCpu as u32 { waits::choose(event, task)? } else { 1 };
+    let occurrences = if event.kind == SamplingKind::OffCpu as u32 { waits::choose(event, task)? } else { 1 };
 
     let scratch = maps::scratch()?;
     let (record, registers) = (&mut scratch.record, &mut scratch.walk.cursor.sampled);
@@ -105,7 +105,7 @@ fn sample<const WALK: bool>(context: Context) -> Option<u8> {
     }
     record.header.branches = if event.features & FEATURE_BRANCHES != 0 { append_branches(context, record) } else { 0 };
     send(record)?;
-    if event.kind == EventKind::OffCpu as u32 {
+    if event.kind == SamplingKind::OffCpu as u32 {
         waits::await_end(task, record.header.tid, record.header.time);
     }
     Some(record.header.user_stack)
@@ -114,7 +114,7 @@ fn sample<const WALK: bool>(context: Context) -> Option<u8> {
 /// A late or throttled timer skips beats without saying so. This sample stands for those too, unless
 /// it may be late because a hypervisor stole the time, and the kernel charges that to no task.
 #[inline(always)]
-fn elapsed_periods(context: Context, event: &mut EventState, perf_event: u64) -> u64 {
+fn elapsed_periods(context: EventContext, event: &mut EventState, perf_event: u64) -> u64 {
     let period = event.timer_period;
     let Some(running) = context.running_time() else { return period };
     let elapsed = running.wrapping_sub(event.timer_charged);
@@ -132,8 +132,8 @@ fn elapsed_periods(context: Context, event: &mut EventState, perf_event: u64) ->
 
 #[inline(always)]
 fn is_selected(event: &EventState, pid: u32) -> bool {
-    event.selection == Selection::All as u32
-        || (maps::mark(pid) == MARK_TARGET) == (event.selection == Selection::Marked as u32)
+    event.selection == TaskSelection::All as u32
+        || (maps::mark(pid) == MARK_TARGET) == (event.selection == TaskSelection::Marked as u32)
 }
 
 #[inline(always)]
@@ -149,7 +149,7 @@ fn frames_of(record: &Record) -> usize {
 }
 
 #[inline(always)]
-fn append_branches(context: Context, record: &mut Record) -> u32 {
+fn append_branches(context: EventContext, record: &mut Record) -> u32 {
     const ROOM: usize = MAX_BRANCHES * BRANCH_WORDS;
     let start = frames_of(record).min(RECORD_WORDS - ROOM);
     (context.branch_records(&mut record.frames[start..start + ROOM]) / BRANCH_WORDS) as u32

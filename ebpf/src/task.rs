@@ -10,9 +10,9 @@ const TASK_DEAD: u32 = 0x80;
 
 /// The address of a `struct task_struct`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Task(pub u64);
+pub struct KernelTask(pub u64);
 
-impl Task {
+impl KernelTask {
     #[inline(always)]
     pub fn current() -> Self {
         Self(current_task())

@@ -7,7 +7,7 @@ use hotspur_abi::sample::WaitEnd;
 
 use crate::kernel;
 use crate::maps::{self, Blocked};
-use crate::task::Task;
+use crate::task::KernelTask;
 
 const WINDOW_NANOS: u64 = 100_000_000;
 /// On each CPU. Past this, stacks are taken at random, so the cost stops growing with the switch rate.
@@ -16,7 +16,7 @@ const STACKS_PER_WINDOW: u32 = 200;
 /// How many waits this one stands for, if its stack is to be taken. The choice cannot depend on the wait's
 /// length, which is what keeps totals unbiased.
 #[inline(always)]
-pub fn choose(event: &mut EventState, task: Task) -> Option<u32> {
+pub fn choose(event: &mut EventState, task: KernelTask) -> Option<u32> {
     if !task.is_blocking() {
         return None;
     }
@@ -36,7 +36,7 @@ pub fn choose(event: &mut EventState, task: Task) -> Option<u32> {
 
 /// Call once the stack has been sent.
 #[inline(always)]
-pub fn await_end(task: Task, tid: u32, since: u64) {
+pub fn await_end(task: KernelTask, tid: u32, since: u64) {
     let awaited = Blocked { since, awaited_tid: tid.into() };
     match maps::blocked(task) {
         Some(entry) => *entry = awaited,
@@ -47,7 +47,7 @@ pub fn await_end(task: Task, tid: u32, since: u64) {
 /// The tracepoint's own `preempt` argument misses most preemptions, so only the incoming task is read.
 #[raw_tracepoint(tracepoint = "sched_switch")]
 pub fn on_switch(context: RawTracePointContext) {
-    let Some(entry) = maps::blocked(Task(context.arg(2))) else { return };
+    let Some(entry) = maps::blocked(KernelTask(context.arg(2))) else { return };
     let tid = core::mem::take(&mut entry.awaited_tid);
     if tid != 0 {
         // If it finds no room, the agent counts the wait as unfinished.

@@ -3,7 +3,7 @@
 use hotspur_abi::arch::PackedRule;
 use hotspur_abi::config::FEATURE_PRECISE;
 use hotspur_abi::sample::{MAX_USER_FRAMES, StackEnd, USER_COPIED, USER_NONE, USER_WALKED};
-use hotspur_abi::tables::{ChunkKey, EPOCH_SLOT, KnownRule, KnownRules, Mapping, ProcessMappings};
+use hotspur_abi::tables::{ChunkKey, EPOCH_SLOT, KnownRule, KnownRules, ProcessMappings, WalkMapping};
 
 use crate::kernel;
 use crate::maps::{self, Scratch, WalkState, config};
@@ -35,7 +35,7 @@ fn walk(scratch: &mut Scratch) -> Option<u8> {
     state.cursor.restart();
     state.epoch = epoch;
     state.mapping.end = 0;
-    state.chunk_key.table = Mapping::NO_TABLE;
+    state.chunk_key.table = WalkMapping::NO_TABLE;
     scratch.record.header.generation = generation;
     scratch.record.header.stack_end = StackEnd::TooDeep as u8;
 
@@ -77,7 +77,7 @@ fn find_rule(
         state.mapping = *process.find(address)?;
     }
     let mapping = &state.mapping;
-    if mapping.table == Mapping::NO_TABLE {
+    if mapping.table == WalkMapping::NO_TABLE {
         return Some(PackedRule(mapping.offset_or_rule));
     }
     let file_offset = address.wrapping_sub(mapping.start).wrapping_add(mapping.offset_or_rule);

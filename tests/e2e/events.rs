@@ -13,12 +13,12 @@ fn waits(mode: &str) -> Command {
     command
 }
 
-struct Recorded {
+struct EventRecording {
     folder: TempDir,
     stdout: String,
 }
 
-impl Recorded {
+impl EventRecording {
     fn start(options: &str, workload: &Command) -> (TempDir, Process) {
         let (folder, mut record) = (TempDir::new().unwrap(), hotspur());
         record.current_dir(&folder).args(["record", "-o", "p.pb.gz"]).args(options.split(' '));
@@ -70,7 +70,7 @@ impl Recorded {
 }
 
 fn refusal(options: &str) -> String {
-    let (_folder, mut process) = Recorded::start(options, &Command::new("true"));
+    let (_folder, mut process) = EventRecording::start(options, &Command::new("true"));
     assert!(!process.wait().success());
     process.stderr()
 }
@@ -94,7 +94,7 @@ mod portable {
 
     #[test]
     fn waits_have_their_measured_lengths_and_whole_stacks() {
-        let recorded = Recorded::new("-e off-cpu", &waits("sleep"));
+        let recorded = EventRecording::new("-e off-cpu", &waits("sleep"));
         let mut measured_total = 0.0;
         for function in ["wait_briefly", "wait_long"] {
             let (count, nanos) = recorded.measured(function);
@@ -111,7 +111,7 @@ mod portable {
     /// The period comes from the kernel's `perf_sample_data`, by the same way as a weight would.
     #[test]
     fn faults_have_their_periods_and_no_weights() {
-        let recorded = Recorded::new("-e page-faults -c 100 -W", &waits("fault"));
+        let recorded = EventRecording::new("-e page-faults -c 100 -W", &waits("fault"));
         let faults = recorded.event("page-faults");
         assert_eq!(
             (faults["period"].as_u64(), faults["weight"].as_u64()),
@@ -124,7 +124,7 @@ mod portable {
 
 #[test]
 fn very_short_waits_cost_few_samples_and_keep_their_number() {
-    let recorded = Recorded::new("-e off-cpu", &waits("rapid"));
+    let recorded = EventRecording::new("-e off-cpu", &waits("rapid"));
     let (count, nanos) = recorded.measured("wait_barely");
     assert!(recorded.event("off-cpu")["samples"].as_f64().unwrap() < count / 3.0);
     let counted =
@@ -136,7 +136,7 @@ fn very_short_waits_cost_few_samples_and_keep_their_number() {
 
 #[test]
 fn preemption_is_no_wait_but_is_a_context_switch() {
-    let recorded = Recorded::new("-e off-cpu,context-switches -c 1", &waits("compete"));
+    let recorded = EventRecording::new("-e off-cpu,context-switches -c 1", &waits("compete"));
     assert!(recorded.number("context-switches", "compete", "total") >= 20.0);
     assert!(recorded.number("off-cpu", "compete", "total") < 10e6);
     assert!(recorded.number("off-cpu", "wait_long", "total") > 25e6);
@@ -144,13 +144,13 @@ fn preemption_is_no_wait_but_is_a_context_switch() {
 
 #[test]
 fn a_wait_that_outlasts_the_recording_is_counted_up_to_its_end() {
-    let recorded = Recorded::new("-e off-cpu -d 2s", &waits("forever"));
+    let recorded = EventRecording::new("-e off-cpu -d 2s", &waits("forever"));
     assert!(recorded.number("off-cpu", "wait_forever", "total") > 1e9);
 }
 
 #[test]
 fn several_events_keep_their_own_totals() {
-    let recorded = Recorded::new("-e cpu -e page-faults -e off-cpu", &waits("sleep"));
+    let recorded = EventRecording::new("-e cpu -e page-faults -e off-cpu", &waits("sleep"));
     assert!(recorded.event("cpu")["period"].as_f64().unwrap() < 0.5e9);
     assert!(recorded.event("off-cpu")["period"].as_f64().unwrap() > 1.7e9);
     assert_eq!(recorded.event("cpu")["weight"], 0);
@@ -189,7 +189,7 @@ fn an_agent_goes_on_without_what_the_machine_lacks() {
 #[test]
 fn hardware_counts_instructions() {
     if has_hardware("counters") {
-        let recorded = Recorded::new("-e cycles,instructions", &waits("compete"));
+        let recorded = EventRecording::new("-e cycles,instructions", &waits("compete"));
         for event in ["cycles", "instructions"] {
             assert!(
                 recorded.number(event, "compete", "total") > 0.8 * recorded.event(event)["period"].as_f64().unwrap()
@@ -203,14 +203,14 @@ fn hardware_weighs_loads() {
     if has_hardware("load latency") {
         let mut workload = Command::new("sh");
         workload.args(["-c", "seq 3000000 | sort -R > /dev/null"]);
-        assert!(Recorded::new("-e mem-loads", &workload).event("mem-loads")["weight"].as_u64().unwrap() > 0);
+        assert!(EventRecording::new("-e mem-loads", &workload).event("mem-loads")["weight"].as_u64().unwrap() > 0);
     }
 }
 
 #[test]
 fn hardware_records_branches() {
     if has_hardware("branch records") {
-        let blocks = Recorded::new("-j any,u", &waits("compete")).output("blocks p.pb.gz --json");
+        let blocks = EventRecording::new("-j any,u", &waits("compete")).output("blocks p.pb.gz --json");
         assert_eq!(serde_json::from_str::<Value>(&blocks).unwrap()["blocks"][0]["function"], "compete");
     }
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::LazyLock;
 
-use hotspur_abi::config::{self as abi, EventState, Selection};
+use hotspur_abi::config::{self as abi, EventState, TaskSelection};
 use perf_event_open_sys::bindings as sys;
 use procfs::{CurrentSI, KernelStats};
 
@@ -14,7 +14,7 @@ use super::event::{self, PlannedEvent, Variant};
 use super::perf_event::{PerfEvent, record_layout};
 use super::perf_ring::PerfRing;
 use super::programs::{Marks, Programs};
-use super::scope::Scope;
+use super::scope::EventScope;
 use super::{CaptureError, privileges};
 use crate::memory::{self, Detail};
 use crate::records::{Record, RecordKind};
@@ -31,7 +31,7 @@ pub const LARGEST_RING_BYTES: usize = 4 << 20;
 /// What to open on every CPU.
 pub struct Plan {
     pub events: Vec<PlannedEvent>,
-    pub scopes: Vec<Scope>,
+    pub scopes: Vec<EventScope>,
     /// No ring is larger.
     pub ring_limit: usize,
 }
@@ -65,7 +65,7 @@ impl Cpu {
         let failed = |source| CaptureError::system(format!("set up sampling on CPU {number}"), source);
         let side_band = Variant { cpus: None, attr: event::side_band(), leader: None, is_ibs: false };
         let side_band = Group::open(&side_band, plan, number, SIDE_BAND_RING_BYTES)?;
-        let unfiltered = plan.scopes.iter().position(|scope| scope.selection == Selection::Marked);
+        let unfiltered = plan.scopes.iter().position(|scope| scope.selection == TaskSelection::Marked);
         let unfiltered_id = unfiltered.map(|index| side_band.events[index].id()).transpose().map_err(failed)?;
 
         let (mut sampling, mut states) = (Vec::new(), Vec::new());
@@ -196,7 +196,7 @@ impl Group {
         let (mut variant, ring_bytes) = (variant.clone(), ring_bytes.min(plan.ring_limit));
         variant.attr.set_watermark(1);
         variant.attr.__bindgen_anon_2.wakeup_watermark = ring_bytes as u32 / 4;
-        let open = |scope: &Scope| {
+        let open = |scope: &EventScope| {
             open_variant(&variant, cpu, scope.cgroup_fd()).map_err(|source| explain_open(source, scope))
         };
         let (events, leaders): (Vec<_>, Vec<_>) = plan.scopes.iter().map(open).collect::<Result<_, _>>()?;
@@ -207,7 +207,7 @@ impl Group {
     }
 }
 
-fn explain_open(source: io::Error, scope: &Scope) -> CaptureError {
+fn explain_open(source: io::Error, scope: &EventScope) -> CaptureError {
     match (source.raw_os_error(), &scope.cgroup) {
         (Some(libc::EACCES | libc::EPERM | libc::ENOSYS), _) => privileges::perf_event_denied(),
         (Some(libc::ENOENT | libc::EBADF), Some(cgroup)) => CaptureError::Cgroup {

@@ -8,10 +8,10 @@ use aya::maps::{HashMap, MapData};
 use hotspur_abi::tables::{Chunk, ChunkKey, ProcessMappings};
 
 use super::SharedMemory;
-use super::programs::Bytes;
+use super::programs::MapValue;
 
 type ChunkMap = HashMap<MapData, u64, u64>;
-type ProcessMap = HashMap<MapData, u32, Bytes<{ size_of::<ProcessMappings>() }>>;
+type ProcessMap = HashMap<MapData, u32, MapValue<{ size_of::<ProcessMappings>() }>>;
 
 pub struct KernelTables {
     pub rows: Arc<SharedMemory>,
@@ -59,7 +59,7 @@ impl KernelTables {
     }
 
     pub fn set_process(&mut self, pid: u32, mappings: &ProcessMappings) {
-        if let Err(error) = self.processes.insert(pid, bytemuck::cast_ref::<_, Bytes<_>>(mappings), 0) {
+        if let Err(error) = self.processes.insert(pid, bytemuck::cast_ref::<_, MapValue<_>>(mappings), 0) {
             tracing::debug!("the kernel did not take the mappings of process {pid}: {error}");
         }
     }

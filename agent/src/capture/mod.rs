@@ -30,7 +30,7 @@ use std::sync::Arc;
 pub use drain::Stopper;
 pub use error::CaptureError;
 pub use event::{Availability, BranchFilter, EventName};
-use hotspur_abi::config::EventKind;
+use hotspur_abi::config::SamplingKind;
 pub use kernel_tables::{KernelTables, TableSizes};
 pub use queue::Drained;
 pub use shared_memory::SharedMemory;
@@ -83,7 +83,7 @@ impl Capture {
         privileges::check()?;
         let cpus = cpus::online()?;
         let (planned, availability) = plan(settings, &cpus)?;
-        let waits = planned.iter().position(|event| event.kind == EventKind::OffCpu);
+        let waits = planned.iter().position(|event| event.kind == SamplingKind::OffCpu);
         let waits = waits.map(|index| Waits::new(index, planned[index].nanos));
 
         let possible_cpus = aya::util::nr_cpus().map_err(|(path, source)| CaptureError::read(path, source))?;

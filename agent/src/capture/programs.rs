@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use aya::maps::{HashMap, Map, MapData, PerCpuArray, RingBuf};
 use aya::programs::{PerfEvent, ProgramFd, RawTracePoint};
 use aya::{Ebpf, EbpfLoader};
-use hotspur_abi::config::{Config, EventState, MAX_BLOCKED_TASKS, PID_LIMIT};
+use hotspur_abi::config::{EventState, MAX_BLOCKED_TASKS, PID_LIMIT, ProgramConfig};
 use hotspur_abi::sample::MAX_KERNEL_FRAMES;
 use hotspur_text::cause;
 use rustc_hash::FxHashSet;
@@ -38,7 +38,7 @@ pub struct Programs {
     pub marks: Marks,
     pub kernel_tables: Option<KernelTables>,
     sampler: ProgramFd,
-    events: HashMap<MapData, u64, Bytes<{ size_of::<EventState>() }>>,
+    events: HashMap<MapData, u64, MapValue<{ size_of::<EventState>() }>>,
     /// The kernel's `Blocked`: a time, and the thread whose stack we hold.
     blocked: HashMap<MapData, u64, [u64; 2]>,
     dropped: PerCpuArray<MapData, u64>,
@@ -48,7 +48,7 @@ pub struct Programs {
 }
 
 /// aya has its own `Pod`, which the shared layouts cannot implement; they cross as bytes.
-pub type Bytes<const N: usize> = [u8; N];
+pub type MapValue<const N: usize> = [u8; N];
 
 type AnyError = Box<dyn Error + 'static>;
 
@@ -59,7 +59,7 @@ impl Programs {
         let raise = |to| rustix::process::setrlimit(Resource::Memlock, Rlimit { current: to, maximum: to });
         let _ = raise(None).or_else(|_| raise(limit));
 
-        let config = Config {
+        let config = ProgramConfig {
             softirq_start: settings.softirq_code.start,
             softirq_end: settings.softirq_code.end,
             wakeup_bytes: settings.ring_bytes / 4,
@@ -74,7 +74,7 @@ impl Programs {
         Self::try_load(settings, &config, walk_in_kernel).map_err(|error| explain(&*error))
     }
 
-    fn try_load(settings: &ProgramSettings, config: &Config, walk: bool) -> Result<Self, AnyError> {
+    fn try_load(settings: &ProgramSettings, config: &ProgramConfig, walk: bool) -> Result<Self, AnyError> {
         let sizes = if walk { TableSizes::within(settings.unwind.table_budget) } else { TableSizes::UNUSED };
         let mark_bytes = if settings.marks_processes { PID_LIMIT } else { 8 };
         // aya parses the kernel's BTF unasked. That memory goes back before the maps take theirs.
@@ -134,7 +134,7 @@ impl Programs {
     }
 
     pub fn register_event(&mut self, id: u64, state: EventState) -> Result<(), CaptureError> {
-        self.events.insert(id, bytemuck::cast::<_, Bytes<_>>(state), 0).map_err(|error| explain(&error))
+        self.events.insert(id, bytemuck::cast::<_, MapValue<_>>(state), 0).map_err(|error| explain(&error))
     }
 
     pub fn unregister_event(&mut self, id: u64) {

@@ -12,14 +12,14 @@ use crate::binary::Root;
 const MAX_HELD: usize = 64;
 
 /// A mount, and an inode in it.
-type Identity = (u64, u64);
+type RootIdentity = (u64, u64);
 
 pub struct Roots {
-    own: Option<Identity>,
-    held: FxHashMap<Identity, Weak<Root>>,
+    own: Option<RootIdentity>,
+    held: FxHashMap<RootIdentity, Weak<Root>>,
 }
 
-fn identify(folder: &str) -> Option<Identity> {
+fn identify(folder: &str) -> Option<RootIdentity> {
     // A network file system must not make the draining thread wait.
     let found = rustix::fs::statx(CWD, folder, AtFlags::STATX_DONT_SYNC, StatxFlags::INO | StatxFlags::MNT_ID).ok()?;
     Some((found.stx_mnt_id, found.stx_ino))

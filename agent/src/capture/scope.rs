@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use hotspur_abi::config::{FIRST_PID_NAMESPACE, MARK_PARENT, MARK_TARGET, Selection};
+use hotspur_abi::config::{FIRST_PID_NAMESPACE, MARK_PARENT, MARK_TARGET, TaskSelection};
 use hotspur_text::cause;
 use rustc_hash::FxHashMap;
 use rustix::fs::{Mode, OFlags};
@@ -15,17 +15,17 @@ use super::programs::Marks;
 use crate::process::{Status, all_pids};
 use crate::settings::Targets;
 
-pub struct Scope {
-    pub cgroup: Option<Cgroup>,
-    pub selection: Selection,
+pub struct EventScope {
+    pub cgroup: Option<TargetCgroup>,
+    pub selection: TaskSelection,
 }
 
-pub struct Cgroup {
+pub struct TargetCgroup {
     pub path: PathBuf,
     folder: OwnedFd,
 }
 
-impl Scope {
+impl EventScope {
     pub fn cgroup_fd(&self) -> Option<BorrowedFd<'_>> {
         self.cgroup.as_ref().map(|cgroup| cgroup.folder.as_fd())
     }
@@ -33,7 +33,7 @@ impl Scope {
 
 pub struct Selected {
     /// No task is sampled through two of them.
-    pub scopes: Vec<Scope>,
+    pub scopes: Vec<EventScope>,
     pub pid_namespace: u32,
     pids: Vec<u32>,
     own_children: bool,
@@ -45,19 +45,23 @@ impl Selected {
         let pids = targets.pids.iter().map(|&pid| process_of(pid)).collect::<Result<Vec<_>, _>>()?;
         let by_mark = !pids.is_empty() || targets.own_children;
 
-        let mut cgroups = targets.cgroups.iter().map(|path| Cgroup::open(path)).collect::<Result<Vec<_>, _>>()?;
+        let mut cgroups = targets.cgroups.iter().map(|path| TargetCgroup::open(path)).collect::<Result<Vec<_>, _>>()?;
         cgroups.sort_by(|one, other| one.path.cmp(&other.path));
         cgroups.dedup_by(|inner, outer| inner.path.starts_with(&outer.path));
-        let selection = if by_mark { Selection::Unmarked } else { Selection::All };
-        let mut scopes: Vec<_> = cgroups.into_iter().map(|cgroup| Scope { cgroup: Some(cgroup), selection }).collect();
+        let selection = if by_mark { TaskSelection::Unmarked } else { TaskSelection::All };
+        let mut scopes: Vec<_> =
+            cgroups.into_iter().map(|cgroup| EventScope { cgroup: Some(cgroup), selection }).collect();
         if by_mark || scopes.is_empty() {
-            scopes.push(Scope { cgroup: None, selection: if by_mark { Selection::Marked } else { Selection::All } });
+            scopes.push(EventScope {
+                cgroup: None,
+                selection: if by_mark { TaskSelection::Marked } else { TaskSelection::All },
+            });
         }
         Ok(Self { scopes, pid_namespace, pids, own_children: targets.own_children })
     }
 
     pub fn marks_processes(&self) -> bool {
-        self.scopes.iter().any(|scope| scope.selection == Selection::Marked)
+        self.scopes.iter().any(|scope| scope.selection == TaskSelection::Marked)
     }
 
     pub fn includes_idle(&self) -> bool {
@@ -65,7 +69,7 @@ impl Selected {
     }
 
     fn includes_everything(&self) -> bool {
-        matches!(self.scopes[..], [Scope { cgroup: None, selection: Selection::All }])
+        matches!(self.scopes[..], [EventScope { cgroup: None, selection: TaskSelection::All }])
     }
 
     /// Marks the target pids and their descendants, and lists every target that is running now.
@@ -139,7 +143,7 @@ fn own_pid_namespace() -> Result<u32, CaptureError> {
     Ok(fs::metadata(path).map_err(|source| CaptureError::read(path, source))?.ino() as u32)
 }
 
-impl Cgroup {
+impl TargetCgroup {
     /// A new cgroup at the same path is another.
     pub fn exists(&self) -> bool {
         rustix::fs::statat(&self.folder, "cgroup.procs", rustix::fs::AtFlags::empty()).is_ok()

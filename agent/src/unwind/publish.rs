@@ -10,7 +10,7 @@ use crate::process::Process;
 
 /// Also drops from the process's list the mappings that another entry covers, which makes room for more.
 pub fn mappings_for_kernel(process: &mut Process, binaries: &mut Binaries, generation: u64) -> ProcessMappings {
-    let mut entries: Vec<tables::Mapping> = Vec::new();
+    let mut entries: Vec<tables::WalkMapping> = Vec::new();
     let mut in_use = std::mem::take(&mut process.mappings_in_use);
     in_use.retain(|&address| {
         let Some(mapping) = process.mappings.find(address) else { return false };
@@ -21,12 +21,12 @@ pub fn mappings_for_kernel(process: &mut Process, binaries: &mut Binaries, gener
                 let run = process.mappings.anonymous_run(mapping);
                 let rule = anonymous_rule(process, mapping);
                 let is_alike = rule == Rule::FRAME_POINTER && !process.jit.is_python_trampoline(run.clone());
-                (if is_alike { run } else { mapping.addresses.clone() }, tables::Mapping::NO_TABLE, rule.pack().0)
+                (if is_alike { run } else { mapping.addresses.clone() }, tables::WalkMapping::NO_TABLE, rule.pack().0)
             }
         };
         let is_new = !entries.iter().any(|entry| entry.contains(address));
         if is_new {
-            entries.push(tables::Mapping {
+            entries.push(tables::WalkMapping {
                 start: addresses.start,
                 end: addresses.end,
                 offset_or_rule,

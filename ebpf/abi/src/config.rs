@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 /// Fixed when the programs are loaded.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct Config {
+pub struct ProgramConfig {
     /// The kernel code that runs softirqs. An idle CPU's sample is kept only if it has a frame there.
     pub softirq_start: u64,
     pub softirq_end: u64,
@@ -65,9 +65,9 @@ pub struct EventState {
     pub waits_before: u32,
     /// Which of the configured events it is.
     pub index: u32,
-    /// An [`EventKind`].
+    /// A [`SamplingKind`].
     pub kind: u32,
-    /// A [`Selection`].
+    /// A [`TaskSelection`].
     pub selection: u32,
     /// `FEATURE_*` bits.
     pub features: u32,
@@ -75,7 +75,7 @@ pub struct EventState {
 
 #[repr(u32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum EventKind {
+pub enum SamplingKind {
     Timer,
     Counter,
     /// Fires whenever a task leaves a CPU.
@@ -95,7 +95,7 @@ pub const FEATURE_CALL_STACK: u32 = 16;
 /// Which of the tasks that an event fires on are sampled.
 #[repr(u32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Selection {
+pub enum TaskSelection {
     All,
     Marked,
     /// For a cgroup's event when another event has the marked processes, so that none counts twice.

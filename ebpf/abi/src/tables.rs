@@ -77,12 +77,12 @@ pub struct ProcessMappings {
     pub generation: u64,
     pub len: u64,
     /// Sorted by address.
-    pub mappings: [Mapping; MAX_MAPPINGS],
+    pub mappings: [WalkMapping; MAX_MAPPINGS],
 }
 
 impl ProcessMappings {
     #[inline(always)]
-    pub fn find(&self, address: u64) -> Option<&Mapping> {
+    pub fn find(&self, address: u64) -> Option<&WalkMapping> {
         let at = |index: u32| &self.mappings[index as usize % MAX_MAPPINGS];
         let start = |index| Some(at(index).start);
         let mapping = at(last_at_or_below(0, self.len as u32, MAX_MAPPINGS.ilog2(), address, start)?);
@@ -92,7 +92,7 @@ impl ProcessMappings {
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct Mapping {
+pub struct WalkMapping {
     pub start: u64,
     pub end: u64,
     /// The file offset of `start`; with [`Self::NO_TABLE`], the packed rule for the whole mapping.
@@ -101,7 +101,7 @@ pub struct Mapping {
     pub reserved: u32,
 }
 
-impl Mapping {
+impl WalkMapping {
     pub const NO_TABLE: u32 = 0;
 
     #[inline(always)]

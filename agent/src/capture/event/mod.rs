@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub use attributes::{Variant, side_band};
 pub use branch_filter::BranchFilter;
-use hotspur_abi::config::{EventKind, MAX_EVENTS};
+use hotspur_abi::config::{MAX_EVENTS, SamplingKind};
 pub use name::EventName;
 use name::Source;
 use perf_event_open_sys::bindings as sys;
@@ -34,7 +34,7 @@ const DEFAULT_WAIT_THRESHOLD: u64 = 1_000_000;
 /// An event that the kernel has agreed to.
 pub struct PlannedEvent {
     pub event: Arc<Event>,
-    pub kind: EventKind,
+    pub kind: SamplingKind,
     /// The timer's period, or the length below which waits are thinned out.
     pub nanos: u64,
     pub branches: Option<BranchFilter>,
@@ -59,7 +59,7 @@ pub struct Planner<'a> {
     pub try_open: &'a dyn Fn(&Variant, u32) -> io::Result<()>,
 }
 
-enum Failure {
+enum PlanFailure {
     /// What the machine lacks for this event.
     Lacks(String),
     Fatal(CaptureError),
@@ -85,9 +85,9 @@ impl Planner<'_> {
             };
             let event = match (self.plan(spec), spec.branches) {
                 (Ok(event), _) => Some(event),
-                (Err(Failure::Fatal(error)), _) => return Err(error),
-                (Err(Failure::Lacks(why)), None) => lacks(format!("cannot sample {name}: {why}")).map(|()| None)?,
-                (Err(Failure::Lacks(why)), Some(_)) => {
+                (Err(PlanFailure::Fatal(error)), _) => return Err(error),
+                (Err(PlanFailure::Lacks(why)), None) => lacks(format!("cannot sample {name}: {why}")).map(|()| None)?,
+                (Err(PlanFailure::Lacks(why)), Some(_)) => {
                     let plain = self.plan(&EventSpec { branches: None, ..spec.clone() }).ok();
                     let what = if plain.is_some() { "record branches with" } else { "sample or record branches with" };
                     lacks(format!("cannot {what} {name}: {why}")).map(|()| plain)?
@@ -103,51 +103,51 @@ impl Planner<'_> {
         Ok((planned, availability))
     }
 
-    fn plan(&self, spec: &EventSpec) -> Result<PlannedEvent, Failure> {
+    fn plan(&self, spec: &EventSpec) -> Result<PlannedEvent, PlanFailure> {
         if spec.branches.is_some() && !spec.name.is_hardware() {
             let has_pmu = !pmu::Pmu::cores(self.devices).is_empty();
             let remedy = if has_pmu { "use one, such as cycles".into() } else { format!("and {}", attributes::NO_PMU) };
-            return Err(Failure::Lacks(format!("only hardware events have branch records, {remedy}")));
+            return Err(PlanFailure::Lacks(format!("only hardware events have branch records, {remedy}")));
         }
         let label = spec.name.label();
-        let rate = allowed_rate(spec).map_err(Failure::Fatal)?;
+        let rate = allowed_rate(spec).map_err(PlanFailure::Fatal)?;
         let counting = |period| Event { name: label.clone(), unit: "count".into(), period, weight_unit: None };
         let (kind, nanos, mut event, rate) = match (&spec.name.source, rate) {
             (Source::Timer, rate) => {
                 let nanos = NANOS_PER_SECOND / rate.frequency().unwrap_or(1);
                 let nanos = rate.period().unwrap_or(nanos);
-                (EventKind::Timer, nanos, Event::cpu(nanos as i64), Rate::Period(nanos))
+                (SamplingKind::Timer, nanos, Event::cpu(nanos as i64), Rate::Period(nanos))
             }
             (Source::OffCpu, rate) => {
                 let threshold = rate.period().unwrap_or(DEFAULT_WAIT_THRESHOLD);
-                (EventKind::OffCpu, threshold, Event::off_cpu(), Rate::Period(1))
+                (SamplingKind::OffCpu, threshold, Event::off_cpu(), Rate::Period(1))
             }
-            (_, rate) => (EventKind::Counter, 0, counting(rate.period().unwrap_or(0) as i64), rate),
+            (_, rate) => (SamplingKind::Counter, 0, counting(rate.period().unwrap_or(0) as i64), rate),
         };
         let samples_per_second = match kind {
-            EventKind::Timer => NANOS_PER_SECOND.div_ceil(nanos),
+            SamplingKind::Timer => NANOS_PER_SECOND.div_ceil(nanos),
             _ => rate.frequency().unwrap_or(GUESSED_SAMPLES_PER_SECOND),
         };
-        let wanted = attributes::variants(spec, rate, self.stack_copy, self.devices).map_err(Failure::Lacks)?;
+        let wanted = attributes::variants(spec, rate, self.stack_copy, self.devices).map_err(PlanFailure::Lacks)?;
         let variants = self.settle_all(wanted, &label)?;
-        if kind == EventKind::Counter && variants.iter().any(|variant| variant.asks_for(sys::PERF_SAMPLE_DATA_SRC)) {
+        if kind == SamplingKind::Counter && variants.iter().any(|variant| variant.asks_for(sys::PERF_SAMPLE_DATA_SRC)) {
             event.weight_unit = Some("cycles".into());
         }
         Ok(PlannedEvent { event: Arc::new(event), kind, nanos, branches: spec.branches, samples_per_second, variants })
     }
 
     /// On a hybrid CPU, the kinds of core that can count the event do.
-    fn settle_all(&self, wanted: Vec<Variant>, label: &str) -> Result<Vec<Variant>, Failure> {
+    fn settle_all(&self, wanted: Vec<Variant>, label: &str) -> Result<Vec<Variant>, PlanFailure> {
         let (mut variants, mut lack) = (Vec::new(), "no CPU that has it is online".to_owned());
         for variant in wanted {
             let Some(&cpu) = self.cpus.iter().find(|cpu| variant.runs_on(**cpu)) else { continue };
             match self.settle(&variant, cpu) {
                 Ok(variant) => variants.push(variant),
-                Err(error) => lack = explain(&error, &variant).map_err(Failure::Fatal)?,
+                Err(error) => lack = explain(&error, &variant).map_err(PlanFailure::Fatal)?,
             }
         }
         if variants.is_empty() {
-            return Err(Failure::Lacks(lack));
+            return Err(PlanFailure::Lacks(lack));
         }
         let uncovered = self.cpus.iter().filter(|cpu| !variants.iter().any(|variant| variant.runs_on(**cpu))).count();
         if uncovered > 0 {
