@@ -45,22 +45,22 @@ impl EventContext {
 
     /// Fills in the kernel stack, and returns its depth.
     #[inline(always)]
-    pub fn kernel_stack(self, frames: &mut [u64]) -> u16 {
+    pub fn kernel_stack(self, frames: &mut [u64]) -> usize {
         self.stack(frames, 0)
     }
 
     /// The same for the user stack, by frame pointers. perf's own code reads it, which is safe on every kernel.
     #[inline(always)]
-    pub fn user_chain(self, frames: &mut [u64]) -> u16 {
+    pub fn user_chain(self, frames: &mut [u64]) -> usize {
         self.stack(frames, BPF_F_USER_STACK.into())
     }
 
     #[inline(always)]
-    fn stack(self, frames: &mut [u64], flags: u64) -> u16 {
+    fn stack(self, frames: &mut [u64], flags: u64) -> usize {
         let size = size_of_val(frames) as u32;
         // SAFETY: the size is that of the buffer.
         let bytes = unsafe { helpers::bpf_get_stack(self.0.cast(), frames.as_mut_ptr().cast(), size, flags) };
-        (bytes.max(0) as u64 / 8) as u16
+        bytes.max(0) as usize / 8
     }
 
     pub fn for_logging(self) -> aya_ebpf::programs::PerfEventContext {

@@ -5,6 +5,7 @@ use aya_ebpf::programs::RawTracePointContext;
 use hotspur_abi::config::MARK_TARGET;
 
 use crate::maps::{self, PROCESSES};
+use crate::rings;
 use crate::task::KernelTask;
 
 /// Children of targets are targets. Every new process is marked anew, so a reused pid inherits nothing.
@@ -26,7 +27,7 @@ pub fn on_exec(_context: RawTracePointContext) {
     forget_mappings(pid);
     // The program's files may soon be out of reach, if its container ends with it.
     if maps::config().targets_are_marked == 0 || maps::mark(pid) == MARK_TARGET {
-        maps::wake_agent();
+        rings::wake_agent();
     }
 }
 

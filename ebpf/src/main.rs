@@ -5,6 +5,7 @@
 mod kernel;
 mod lifecycle;
 mod maps;
+mod rings;
 mod sample;
 mod sample_data;
 mod task;

@@ -1,25 +1,20 @@
 //! The maps, and safe ways into them. Those sized 1 here get their size from the agent.
 
 use aya_ebpf::Global;
-use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
+use aya_ebpf::bindings::BPF_F_MMAPABLE;
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf};
+use aya_ebpf::maps::{Array, HashMap, LruHashMap, PerCpuArray};
 use hotspur_abi::arch::Cursor;
-use hotspur_abi::config::{BUSY_PAUSE_NANOS, EventState, KernelOffsets, MAX_EVENTS, ProgramConfig};
-use hotspur_abi::sample::{BRANCH_WORDS, MAX_BRANCHES, MAX_KERNEL_FRAMES, MAX_USER_FRAMES, SampleHeader};
+use hotspur_abi::config::{EventState, KernelOffsets, ProgramConfig};
+use hotspur_abi::sections::SampleWriter;
 use hotspur_abi::tables::{Chunk, ChunkKey, KnownRules, ProcessMappings, Row, WalkMapping};
+use hotspur_abi::waits::WaitingThread;
 
+use crate::kernel::EventContext;
 use crate::task::KernelTask;
 
 #[unsafe(no_mangle)]
 static CONFIG: Global<ProgramConfig> = Global::new(zeroed());
-
-#[map]
-static SAMPLES: RingBuf = RingBuf::with_byte_size(4096, 0);
-
-/// Samples that the ring had no room for, by event.
-#[map]
-static DROPPED: PerCpuArray<u64> = PerCpuArray::with_max_entries(MAX_EVENTS, 0);
 
 #[map]
 static EVENTS: HashMap<u64, EventState> = HashMap::with_max_entries(1, 0);
@@ -39,24 +34,16 @@ static ROWS: Array<u64> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 
 /// By the address of the task. Only the scheduler's hooks use it, never an NMI, which LRU lists could not bear.
 #[map]
-static BLOCKED: LruHashMap<u64, Blocked> = LruHashMap::with_max_entries(1, 0);
-
-#[repr(C)]
-pub struct Blocked {
-    /// When it last blocked.
-    pub since: u64,
-    /// 0 unless the agent holds its stack.
-    pub awaited_tid: u64,
-}
+static BLOCKED: LruHashMap<u64, WaitingThread> = LruHashMap::with_max_entries(1, 0);
 
 /// The pids of the tasks that ended last, each below a tag. A hash of the task's address gives slot and tag.
 #[map]
 static ENDED: Array<u64> = Array::with_max_entries(1 << ENDED_BITS, 0);
 const ENDED_BITS: u32 = 9;
 
-/// When `wake_agent` last did.
+/// Whether the task that is leaving this CPU has just had its stack sent.
 #[map]
-static WOKEN_AT: Array<u64> = Array::with_max_entries(1, 0);
+static WAIT_IS_STARTING: PerCpuArray<u64> = PerCpuArray::with_max_entries(1, 0);
 
 #[map]
 static SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(1, 0);
@@ -66,7 +53,7 @@ static SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(1, 0);
 #[repr(C)]
 pub struct Scratch {
     pub walk: WalkState,
-    pub record: Record,
+    pub record: SampleWriter,
     pub known_rules: KnownRules,
 }
 
@@ -80,14 +67,6 @@ pub struct WalkState {
     /// The count of evictions when the walk began.
     pub epoch: Row,
 }
-
-#[repr(C)]
-pub struct Record {
-    pub header: SampleHeader,
-    pub frames: [u64; RECORD_WORDS],
-}
-
-pub const RECORD_WORDS: usize = MAX_KERNEL_FRAMES + MAX_USER_FRAMES + MAX_BRANCHES * BRANCH_WORDS;
 
 const fn zeroed<T: bytemuck::Zeroable>() -> T {
     // SAFETY: that is what `Zeroable` promises.
@@ -106,24 +85,23 @@ pub fn offsets() -> &'static KernelOffsets {
     &config().offsets
 }
 
+/// It asks for a perf event's context, so that no hook, which a sample could interrupt, can come by it.
 #[inline(always)]
-pub fn scratch() -> Option<&'static mut Scratch> {
+pub fn scratch(_: EventContext) -> Option<&'static mut Scratch> {
     // SAFETY: it is this CPU's, and the kernel never runs two perf event programs on a CPU at once.
     unsafe { SCRATCH.get_ptr_mut(0)?.as_mut() }
+}
+
+#[inline(always)]
+pub fn wait_is_starting(_: EventContext) -> Option<&'static mut u64> {
+    // SAFETY: as for `scratch`.
+    unsafe { WAIT_IS_STARTING.get_ptr_mut(0)?.as_mut() }
 }
 
 #[inline(always)]
 pub fn event(id: u64) -> Option<&'static mut EventState> {
     // SAFETY: an event fires on one CPU only, and the agent leaves an enabled event's entry alone.
     unsafe { EVENTS.get_ptr_mut(id)?.as_mut() }
-}
-
-#[inline(always)]
-pub fn count_dropped(event: u32) {
-    if let Some(count) = DROPPED.get_ptr_mut(event) {
-        // SAFETY: as for `scratch`.
-        unsafe { *count += 1 };
-    }
 }
 
 #[inline(always)]
@@ -163,13 +141,13 @@ pub fn row(index: u32) -> Option<Row> {
 }
 
 #[inline(always)]
-pub fn blocked(task: KernelTask) -> Option<&'static mut Blocked> {
+pub fn blocked(task: KernelTask) -> Option<&'static mut WaitingThread> {
     // SAFETY: the memory stays valid, and a task leaves or enters only one CPU at a time.
     unsafe { BLOCKED.get_ptr_mut(task.0)?.as_mut() }
 }
 
 #[inline(always)]
-pub fn add_blocked(task: KernelTask, entry: &Blocked) {
+pub fn add_blocked(task: KernelTask, entry: &WaitingThread) {
     // Without an entry, the agent counts the wait as unfinished.
     let _ = BLOCKED.insert(task.0, entry, 0);
 }
@@ -195,22 +173,4 @@ pub fn pid_at_end(task: KernelTask) -> Option<u32> {
     let (slot, tag) = ended_slot_and_tag(task);
     let entry = *ENDED.get(slot)?;
     ((entry >> 32) as u32 == tag && entry as u32 != 0).then_some(entry as u32)
-}
-
-/// Wakes the agent only if the ring is filling up.
-#[inline(always)]
-pub fn send(record: &[u8]) -> Result<(), i32> {
-    let filling_up = SAMPLES.query(BPF_RB_AVAIL_DATA.into()) >= config().wakeup_bytes;
-    SAMPLES.output::<[u8]>(record, if filling_up { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }.into())
-}
-
-/// With an empty record; but no more often than a busy agent comes by itself.
-#[inline(always)]
-pub fn wake_agent() {
-    let now = crate::kernel::monotonic_time();
-    if WOKEN_AT.get(0).is_some_and(|last| now.wrapping_sub(*last) >= BUSY_PAUSE_NANOS) {
-        // If either fails, the agent comes a little sooner or later.
-        let _ = WOKEN_AT.set(0, now, 0);
-        let _ = SAMPLES.output::<u64>(0, BPF_RB_FORCE_WAKEUP.into());
-    }
 }

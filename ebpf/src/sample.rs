@@ -2,21 +2,18 @@
 
 use aya_log_ebpf::warn;
 use hotspur_abi::config::{
-    EventState, FEATURE_BRANCHES, FEATURE_CALL_STACK, FIRST_PID_NAMESPACE, MARK_TARGET, SamplingKind, TaskSelection,
+    EventState, FEATURE_BRANCHES, FEATURE_CALL_STACK, FEATURE_WEIGHT, FIRST_PID_NAMESPACE, MARK_TARGET, SamplingKind,
+    TaskSelection,
 };
-use hotspur_abi::sample::{
-    BRANCH_WORDS, MAX_BRANCHES, MAX_CHAIN_FRAMES, MAX_KERNEL_FRAMES, SampleHeader, StackEnd, USER_COPIED,
-    USER_IN_BRANCHES, USER_KERNEL_THREAD, USER_NONE, USER_WALKED,
-};
+use hotspur_abi::sample::{StackEnd, USER_COPIED, USER_IN_BRANCHES, USER_KERNEL_THREAD, USER_NONE, USER_WALKED};
+use hotspur_abi::sections::SampleSection;
 
 use crate::kernel::{self, EventContext};
-use crate::maps::{self, RECORD_WORDS, Record, config, offsets};
+use crate::maps::{self, config, offsets};
 use crate::sample_data::SampleData;
 use crate::task::KernelTask;
-use crate::{waits, walk};
+use crate::{rings, waits, walk};
 
-/// A longer silence of the timer is taken for a paused machine, and charged to nobody.
-const MAX_CATCH_UP_NANOS: u64 = 50_000_000;
 /// The kernel's MAX_INTERRUPTS, with which it marks an event that it stops until the next tick.
 const THROTTLED: u64 = u64::MAX;
 
@@ -45,9 +42,9 @@ fn sample<const WALK: bool>(context: EventContext) -> Option<u8> {
         return None;
     };
     let data = SampleData(pointers.data);
-    let is_timer = event.kind == SamplingKind::Timer as u32;
-    let period = if is_timer { elapsed_periods(context, event, pointers.event) } else { data.period() };
     let task = KernelTask::current();
+    let is_timer = event.kind == SamplingKind::Timer as u8;
+    let period = if is_timer { elapsed_periods(context, event, pointers.event, task) } else { data.period() };
     // In the first pid namespace, one helper gives what otherwise takes nine reads.
     let numbers = (config().pid_namespace == FIRST_PID_NAMESPACE).then(kernel::current_pid_and_tid);
     let pid = match numbers {
@@ -57,31 +54,37 @@ fn sample<const WALK: bool>(context: EventContext) -> Option<u8> {
     if !is_selected(event, pid) {
         return None;
     }
-    let occurrences = if event.kind == SamplingKind::OffCpu as u32 { waits::choose(event, task)? } else { 1 };
+    let time = data.time();
+    let is_wait = event.kind == SamplingKind::OffCpu as u8;
+    let one_in = if is_wait { waits::choose(event, task, time)? } else { 1 };
 
-    let scratch = maps::scratch()?;
+    let scratch = maps::scratch(context)?;
     let (record, registers) = (&mut scratch.record, &mut scratch.walk.cursor.sampled);
     kernel::read_into(registers, pointers.registers)?;
-    record.header.kernel_frames =
-        if registers.is_user_mode() { 0 } else { context.kernel_stack(&mut record.frames[..MAX_KERNEL_FRAMES]) };
-    if pid == 0 && !is_in_softirq(record) {
+    let (mut kernel_depth, mut is_idle) = (0, pid == 0);
+    record.clear();
+    if !registers.is_user_mode() {
+        record.add(SampleSection::KernelFrames, |frames| {
+            kernel_depth = context.kernel_stack(frames);
+            is_idle = is_idle && !is_in_softirq(frames);
+            kernel_depth
+        });
+    }
+    if is_idle {
         return None;
     }
     let header = &mut record.header;
-    header.time = data.time();
+    header.time = time;
     header.period = period;
     header.ip = registers.ip;
     header.pid = pid;
     header.tid = numbers.map_or_else(|| task.tid().unwrap_or(pid), |(_, tid)| tid);
-    header.cpu = kernel::cpu();
-    header.event = event.index as u16;
-    header.user_frames = 0;
-    header.occurrences = occurrences;
+    header.cpu = kernel::cpu() as u16;
+    header.event = event.index;
     header.features = event.features;
-    data.fill_in_weight(header);
     kernel::current_thread_name(&mut header.thread_name);
 
-    let is_cut = u32::from(header.kernel_frames) >= config().max_kernel_frames.max(1);
+    let is_cut = kernel_depth >= config().max_kernel_frames.max(1) as usize;
     scratch.record.header.user_stack = if is_cut {
         // User frames would seem to have called the last kernel frame that was kept.
         scratch.record.header.stack_end = StackEnd::TooDeep as u8;
@@ -100,66 +103,40 @@ fn sample<const WALK: bool>(context: EventContext) -> Option<u8> {
     let record = &mut scratch.record;
     if record.header.user_stack == USER_COPIED {
         // A copy ends with its size or its stack, where frame pointers may lead on.
-        let start = usize::from(record.header.kernel_frames).min(MAX_KERNEL_FRAMES);
-        record.header.user_frames = context.user_chain(&mut record.frames[start..start + MAX_CHAIN_FRAMES]);
+        record.add(SampleSection::FramePointerChain, |frames| context.user_chain(frames));
     }
-    record.header.branches = if event.features & FEATURE_BRANCHES != 0 { append_branches(context, record) } else { 0 };
-    send(record)?;
-    if event.kind == SamplingKind::OffCpu as u32 {
-        waits::await_end(task, record.header.tid, record.header.time);
+    if event.features & FEATURE_WEIGHT != 0 {
+        record.add_words(SampleSection::Weight, data.weight(event.features));
+    }
+    if event.features & FEATURE_BRANCHES != 0 {
+        record.add(SampleSection::Branches, |words| context.branch_records(words));
+    }
+    if one_in > 1 {
+        record.add_words(SampleSection::Thinning, [one_in.into()]);
+    }
+    rings::send_sample(context, record)?;
+    if is_wait {
+        waits::await_end(context, task, record.header.tid, one_in);
     }
     Some(record.header.user_stack)
 }
 
-/// A late or throttled timer skips beats without saying so. This sample stands for those too, unless
-/// it may be late because a hypervisor stole the time, and the kernel charges that to no task.
 #[inline(always)]
-fn elapsed_periods(context: EventContext, event: &mut EventState, perf_event: u64) -> u64 {
-    let period = event.timer_period;
-    let Some(running) = context.running_time() else { return period };
-    let elapsed = running.wrapping_sub(event.timer_charged);
-    let may_be_stolen = event.steal_is_accounted != 0 && event.was_throttled == 0;
+fn elapsed_periods(context: EventContext, event: &mut EventState, perf_event: u64, task: KernelTask) -> u64 {
+    let Some(running) = context.running_time() else { return event.timer.period };
     let interrupts = kernel::read::<u64>(perf_event + u64::from(offsets().perf_event_interrupts));
-    event.was_throttled = u32::from(interrupts == Some(THROTTLED));
-    if may_be_stolen || elapsed > period + MAX_CATCH_UP_NANOS {
-        event.timer_charged = running;
-        return period;
-    }
-    let charged = (elapsed.checked_div(period).unwrap_or(1) * period).max(period);
-    event.timer_charged = running.min(event.timer_charged + charged);
-    charged
+    event.timer.beat(running, interrupts == Some(THROTTLED), || task.stint())
 }
 
 #[inline(always)]
 fn is_selected(event: &EventState, pid: u32) -> bool {
-    event.selection == TaskSelection::All as u32
-        || (maps::mark(pid) == MARK_TARGET) == (event.selection == TaskSelection::Marked as u32)
+    event.selection == TaskSelection::All as u8
+        || (maps::mark(pid) == MARK_TARGET) == (event.selection == TaskSelection::Marked as u8)
 }
 
 #[inline(always)]
-fn is_in_softirq(record: &Record) -> bool {
+fn is_in_softirq(frames: &[u64]) -> bool {
     let softirq = config().softirq_start..config().softirq_end;
     // The helper zeroes the frames past the stack's end.
-    record.header.kernel_frames != 0 && record.frames[..MAX_KERNEL_FRAMES].iter().any(|frame| softirq.contains(frame))
-}
-
-#[inline(always)]
-fn frames_of(record: &Record) -> usize {
-    usize::from(record.header.kernel_frames) + usize::from(record.header.user_frames)
-}
-
-#[inline(always)]
-fn append_branches(context: EventContext, record: &mut Record) -> u32 {
-    const ROOM: usize = MAX_BRANCHES * BRANCH_WORDS;
-    let start = frames_of(record).min(RECORD_WORDS - ROOM);
-    (context.branch_records(&mut record.frames[start..start + ROOM]) / BRANCH_WORDS) as u32
-}
-
-#[inline(always)]
-fn send(record: &Record) -> Option<()> {
-    let words = frames_of(record) + record.header.branches as usize * BRANCH_WORDS;
-    let len = size_of::<SampleHeader>() + 8 * words.min(RECORD_WORDS);
-    // SAFETY: `Record` is plain bytes without padding, and `len` is at most its size.
-    let bytes = unsafe { core::slice::from_raw_parts(core::ptr::from_ref(record).cast::<u8>(), len) };
-    maps::send(bytes).inspect_err(|_| maps::count_dropped(record.header.event.into())).ok()
+    frames.iter().any(|frame| softirq.contains(frame))
 }

@@ -1,7 +1,6 @@
 //! What the kernel knows of a sample beyond the program's context: `struct perf_sample_data`.
 
-use hotspur_abi::config::{FEATURE_WEIGHT, FEATURE_WEIGHT_STRUCT, KernelOffsets};
-use hotspur_abi::sample::SampleHeader;
+use hotspur_abi::config::{FEATURE_WEIGHT_STRUCT, KernelOffsets};
 
 use crate::kernel::{monotonic_time, read};
 use crate::maps::offsets;
@@ -30,22 +29,18 @@ impl SampleData {
         if is_stamped { self.word(offsets().sample_time) } else { monotonic_time() }
     }
 
+    /// The weight and the data source, each 0 if it was not measured.
     #[inline(always)]
-    pub fn fill_in_weight(self, header: &mut SampleHeader) {
-        (header.weight, header.data_source) = (0, 0);
-        if header.features & FEATURE_WEIGHT == 0 {
-            return;
-        }
+    pub fn weight(self, features: u8) -> [u64; 2] {
         // A field without its flag is uninitialised.
         let flags = offsets().sample_flags;
         let filled = if flags == KernelOffsets::ABSENT { u64::MAX } else { self.word(flags) };
-        if filled & (PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT) != 0 {
-            let mask = if header.features & FEATURE_WEIGHT_STRUCT != 0 { u32::MAX.into() } else { u64::MAX };
-            header.weight = self.word(offsets().sample_weight) & mask;
-        }
-        if filled & PERF_SAMPLE_DATA_SRC != 0 {
-            header.data_source = self.word(offsets().sample_data_source);
-        }
+        let field = |flags: u64, offset| if filled & flags != 0 { self.word(offset) } else { 0 };
+        let mask = if features & FEATURE_WEIGHT_STRUCT != 0 { u32::MAX.into() } else { u64::MAX };
+        [
+            field(PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT, offsets().sample_weight) & mask,
+            field(PERF_SAMPLE_DATA_SRC, offsets().sample_data_source),
+        ]
     }
 
     #[inline(always)]

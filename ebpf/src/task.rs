@@ -52,6 +52,19 @@ impl KernelTask {
         state.is_some_and(|state| state != TASK_RUNNING && state & TASK_DEAD == 0)
     }
 
+    /// Nanoseconds on a CPU, as of the scheduler's last look. That is up to date for a task that is leaving one.
+    #[inline(always)]
+    pub fn run_time(self) -> u64 {
+        read(self.0 + u64::from(offsets().task_run_time)).unwrap_or(0)
+    }
+
+    /// A number that stays the same for as long as this task stays on its CPU.
+    #[inline(always)]
+    pub fn stint(self) -> u64 {
+        let count = |offset: u32| read::<u64>(self.0 + u64::from(offset)).unwrap_or(0);
+        self.0 ^ count(offsets().task_blockings).wrapping_add(count(offsets().task_preemptions)) << 40
+    }
+
     #[inline(always)]
     pub fn has_memory(self) -> bool {
         read::<u64>(self.0 + u64::from(offsets().task_mm)).is_some_and(|mm| mm != 0)

@@ -3,24 +3,27 @@
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use hotspur_abi::config::EventState;
-use hotspur_abi::sample::WaitEnd;
 
-use crate::kernel;
-use crate::maps::{self, Blocked};
+use crate::kernel::{self, EventContext};
 use crate::task::KernelTask;
+use crate::{maps, rings};
 
 const WINDOW_NANOS: u64 = 100_000_000;
 /// On each CPU. Past this, stacks are taken at random, so the cost stops growing with the switch rate.
 const STACKS_PER_WINDOW: u32 = 200;
 
-/// How many waits this one stands for, if its stack is to be taken. The choice cannot depend on the wait's
-/// length, which is what keeps totals unbiased.
+/// For a task that is leaving the CPU: how many waits this one stands for, if its stack is to be taken. The choice
+/// cannot depend on the wait's length, which is what keeps totals unbiased.
 #[inline(always)]
-pub fn choose(event: &mut EventState, task: KernelTask) -> Option<u32> {
+pub fn choose(event: &mut EventState, task: KernelTask, now: u64) -> Option<u32> {
+    let mut thread = maps::blocked(task);
+    if let Some(end) = thread.as_mut().and_then(|thread| thread.missed_end(now, || task.run_time())) {
+        // If there is still no room, the agent counts the wait as unfinished.
+        let _ = rings::send_wait_end(&end);
+    }
     if !task.is_blocking() {
         return None;
     }
-    let now = kernel::monotonic_time();
     let elapsed = now.wrapping_sub(event.window_start);
     if elapsed >= WINDOW_NANOS {
         event.waits_before = if elapsed < 2 * WINDOW_NANOS { event.waits_now } else { 0 };
@@ -28,29 +31,43 @@ pub fn choose(event: &mut EventState, task: KernelTask) -> Option<u32> {
     }
     event.waits_now += 1;
     // A task that seldom blocks costs little, and each of its waits matters.
-    let blocks_often = maps::blocked(task)
-        .is_some_and(|last| now.wrapping_sub(core::mem::replace(&mut last.since, now)) < WINDOW_NANOS);
+    let Some(thread) = thread else { return Some(1) };
+    let blocks_often = now.wrapping_sub(thread.since) < WINDOW_NANOS;
     let one_in = if blocks_often { event.waits_now.max(event.waits_before) / STACKS_PER_WINDOW + 1 } else { 1 };
+    thread.block(now, one_in);
     (kernel::random().checked_rem(one_in) == Some(0)).then_some(one_in)
 }
 
 /// Call once the stack has been sent.
 #[inline(always)]
-pub fn await_end(task: KernelTask, tid: u32, since: u64) {
-    let awaited = Blocked { since, awaited_tid: tid.into() };
-    match maps::blocked(task) {
-        Some(entry) => *entry = awaited,
-        None => maps::add_blocked(task, &awaited),
+pub fn await_end(context: EventContext, task: KernelTask, tid: u32, one_in: u32) {
+    if maps::blocked(task).is_none() {
+        maps::add_blocked(task, &bytemuck::Zeroable::zeroed());
     }
+    if let Some((thread, is_starting)) = maps::blocked(task).zip(maps::wait_is_starting(context)) {
+        thread.block(kernel::monotonic_time(), one_in);
+        thread.await_end(tid, task.run_time());
+        *is_starting = 1;
+    }
+}
+
+/// Runs at each context switch, after the sampler and after the kernel's copy of the stack. Those take longer than
+/// a short wait does, and would count for every wait that this one stands for, so its clock starts only now.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "perf_event")]
+pub extern "C" fn start_wait(context: EventContext) -> u32 {
+    if maps::wait_is_starting(context).is_some_and(|is_starting| core::mem::take(is_starting) != 0)
+        && let Some(thread) = maps::blocked(KernelTask::current())
+    {
+        thread.since = kernel::monotonic_time();
+    }
+    0
 }
 
 /// The tracepoint's own `preempt` argument misses most preemptions, so only the incoming task is read.
 #[raw_tracepoint(tracepoint = "sched_switch")]
 pub fn on_switch(context: RawTracePointContext) {
-    let Some(entry) = maps::blocked(KernelTask(context.arg(2))) else { return };
-    let tid = core::mem::take(&mut entry.awaited_tid);
-    if tid != 0 {
-        // If it finds no room, the agent counts the wait as unfinished.
-        let _ = maps::send(bytemuck::bytes_of(&WaitEnd { time: kernel::monotonic_time(), tid }));
-    }
+    let Some(thread) = maps::blocked(KernelTask(context.arg(2))) else { return };
+    // An end that finds no room is sent again when the task next leaves the CPU.
+    thread.resume(kernel::monotonic_time, |end| rings::send_wait_end(end).is_some());
 }

@@ -3,6 +3,7 @@
 use hotspur_abi::arch::PackedRule;
 use hotspur_abi::config::FEATURE_PRECISE;
 use hotspur_abi::sample::{MAX_USER_FRAMES, StackEnd, USER_COPIED, USER_NONE, USER_WALKED};
+use hotspur_abi::sections::SampleSection;
 use hotspur_abi::tables::{ChunkKey, EPOCH_SLOT, KnownRule, KnownRules, ProcessMappings, WalkMapping};
 
 use crate::kernel;
@@ -13,7 +14,7 @@ struct Walk<'a> {
     process: &'a ProcessMappings,
 }
 
-/// Appends the user frames to the record, or leaves them to user space. Returns a `USER_*` value.
+/// Adds the user frames to the record, or leaves them to user space. Returns a `USER_*` value.
 #[inline(always)]
 pub fn user_stack(scratch: &mut Scratch) -> u8 {
     walk(scratch).unwrap_or(USER_COPIED)
@@ -26,7 +27,7 @@ fn walk(scratch: &mut Scratch) -> Option<u8> {
     if !state.cursor.sampled.is_user_mode() || scratch.record.header.features & FEATURE_PRECISE != 0 {
         kernel::read_into(&mut state.cursor.sampled, kernel::saved_user_registers())?;
     }
-    // As in io_uring's workers.
+    // A thread that never ran in user space, such as an io_uring worker, has no user stack.
     if state.cursor.sampled.ip == 0 {
         return Some(USER_NONE);
     }
@@ -45,16 +46,19 @@ fn walk(scratch: &mut Scratch) -> Option<u8> {
     // Past the end of a copy, user space could do no better. The last frame tells it what to load.
     let copy_would_help = scratch.record.header.stack_end == StackEnd::NotLoaded as u8
         && scratch.walk.cursor.bytes_walked() < config().stack_copy_bytes;
-    (!changed_meanwhile && !copy_would_help).then_some(USER_WALKED)
+    if changed_meanwhile || copy_would_help {
+        return None;
+    }
+    scratch.record.close(SampleSection::UserFrames);
+    Some(USER_WALKED)
 }
 
 extern "C" fn next_frame(_index: u64, walk: &mut Walk) -> u64 {
     let Scratch { walk: state, record, known_rules } = walk.scratch;
     let frame = state.cursor.frame();
-    let position = usize::from(record.header.kernel_frames) + usize::from(record.header.user_frames);
-    let Some(slot) = record.frames.get_mut(position) else { return 1 };
-    *slot = bytemuck::cast(frame);
-    record.header.user_frames = record.header.user_frames.wrapping_add(1);
+    if record.push(bytemuck::cast(frame)).is_none() {
+        return 1;
+    }
 
     let rule = find_rule(state, known_rules, walk.process, frame.instruction()).ok_or(StackEnd::NotLoaded);
     match rule.and_then(|rule| state.cursor.step(rule, &kernel::read_user)) {

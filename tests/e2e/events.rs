@@ -13,6 +13,12 @@ fn waits(mode: &str) -> Command {
     command
 }
 
+fn baton(depth: &str, cpus: &str) -> Command {
+    let mut command = Program::new("baton.c").command();
+    command.args([depth, cpus]);
+    command
+}
+
 struct EventRecording {
     folder: TempDir,
     stdout: String,
@@ -132,6 +138,27 @@ fn very_short_waits_cost_few_samples_and_keep_their_number() {
     assert_near("the number of waits", counted / count, 1.0, 0.15);
     // The workload's clock also runs while it enters and leaves the scheduler.
     assert_near("their total", recorded.number("off-cpu", "wait_barely", "total") / nanos, 0.85, 0.25);
+}
+
+#[test]
+fn the_time_that_a_stack_takes_is_no_part_of_a_wait() {
+    for (unwind, depth) in [("kernel", "600"), ("kernel", "0"), ("user", "200")] {
+        let recorded = EventRecording::new(&format!("-e off-cpu --unwind {unwind}"), &baton(depth, "1"));
+        let (total, off_cpu) = (recorded.number("off-cpu", "take_turns", "total"), recorded.measured("take_turns").1);
+        // For 3 s, one thread waits while the other runs. Their own clocks also count stacks and preemptions.
+        assert!(total > 1.5e9 && total < 1.05 * off_cpu, "{total} of {off_cpu} ns, {depth} deep, unwind: {unwind}");
+    }
+}
+
+#[test]
+fn waits_across_cpus_all_end_and_keep_their_number() {
+    let recorded = EventRecording::new("-e off-cpu", &baton("0", "2"));
+    let (count, nanos) = recorded.measured("take_turns");
+    let [weight, average, total] =
+        ["weight", "avg_weight", "total"].map(|column| recorded.number("off-cpu", "take_turns", column));
+    assert_eq!(recorded.event("off-cpu")["lost"]["wait_unfinished"], Value::Null);
+    assert_near("the number of waits", weight / average / count, 1.0, 0.15);
+    assert!((0.5..1.05).contains(&(total / nanos)), "{total} of {nanos} ns");
 }
 
 #[test]

@@ -119,13 +119,13 @@ fn totals_hold_when_the_kernel_throttles_sampling() {
     workload.finish();
     let profile = agent.stop();
     assert!(profile.samples() < 2000, "sampling was not throttled: {profile}");
-    assert_near("the total", profile.seconds(|stack| stack.has(&["alpha_inner"])), 3.0, 0.3);
+    assert_near("the total", profile.seconds(|stack| stack.has(&["alpha_inner"])), 3.0, 0.15);
 
     // A rate above the limit is lowered to it. This one does not beat in time with the scheduler's tick.
     let _odd_limit = Setting::new("/proc/sys/kernel/perf_event_max_sample_rate", "331");
     let recording = Record::new().command(Program::new("split.c").command().arg("3"));
     let accounted: f64 = recording.stdout.trim().parse().unwrap();
-    assert_near("the total", recording.profile.cpu_seconds(), accounted, 0.1 * accounted);
+    assert_near("the total", recording.profile.cpu_seconds(), accounted, 0.05 * accounted);
 }
 
 /// Spins on one CPU until the agent has a second of its whole stacks, which needs that CPU's events.

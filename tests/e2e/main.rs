@@ -7,6 +7,7 @@
 
 mod accuracy;
 mod bad_input;
+mod bpf_programs;
 mod branches;
 mod command_line;
 mod deploy;

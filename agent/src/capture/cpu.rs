@@ -4,7 +4,8 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::LazyLock;
 
-use hotspur_abi::config::{self as abi, EventState, TaskSelection};
+use hotspur_abi::config::{self as abi, EventState, SamplingKind, TaskSelection};
+use hotspur_abi::timer::TimerAccount;
 use perf_event_open_sys::bindings as sys;
 use procfs::{CurrentSI, KernelStats};
 
@@ -75,14 +76,16 @@ impl Cpu {
                 continue;
             };
             let group = Group::open(variant, plan, number, copy_ring_bytes(planned, variant))?;
+            if let Some(starter) = programs.wait_starter().filter(|_| planned.kind == SamplingKind::OffCpu) {
+                group.leaders.iter().try_for_each(|leader| leader.attach(starter)).map_err(failed)?;
+            }
             for (event, scope) in group.events.iter().zip(&plan.scopes) {
                 event.attach(programs.sampler()).map_err(failed)?;
                 let state = EventState {
-                    timer_period: planned.nanos,
-                    steal_is_accounted: (*STEAL_IS_ACCOUNTED).into(),
+                    timer: TimerAccount::new(planned.nanos, *STEAL_IS_ACCOUNTED),
                     index,
-                    kind: planned.kind as u32,
-                    selection: scope.selection as u32,
+                    kind: planned.kind as u8,
+                    selection: scope.selection as u8,
                     features: features(planned, variant),
                     ..bytemuck::Zeroable::zeroed()
                 };
@@ -111,7 +114,8 @@ impl Cpu {
     }
 
     pub fn stop_sampling(&self) {
-        for event in self.sampling.iter().flatten().flat_map(|sampler| &sampler.group.events) {
+        let groups = self.sampling.iter().flatten().map(|sampler| &sampler.group);
+        for event in groups.flat_map(|group| group.events.iter().chain(&group.leaders)) {
             // It fails only for an event that is dead already.
             let _ = event.set_enabled(false);
         }
@@ -166,7 +170,7 @@ fn copy_ring_bytes(planned: &PlannedEvent, variant: &Variant) -> usize {
     bytes.next_power_of_two().clamp(SMALLEST_RING_BYTES, LARGEST_RING_BYTES)
 }
 
-fn features(planned: &PlannedEvent, variant: &Variant) -> u32 {
+fn features(planned: &PlannedEvent, variant: &Variant) -> u8 {
     let features = [
         (abi::FEATURE_WEIGHT, variant.asks_for(sys::PERF_SAMPLE_DATA_SRC)),
         (abi::FEATURE_WEIGHT_STRUCT, variant.asks_for(sys::PERF_SAMPLE_WEIGHT_STRUCT)),

@@ -2,7 +2,9 @@
 
 use hotspur_abi::arch::Registers;
 use hotspur_abi::config::{FEATURE_PRECISE, MARK_TARGET};
-use hotspur_abi::sample::{self, Frame, SampleHeader, StackEnd, WaitEnd};
+use hotspur_abi::sample::{self, Frame, StackEnd};
+use hotspur_abi::sections::{SampleReader, SampleSection};
+use hotspur_abi::waits::WaitEnd;
 use linux_perf_event_reader::{EventRecord, RawEventRecord, RecordType};
 
 use super::copies::StampedCopy;
@@ -20,10 +22,7 @@ pub enum Decoded {
         sample: RawSample,
         copy: Option<AwaitedCopy>,
     },
-    WaitEnd {
-        time: u64,
-        thread: u32,
-    },
+    WaitEnd(WaitEnd),
 }
 
 pub struct AwaitedCopy {
@@ -39,34 +38,34 @@ impl Decoded {
     }
 
     pub fn woken_thread(&self) -> Option<u32> {
-        if let Self::WaitEnd { thread, .. } = self { Some(*thread) } else { None }
+        if let Self::WaitEnd(end) = self { Some(end.tid) } else { None }
     }
 
     pub fn time(&self) -> u64 {
         match self {
-            Self::Complete(Record { time, .. }) | Self::Sample { time, .. } | Self::WaitEnd { time, .. } => *time,
+            Self::Complete(Record { time, .. }) | Self::Sample { time, .. } | Self::WaitEnd(WaitEnd { time, .. }) => {
+                *time
+            }
         }
     }
 }
 
 /// What the BPF programs write.
 pub fn ring_record(bytes: &[u8]) -> Option<Decoded> {
-    if let Ok(WaitEnd { time, tid }) = bytemuck::try_pod_read_unaligned(bytes) {
-        return Some(Decoded::WaitEnd { time, thread: tid as u32 });
+    if let Ok(end) = bytemuck::try_pod_read_unaligned(bytes) {
+        return Some(Decoded::WaitEnd(end));
     }
-    let (header, words) = bytes.split_at_checked(size_of::<SampleHeader>())?;
-    let header: SampleHeader = bytemuck::pod_read_unaligned(header);
-    let (kernel, words) = words.as_chunks::<8>().0.split_at_checked(header.kernel_frames.into())?;
-    let (user, words) = words.split_at_checked(header.user_frames.into())?;
-    let branches = words.as_chunks().0.get(..header.branches as usize)?.iter().map(|branch| {
-        let [from, to, flags] = branch.map(u64::from_ne_bytes);
-        BranchRecord { from, to, flags }
-    });
+    let reader = SampleReader::new(bytes)?;
+    let header = reader.header;
+    let mut words = reader.words(SampleSection::Branches);
+    let branches =
+        std::iter::from_fn(|| Some(BranchRecord { from: words.next()?, to: words.next()?, flags: words.next()? }));
     let mut branches: Vec<_> = branches.collect();
+    let mut measured = reader.words(SampleSection::Weight).map(|word| Some(word).filter(|word| *word != 0));
 
-    let kernel_stack = kernel.iter().map(|frame| u64::from_ne_bytes(*frame));
-    let mut kernel_stack: Vec<u64> = kernel_stack.filter(|frame| *frame < FIRST_CONTEXT_MARKER).collect();
-    let mut frames: Vec<Frame> = user.iter().map(|frame| bytemuck::cast(*frame)).collect();
+    let mut kernel_stack: Vec<u64> = reader.words(SampleSection::KernelFrames).collect();
+    kernel_stack.retain(|frame| *frame < FIRST_CONTEXT_MARKER);
+    let mut frames: Vec<Frame> = reader.words(SampleSection::UserFrames).map(bytemuck::cast).collect();
     let user_leaf = (header.ip < FIRST_KERNEL_ADDRESS).then_some(header.ip);
     if header.features & FEATURE_PRECISE != 0 {
         // The stack is the interrupt's, which came a few instructions later, perhaps across the kernel's border.
@@ -97,14 +96,14 @@ pub fn ring_record(bytes: &[u8]) -> Option<Decoded> {
         period: header.period,
         kernel_stack,
         user_stack,
-        weight: Some(header.weight).filter(|weight| *weight != 0),
-        data_source: Some(header.data_source).filter(|source| *source != 0),
-        occurrences: header.occurrences.max(1).into(),
+        weight: measured.next().flatten(),
+        data_source: measured.next().flatten(),
+        occurrences: reader.words(SampleSection::Thinning).next().unwrap_or(1).max(1),
         branches,
     };
     let copy = (header.user_stack == sample::USER_COPIED).then(|| {
-        let callers = user.iter().skip(1).map(|address| Frame::returning_to(u64::from_ne_bytes(*address)));
-        AwaitedCopy { cpu: header.cpu, chain: callers.collect() }
+        let callers = reader.words(SampleSection::FramePointerChain).skip(1).map(Frame::returning_to);
+        AwaitedCopy { cpu: header.cpu.into(), chain: callers.collect() }
     });
     Some(Decoded::Sample { time: header.time, sample, copy })
 }
@@ -142,6 +141,8 @@ pub fn is_of_interest(raw: &RawEventRecord, marks: Option<&Marks>) -> bool {
 #[cfg(test)]
 mod tests {
     use bytemuck::Zeroable;
+    use hotspur_abi::sample::SampleHeader;
+    use hotspur_abi::sections::SampleWriter;
 
     use super::*;
     use crate::records::RecordKind;
@@ -154,16 +155,23 @@ mod tests {
 
     /// The bytes that the BPF program sends.
     fn record(header: SampleHeader, kernel: &[u64], user: &[Frame]) -> Vec<u8> {
-        let (kernel_frames, user_frames) = (kernel.len() as u16, user.len() as u16);
-        let header = SampleHeader { kernel_frames, user_frames, branches: 2, period: 1000, ..header };
+        weighed_record(header, kernel, user, &[])
+    }
+
+    fn weighed_record(header: SampleHeader, kernel: &[u64], user: &[Frame], weight: &[u64]) -> Vec<u8> {
+        let mut writer = SampleWriter::zeroed();
+        writer.header = SampleHeader { period: 1000, ..header };
         let branches = BRANCHES.map(|branch| [branch.from, branch.to, branch.flags]);
-        [
-            bytemuck::bytes_of(&header),
-            bytemuck::cast_slice(kernel),
-            bytemuck::cast_slice(user),
-            bytemuck::bytes_of(&branches),
-        ]
-        .concat()
+        for (section, words) in [
+            (SampleSection::KernelFrames, kernel),
+            (SampleSection::UserFrames, bytemuck::cast_slice(user)),
+            (SampleSection::Weight, weight),
+            (SampleSection::Branches, branches.as_flattened()),
+        ] {
+            words.iter().for_each(|word| writer.push(*word).unwrap());
+            writer.close(section);
+        }
+        writer.bytes().to_vec()
     }
 
     fn walked() -> SampleHeader {
@@ -194,8 +202,9 @@ mod tests {
 
     #[test]
     fn a_precise_sample_has_its_weight_at_the_events_own_instruction() {
-        let header = SampleHeader { features: FEATURE_PRECISE, weight: 249, data_source: 0x142, ..walked() };
-        let sample = decoded(&record(header, &[], &[Frame::interrupted(0x5020), Frame::returning_to(0x4015)]));
+        let header = SampleHeader { features: FEATURE_PRECISE, ..walked() };
+        let user = [Frame::interrupted(0x5020), Frame::returning_to(0x4015)];
+        let sample = decoded(&weighed_record(header, &[], &user, &[249, 0x142]));
         assert_eq!((sample.weight, sample.data_source, sample.period), (Some(249), Some(0x142), 1000));
         let UserStack::Walked { frames, .. } = sample.user_stack else { panic!("not walked") };
         assert_eq!(frames, [Frame::interrupted(0x5008), Frame::returning_to(0x4015)]);
@@ -219,6 +228,17 @@ mod tests {
         assert!(stack_copy(&raw).is_none());
         let Some(RecordKind::Map { mapped, .. }) = RecordKind::from_side_band(&raw) else { panic!("not a mapping") };
         assert_eq!(mapped.inode.number, inode);
+    }
+
+    #[test]
+    fn a_section_of_a_later_kind_changes_nothing() {
+        let mut bytes = record(walked(), &[KERNEL_LEAF], &[Frame::returning_to(0x4000)]);
+        let plain = format!("{:?}", decoded(&bytes));
+        let (words, place) = ([2 << 32 | 999_u64, 1, 2], size_of::<SampleHeader>());
+        let mut header: SampleHeader = bytemuck::pod_read_unaligned(&bytes[..place]);
+        header.section_words += 3;
+        bytes.splice(..place, [bytemuck::bytes_of(&header), bytemuck::bytes_of(&words)].concat());
+        assert_eq!(format!("{:?}", decoded(&bytes)), plain);
     }
 
     #[test]

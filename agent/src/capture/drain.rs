@@ -4,6 +4,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
+use hotspur_abi::config::DroppedSamples;
 use rustix::buffer::spare_capacity;
 use rustix::event::{EventfdFlags, epoll};
 
@@ -12,7 +13,7 @@ use super::decode::{self, Decoded};
 use super::programs::Programs;
 use super::roots::Roots;
 use super::waits::Waits;
-use super::{CaptureError, LOST_RING_FULL, LOST_WAIT_UNFINISHED, queue};
+use super::{CaptureError, LOST_RING_BUSY, LOST_RING_FULL, LOST_WAIT_UNFINISHED, queue};
 use crate::pipeline::now;
 use crate::records::{Record, RecordKind, UserStack};
 
@@ -47,7 +48,7 @@ pub struct Drainer {
     /// Records that were too young at the last drain.
     held: Vec<Decoded>,
     /// The kernel's count of dropped samples at the last drain, by event.
-    dropped: Vec<u64>,
+    dropped: Vec<DroppedSamples>,
 }
 
 impl Drainer {
@@ -65,10 +66,11 @@ impl Drainer {
             let flags = epoll::EventFlags::IN | epoll::EventFlags::ET;
             epoll::add(&poller, &stop, epoll::EventData::new_u64(STOP_TOKEN), flags)?;
             epoll::add(&poller, programs.samples.as_fd(), epoll::EventData::new_u64(0), flags)?;
+            epoll::add(&poller, programs.doorbell.as_fd(), epoll::EventData::new_u64(0), flags)?;
             Ok((poller, Stopper(Arc::new(stop))))
         };
         let (poller, stopper) = watch().map_err(|source| CaptureError::system("watch the rings", source))?;
-        let dropped = vec![0; cpus.events()];
+        let dropped = vec![DroppedSamples::default(); cpus.events()];
         Ok(Self {
             programs,
             cpus,
@@ -147,6 +149,7 @@ impl Drainer {
 
     /// Tells whether it found a reason to come again soon.
     fn read_rings(&mut self, read_up_to: u64) -> bool {
+        while self.programs.doorbell.next().is_some() {}
         // Samples can arrive as fast as they are read; the other rings need their turn.
         while self.held.last().is_none_or(|last| last.time() <= read_up_to)
             && let Some(bytes) = self.programs.samples.next()
@@ -182,7 +185,7 @@ impl Drainer {
     fn complete(&mut self, decoded: Decoded, read_until: u64) -> Option<Record> {
         match decoded {
             Decoded::Complete(record) => Some(record),
-            Decoded::WaitEnd { time, thread } => self.waits.as_mut()?.end(time, thread),
+            Decoded::WaitEnd(end) => self.waits.as_mut()?.end(end),
             Decoded::Sample { time, mut sample, copy } => {
                 if let Some(awaited) = copy
                     && let Some(copies) = self.cpus.get_mut(awaited.cpu).and_then(|cpu| cpu.copies(sample.event))
@@ -207,7 +210,8 @@ impl Drainer {
     fn count_dropped(&mut self) {
         for (event, counted) in self.dropped.iter_mut().enumerate() {
             let total = self.programs.dropped(event).unwrap_or(*counted);
-            self.queue.count_lost(event, LOST_RING_FULL, total.saturating_sub(*counted));
+            self.queue.count_lost(event, LOST_RING_FULL, total.ring_full.saturating_sub(counted.ring_full));
+            self.queue.count_lost(event, LOST_RING_BUSY, total.ring_busy.saturating_sub(counted.ring_busy));
             *counted = total;
         }
     }

@@ -4,7 +4,9 @@
 use bytemuck::Zeroable;
 use hotspur_abi::arch::Registers;
 use hotspur_abi::config::FEATURE_PRECISE;
-use hotspur_abi::sample::{SampleHeader, USER_IN_BRANCHES, WaitEnd};
+use hotspur_abi::sample::USER_IN_BRANCHES;
+use hotspur_abi::sections::{SampleSection, SampleWriter};
+use hotspur_abi::waits::WaitEnd;
 use perf_event_open_sys::bindings as sys;
 
 use super::perf_event::record_layout;
@@ -18,10 +20,12 @@ pub fn bpf_ring(bytes: &[u8]) -> bool {
 }
 
 pub fn bpf_ring_seeds() -> Vec<Vec<u8>> {
-    let header = SampleHeader { kernel_frames: 1, user_frames: 2, branches: 2, ..SampleHeader::zeroed() };
     let sample = |user_stack| {
-        let header = SampleHeader { user_stack, features: FEATURE_PRECISE, ..header };
-        [bytemuck::bytes_of(&header), bytemuck::bytes_of(&[0x1000_u64; 9])].concat()
+        let mut writer = SampleWriter::zeroed();
+        (writer.header.user_stack, writer.header.features) = (user_stack, FEATURE_PRECISE);
+        SampleSection::ALL.into_iter().for_each(|section| writer.add_words(section, [0x1000]));
+        writer.add_words(SampleSection::Branches, [0x1000; 6]);
+        writer.bytes().to_vec()
     };
     (0..=USER_IN_BRANCHES).map(sample).chain([vec![0; size_of::<WaitEnd>()]]).collect()
 }

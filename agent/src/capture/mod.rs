@@ -50,11 +50,13 @@ use hotspur_profile::Event;
 
 /// The BPF ring was full.
 const LOST_RING_FULL: &str = "ring_full";
+/// The sample's interrupt struck while its CPU was writing to the BPF ring.
+const LOST_RING_BUSY: &str = "ring_busy";
 /// The agent drained the sample, but was too far behind to work on it.
 pub const LOST_BACKLOG: &str = "backlog";
 /// A thread blocked, and the end of its wait was not seen.
 const LOST_WAIT_UNFINISHED: &str = "wait_unfinished";
-pub const LOSS_REASONS: &[&str] = &[LOST_RING_FULL, LOST_BACKLOG, LOST_WAIT_UNFINISHED];
+pub const LOSS_REASONS: &[&str] = &[LOST_RING_FULL, LOST_RING_BUSY, LOST_BACKLOG, LOST_WAIT_UNFINISHED];
 
 /// The kernel's timer goes no faster.
 pub const MAX_FREQUENCY: u64 = 100_000;

@@ -8,8 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use aya::maps::{HashMap, Map, MapData, PerCpuArray, RingBuf};
 use aya::programs::{PerfEvent, ProgramFd, RawTracePoint};
 use aya::{Ebpf, EbpfLoader};
-use hotspur_abi::config::{EventState, MAX_BLOCKED_TASKS, PID_LIMIT, ProgramConfig};
+use hotspur_abi::config::{DroppedSamples, EventState, MAX_BLOCKED_TASKS, PID_LIMIT, ProgramConfig};
 use hotspur_abi::sample::MAX_KERNEL_FRAMES;
+use hotspur_abi::waits::WaitingThread;
 use hotspur_text::cause;
 use rustc_hash::FxHashSet;
 use rustix::process::{Resource, Rlimit};
@@ -35,13 +36,15 @@ pub struct ProgramSettings {
 
 pub struct Programs {
     pub samples: RingBuf<MapData>,
+    /// Becomes readable when a target execs.
+    pub doorbell: RingBuf<MapData>,
     pub marks: Marks,
     pub kernel_tables: Option<KernelTables>,
     sampler: ProgramFd,
+    wait_starter: Option<ProgramFd>,
     events: HashMap<MapData, u64, MapValue<{ size_of::<EventState>() }>>,
-    /// The kernel's `Blocked`: a time, and the thread whose stack we hold.
-    blocked: HashMap<MapData, u64, [u64; 2]>,
-    dropped: PerCpuArray<MapData, u64>,
+    blocked: HashMap<MapData, u64, MapValue<{ size_of::<WaitingThread>() }>>,
+    dropped: PerCpuArray<MapData, MapValue<{ size_of::<DroppedSamples>() }>>,
     log: aya_log::EbpfLogger<&'static dyn log::Log>,
     /// Keeps the tracepoints attached.
     _object: Ebpf,
@@ -70,6 +73,7 @@ impl Programs {
                 .map_or(MAX_KERNEL_FRAMES, |frames| MAX_KERNEL_FRAMES.min(frames as usize))
                 as u32,
             offsets: btf::kernel_offsets()?,
+            padding: 0,
         };
         Self::try_load(settings, &config, walk_in_kernel).map_err(|error| explain(&*error))
     }
@@ -92,10 +96,13 @@ impl Programs {
             .map_max_entries("ROWS", sizes.rows)
             .load(OBJECT)?;
 
-        let name = if walk { "sample_and_walk" } else { "sample_and_copy" };
-        let sampler: &mut PerfEvent = object.program_mut(name).ok_or(name)?.try_into()?;
-        sampler.load()?;
-        let sampler = sampler.fd()?.try_clone()?;
+        let mut load_for_event = |name: &'static str| -> Result<ProgramFd, AnyError> {
+            let program: &mut PerfEvent = object.program_mut(name).ok_or(name)?.try_into()?;
+            program.load()?;
+            Ok(program.fd()?.try_clone()?)
+        };
+        let sampler = load_for_event(if walk { "sample_and_walk" } else { "sample_and_copy" })?;
+        let wait_starter = settings.follows_waits.then(|| load_for_event("start_wait")).transpose()?;
         let hooks = [
             ("on_fork", "sched_process_fork", walk || settings.marks_processes),
             ("on_exec", "sched_process_exec", true),
@@ -118,12 +125,14 @@ impl Programs {
         };
         Ok(Self {
             samples: take("SAMPLES")?.try_into()?,
+            doorbell: take("DOORBELL")?.try_into()?,
             marks: Marks(map_array(take("MARKS")?, mark_bytes as usize)?),
             events: take("EVENTS")?.try_into()?,
             blocked: take("BLOCKED")?.try_into()?,
             dropped: take("DROPPED")?.try_into()?,
             kernel_tables,
             sampler,
+            wait_starter,
             log,
             _object: object,
         })
@@ -131,6 +140,11 @@ impl Programs {
 
     pub fn sampler(&self) -> BorrowedFd<'_> {
         self.sampler.as_fd()
+    }
+
+    /// For the leader of an off-CPU event.
+    pub fn wait_starter(&self) -> Option<BorrowedFd<'_>> {
+        self.wait_starter.as_ref().map(AsFd::as_fd)
     }
 
     pub fn register_event(&mut self, id: u64, state: EventState) -> Result<(), CaptureError> {
@@ -142,16 +156,20 @@ impl Programs {
         let _ = self.events.remove(&id);
     }
 
-    /// How many of an event's samples the ring has had no room for, since the start.
-    pub fn dropped(&self, event: usize) -> Option<u64> {
-        Some(self.dropped.get(&(event as u32), 0).ok()?.iter().sum())
+    /// How many of an event's samples have not reached the ring, since the start.
+    pub fn dropped(&self, event: usize) -> Option<DroppedSamples> {
+        let by_cpu = self.dropped.get(&(event as u32), 0).ok()?;
+        by_cpu.iter().map(|bytes| bytemuck::cast::<_, DroppedSamples>(*bytes)).reduce(|total, more| DroppedSamples {
+            ring_full: total.ring_full + more.ring_full,
+            ring_busy: total.ring_busy + more.ring_busy,
+        })
     }
 
     /// The threads whose waits the kernel has still to report the end of.
     pub fn awaited_threads(&self) -> FxHashSet<u32> {
         // A walk starts over if its place is evicted meanwhile.
         let entries = self.blocked.iter().take(2 * MAX_BLOCKED_TASKS as usize).flatten();
-        entries.map(|(_, [_, thread])| thread as u32).collect()
+        entries.map(|(_, bytes)| bytemuck::cast::<_, WaitingThread>(bytes).awaited_tid as u32).collect()
     }
 
     pub fn flush_log(&mut self) {

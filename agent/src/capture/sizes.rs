@@ -13,7 +13,7 @@ const RING_BYTES: std::ops::Range<u64> = 256 << 10..16 << 20;
 const SMALL_MAPS_BYTES: u64 = 256 << 10;
 /// The programs' working memory.
 const BYTES_PER_POSSIBLE_CPU: u64 = 28 << 10;
-const BYTES_PER_BLOCKED_TASK: u64 = 96;
+const BYTES_PER_BLOCKED_TASK: u64 = 128;
 const CONTROL_PAGE_BYTES: usize = 4096;
 
 /// What would be taken without a limit.

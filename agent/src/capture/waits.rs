@@ -1,5 +1,6 @@
 //! Off-CPU time: pairs the stack at which a thread blocked with the moment that it ran again.
 
+use hotspur_abi::waits::WaitEnd;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::memory::{self, Detail};
@@ -49,9 +50,10 @@ impl Waits {
         self.blocked.insert(sample.tid, (time, sample));
     }
 
-    pub fn end(&mut self, time: u64, thread: u32) -> Option<Record> {
-        let (since, mut sample) = self.take(thread)?;
-        let wait = time.saturating_sub(since).max(1);
+    pub fn end(&mut self, WaitEnd { time, nanos, tid, occurrences }: WaitEnd) -> Option<Record> {
+        let (_, mut sample) = self.take(tid)?;
+        let wait = nanos.max(1);
+        sample.occurrences = occurrences.max(1).into();
         // Keeping one in n and counting it n times leaves totals unbiased. With n the threshold over the
         // wait, rounded down, counts stay whole. The kernel may have thinned it out already.
         let one_in = (self.threshold / wait.saturating_mul(sample.occurrences)).max(1);
@@ -79,8 +81,14 @@ impl Waits {
 
     /// Ends the waits that are under way when sampling stops.
     pub fn end_all(&mut self, time: u64) -> Vec<Record> {
-        let threads: Vec<u32> = self.blocked.keys().copied().collect();
-        threads.into_iter().filter_map(|thread| self.end(time, thread)).collect()
+        let until_now = |(&tid, (since, sample)): (_, &(u64, RawSample))| WaitEnd {
+            time,
+            nanos: time.saturating_sub(*since),
+            tid,
+            occurrences: sample.occurrences as u32,
+        };
+        let ends: Vec<_> = self.blocked.iter().map(until_now).collect();
+        ends.into_iter().filter_map(|end| self.end(end)).collect()
     }
 
     fn take(&mut self, thread: u32) -> Option<(u64, RawSample)> {
@@ -108,8 +116,9 @@ mod tests {
         {
             let (mut waits, rounds) = (waits(), 400_000);
             let wait_once = |_| {
-                waits.begin(5, RawSample { occurrences, ..RawSample::example() });
-                waits.end(5 + wait, RawSample::example().tid).map(sample_of)
+                waits.begin(5, RawSample::example());
+                let (tid, occurrences) = (RawSample::example().tid, occurrences as u32);
+                waits.end(WaitEnd { time: 5 + wait, nanos: wait, tid, occurrences }).map(sample_of)
             };
             let kept: Vec<_> = (0..rounds).filter_map(wait_once).collect();
             assert!(kept.iter().all(|sample| sample.weight == Some(wait)));
@@ -122,7 +131,7 @@ mod tests {
     #[test]
     fn a_wait_without_an_end_is_counted_or_ends_with_the_recording() {
         let mut waits = waits();
-        assert!(waits.end(1, 1).is_none());
+        assert!(waits.end(WaitEnd { time: 1, nanos: 1, tid: 1, occurrences: 1 }).is_none());
         waits.begin(0, RawSample::example());
         waits.begin(10, RawSample::example());
         waits.begin(10, RawSample { tid: 2, ..RawSample::example() });

@@ -2,6 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::timer::TimerAccount;
+
 /// Fixed when the programs are loaded.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -20,6 +22,7 @@ pub struct ProgramConfig {
     /// The kernel cuts its own stacks at this many frames.
     pub max_kernel_frames: u32,
     pub offsets: KernelOffsets,
+    pub padding: u32,
 }
 
 /// Byte offsets of fields in the running kernel's structures, from its BTF.
@@ -31,6 +34,9 @@ pub struct KernelOffsets {
     pub task_mm: u32,
     pub task_group_leader: u32,
     pub task_thread_pid: u32,
+    pub task_run_time: u32,
+    pub task_blockings: u32,
+    pub task_preemptions: u32,
     pub pid_level: u32,
     pub pid_numbers: u32,
     pub pid_namespace_inode: u32,
@@ -52,28 +58,23 @@ impl KernelOffsets {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct EventState {
-    pub timer_period: u64,
-    /// How much of the timer's running time has been handed out as periods.
-    pub timer_charged: u64,
-    /// Whether the kernel throttled the timer at its last sample.
-    pub was_throttled: u32,
-    /// Whether the kernel keeps the time that a hypervisor steals out of its CPU accounting.
-    pub steal_is_accounted: u32,
+    pub timer: TimerAccount,
     /// Waits are counted in windows of time: this one's, and the one's before.
     pub window_start: u64,
     pub waits_now: u32,
     pub waits_before: u32,
     /// Which of the configured events it is.
-    pub index: u32,
+    pub index: u8,
     /// A [`SamplingKind`].
-    pub kind: u32,
+    pub kind: u8,
     /// A [`TaskSelection`].
-    pub selection: u32,
+    pub selection: u8,
     /// `FEATURE_*` bits.
-    pub features: u32,
+    pub features: u8,
+    pub padding: u32,
 }
 
-#[repr(u32)]
+#[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SamplingKind {
     Timer,
@@ -83,17 +84,17 @@ pub enum SamplingKind {
 }
 
 /// The weight and the data source.
-pub const FEATURE_WEIGHT: u32 = 1;
+pub const FEATURE_WEIGHT: u8 = 1;
 /// Of the weight's word, only the low half is the latency.
-pub const FEATURE_WEIGHT_STRUCT: u32 = 2;
-pub const FEATURE_BRANCHES: u32 = 4;
+pub const FEATURE_WEIGHT_STRUCT: u8 = 2;
+pub const FEATURE_BRANCHES: u8 = 4;
 /// The event's instruction lies a little before the interrupt's.
-pub const FEATURE_PRECISE: u32 = 8;
+pub const FEATURE_PRECISE: u8 = 8;
 /// The branch records are the user stack.
-pub const FEATURE_CALL_STACK: u32 = 16;
+pub const FEATURE_CALL_STACK: u8 = 16;
 
 /// Which of the tasks that an event fires on are sampled.
-#[repr(u32)]
+#[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TaskSelection {
     All,
@@ -114,6 +115,15 @@ pub const MARK_TARGET: u8 = 1;
 pub const MARK_PARENT: u8 = 2;
 
 pub const MAX_EVENTS: u32 = 16;
+
+/// One event's samples on one CPU that did not reach the ring, by cause.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct DroppedSamples {
+    pub ring_full: u64,
+    /// The sample's interrupt struck while this CPU was writing to the ring.
+    pub ring_busy: u64,
+}
 
 /// Threads whose waits are followed at once. Past this, those that blocked longest ago are forgotten.
 pub const MAX_BLOCKED_TASKS: u32 = 32_768;

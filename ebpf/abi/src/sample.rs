@@ -10,8 +10,7 @@ pub const MAX_BRANCHES: usize = 32;
 /// A branch record is its source, its target and its flags.
 pub const BRANCH_WORDS: usize = 3;
 
-/// Followed by `kernel_frames` addresses and `user_frames` [`Frame`]s, each leaf first, and then
-/// `branches` branch records, newest first.
+/// What every sample has. Its [sections](crate::sections) follow.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct SampleHeader {
@@ -22,34 +21,20 @@ pub struct SampleHeader {
     pub ip: u64,
     /// Of the mappings that the user stack was walked with.
     pub generation: u64,
-    /// 0 if nothing was measured, as for `data_source`.
-    pub weight: u64,
-    pub data_source: u64,
     pub thread_name: [u8; 16],
     /// As the agent's pid namespace numbers them.
     pub pid: u32,
     pub tid: u32,
-    pub cpu: u32,
-    /// How many waits it stands for; 1 for any other event.
-    pub occurrences: u32,
+    pub cpu: u16,
+    /// The length of all its sections.
+    pub section_words: u16,
     /// The event's `FEATURE_*` bits.
-    pub features: u32,
-    pub event: u16,
-    pub kernel_frames: u16,
-    pub user_frames: u16,
+    pub features: u8,
+    pub event: u8,
     /// One of the `USER_*` values.
     pub user_stack: u8,
     /// A [`StackEnd`], for `USER_WALKED`.
     pub stack_end: u8,
-    pub branches: u32,
-}
-
-/// A thread whose stack was sent when it blocked runs again. It is told from a sample by its size.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct WaitEnd {
-    pub time: u64,
-    pub tid: u64,
 }
 
 /// A kernel thread, or softirq work on an idle CPU.

@@ -128,11 +128,20 @@ fn variant(
 
     let needs_leader = pmu.filter(|pmu| is_listed("mem-loads") && pmu.alias("mem-loads-aux").is_some());
     let leader = needs_leader.map(|pmu| pmu.encode("mem-loads-aux")).transpose()?.map(|configs| base(type_id, configs));
+    let leader = leader.or_else(|| (spec.name.source == Source::OffCpu).then(after_each_switch));
     let mut variant = Variant { cpus: pmu.and_then(|pmu| pmu.cpus.clone()), attr, leader, is_ibs };
     if pmu.is_some() && !is_ibs {
         variant.set_precision(spec.name.precision.unwrap_or(3).into());
     }
     Ok(variant)
+}
+
+/// The event of the program that starts a wait's clock. The kernel serves software events in the reverse of the order
+/// in which it scheduled them, and schedules a leader first. So as the sampler's leader, this comes after the sampler.
+fn after_each_switch() -> perf_event_attr {
+    let mut attr = base(sys::PERF_TYPE_SOFTWARE, [sys::PERF_COUNT_SW_CONTEXT_SWITCHES.into(), 0, 0]);
+    attr.__bindgen_anon_1.sample_period = 1;
+    attr
 }
 
 /// An event that counts nothing, and reports what processes do.
