@@ -1,15 +1,23 @@
-//! The kernel programs themselves: which of them may meet on a CPU.
+//! The kernel programs themselves: which of them may meet on a CPU, and what a user learns when they are refused.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::Command;
 
 use aya::maps::{Map, MapData, MapInfo, PerCpuArray, PerCpuValues};
 use object::{Object, ObjectSection, ObjectSymbol, RelocationTarget};
+use tempfile::TempDir;
 
-use crate::harness::{Agent, HOTSPUR, Process, Program, wait_until};
+use crate::harness::{Agent, HOTSPUR, Process, Program, copy_program, wait_until};
 
 /// The first bytes of a relocatable ELF file for BPF.
 const OBJECT_START: &[u8] = b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0\x01\0\xf7\0";
+/// The instruction that calls `bpf_loop`, which only the unwinder has.
+const CALL_LOOP: [u8; 8] = [0x85, 0, 0, 0, 181, 0, 0, 0];
+/// The instruction that calls `bpf_perf_prog_read_value`, which both samplers have.
+const CALL_READ_VALUE: [u8; 8] = [0x85, 0, 0, 0, 56, 0, 0, 0];
 
 /// hotspur's bytes, and where the BPF object starts in them.
 fn binary_and_object() -> (Vec<u8>, usize) {
@@ -66,4 +74,40 @@ fn a_sample_that_finds_the_ring_busy_is_dropped_and_counted() {
     assert_eq!((kept(), lost("ring_full")), (kept_before, 0.0));
     set_busy(0);
     wait_until("samples to be kept again", || kept() > kept_before);
+}
+
+/// A copy of hotspur whose programs call a helper that does not exist, in place of another.
+fn spoilt_hotspur(folder: &TempDir, call: [u8; 8]) -> PathBuf {
+    let (mut binary, start) = binary_and_object();
+    let object = object::File::parse(&binary[start..]).unwrap();
+    let (offset, len) = object.section_by_name("perf_event").unwrap().file_range().unwrap();
+    let instructions = binary[start + offset as usize..][..len as usize].as_chunks_mut::<8>().0;
+    for instruction in instructions.iter_mut().filter(|instruction| **instruction == call) {
+        instruction[4..].copy_from_slice(&9999_u32.to_le_bytes());
+    }
+    let [written, program] = ["written", "hotspur"].map(|name| folder.path().join(name));
+    fs::write(&written, binary).unwrap();
+    fs::set_permissions(&written, fs::Permissions::from_mode(0o755)).unwrap();
+    copy_program(written, &program);
+    program
+}
+
+#[test]
+fn a_refusal_quotes_the_verifier_and_blames_no_version() {
+    for (call, options, works) in [
+        (CALL_LOOP, &["--unwind", "auto"][..], true),
+        (CALL_LOOP, &["--unwind", "kernel"], false),
+        (CALL_READ_VALUE, &["--unwind", "auto"], false),
+        (CALL_READ_VALUE, &["-v"], false),
+    ] {
+        let folder = TempDir::new().unwrap();
+        let mut record = Command::new(spoilt_hotspur(&folder, call));
+        record.current_dir(&folder).arg("record").args(options).args(["-F", "997", "-o", "p.pb.gz", "--"]);
+        let mut record = Process::spawn(record.arg(Program::new("split.c").build()).arg("0.1"));
+        let (status, log) = (record.wait(), record.stderr());
+        assert_eq!(status.success(), works, "{log}");
+        assert!(log.lines().any(|line| line.contains("its verifier says") && line.contains("#9999")), "{log}");
+        assert!(!log.contains("or later"), "{log}");
+        assert_eq!(log.contains("(85) call"), options == ["-v"], "the verifier's log is for -v alone: {log}");
+    }
 }

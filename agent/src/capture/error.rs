@@ -24,9 +24,7 @@ pub enum CaptureError {
     Btf(String),
     #[error("stacks cannot be unwound in this kernel: {0}; set unwind to `auto` or `user`")]
     KernelUnwind(String),
-    #[error(
-        "the kernel refused the BPF programs: {0}; hotspur needs Linux 5.10 or later on x86-64 (-v shows the details)"
-    )]
+    #[error("the kernel refused the BPF programs: {0}; {remedy}", remedy = super::unwind_choice::remedy_for_refusal())]
     Refused(String),
     #[error(
         "there is no locked memory left for the perf rings; raise the limit (`ulimit -l 8192`), or grant CAP_IPC_LOCK"

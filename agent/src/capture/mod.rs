@@ -16,6 +16,7 @@ mod perf_ring;
 pub mod privileges;
 mod programs;
 mod queue;
+mod refusal;
 mod roots;
 mod scope;
 mod shared_memory;

@@ -11,12 +11,11 @@ use aya::{Ebpf, EbpfLoader};
 use hotspur_abi::config::{DroppedSamples, EventState, MAX_BLOCKED_TASKS, PID_LIMIT, ProgramConfig};
 use hotspur_abi::sample::MAX_KERNEL_FRAMES;
 use hotspur_abi::waits::WaitingThread;
-use hotspur_text::cause;
 use rustc_hash::FxHashSet;
 use rustix::process::{Resource, Rlimit};
 
-use super::error::os_error;
 use super::kernel_tables::{KernelTables, TableSizes};
+use super::refusal::{self, explain};
 use super::{CaptureError, SharedMemory, btf, privileges};
 use crate::settings::UnwindSettings;
 
@@ -94,6 +93,7 @@ impl Programs {
             .map_max_entries("PROCESSES", sizes.processes)
             .map_max_entries("CHUNKS", sizes.chunks)
             .map_max_entries("ROWS", sizes.rows)
+            .verifier_log_level(refusal::LOG_LEVEL)
             .load(OBJECT)?;
 
         let mut load_for_event = |name: &'static str| -> Result<ProgramFd, AnyError> {
@@ -195,19 +195,4 @@ impl Marks {
 fn map_array(map: Map, bytes: usize) -> Result<SharedMemory, AnyError> {
     let Map::Array(data) = map else { return Err("a map is not an array".into()) };
     Ok(SharedMemory::map(data.fd().as_fd(), bytes)?)
-}
-
-fn explain(error: &(dyn Error + 'static)) -> CaptureError {
-    // This has the verifier's log, which can be very long.
-    tracing::debug!("loading the BPF programs failed: {error}");
-    match os_error(error) {
-        Some(source) => match source.raw_os_error() {
-            Some(libc::EPERM | libc::ENOSYS) => privileges::bpf_denied(),
-            Some(code @ (libc::EMFILE | libc::ENOMEM)) => {
-                CaptureError::system("load the BPF programs", std::io::Error::from_raw_os_error(code))
-            }
-            _ => CaptureError::Refused(cause(source)),
-        },
-        None => CaptureError::Refused(error.to_string()),
-    }
 }

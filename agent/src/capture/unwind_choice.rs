@@ -4,6 +4,8 @@ use super::CaptureError;
 use super::programs::ProgramSettings;
 use crate::settings::UnwindMode;
 
+const DETAILS: &str = "-v shows the details";
+
 /// Where stacks are unwound.
 pub enum UnwindChoice {
     Kernel,
@@ -39,7 +41,8 @@ pub fn load<T>(
     } else {
         match load(settings, true) {
             Ok(programs) => return Ok((programs, UnwindChoice::Kernel)),
-            Err(CaptureError::Refused(_)) => too_old,
+            Err(CaptureError::Refused(_)) if is_before((5, 17, 0)) => too_old,
+            Err(CaptureError::Refused(why)) => format!("Linux {release} refuses the unwinder: {why} ({DETAILS})"),
             Err(error) => return Err(error),
         }
     };
@@ -51,7 +54,16 @@ pub fn load<T>(
 
 /// Whether BPF maps count against the locked-memory limit.
 pub fn locks_maps() -> bool {
-    version_numbers(&rustix::system::uname().release().to_string_lossy()).is_some_and(|version| version < (5, 11, 0))
+    is_before((5, 11, 0))
+}
+
+/// Blames the kernel's age only if it is too old.
+pub fn remedy_for_refusal() -> &'static str {
+    if is_before((5, 10, 0)) { "hotspur needs Linux 5.10 or later" } else { DETAILS }
+}
+
+fn is_before(version: (u32, u32, u32)) -> bool {
+    version_numbers(&rustix::system::uname().release().to_string_lossy()).is_some_and(|running| running < version)
 }
 
 /// From 5.19 until fixed in 6.1.36 and 6.3.10, reading user memory can wait for a lock that the interrupted
