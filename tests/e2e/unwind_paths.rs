@@ -6,8 +6,6 @@ use crate::harness::{Agent, DecodedProfile, DecodedStack, Process, Program, wait
 
 /// `_start`, two in libc, `main` and `bottom`.
 const FRAMES_AROUND_DESCENT: usize = 5;
-/// The share of samples that come with their stack copy, at least. A ring that fills up takes them without.
-const WITH_COPY: f64 = 0.9;
 
 fn start_deep(depth: usize) -> Process {
     Process::spawn(Program::new("deep.c").command().arg(depth.to_string()))
@@ -52,14 +50,12 @@ fn a_deeper_stack_keeps_its_1024_innermost_frames_and_is_marked_and_counted() {
 fn user_space_unwinds_as_far_as_the_stack_copy_reaches() {
     let deep = start_deep(900);
     let agent = Agent::on(&[&deep], "recursion: keep\nunwind: user");
-    let profile = at_bottom(&agent);
-    profile.assert_share(1.0, |stack| !stack.is_whole());
-    profile.assert_share(WITH_COPY, |stack| stack.frames.len() > 300);
+    at_bottom(&agent).assert_share(1.0, |stack| !stack.is_whole() && stack.frames.len() > 300);
     assert!(truncated(&agent) > 0.0);
     drop(agent);
 
     let agent = Agent::on(&[&deep], "recursion: keep\nunwind: user\nstack_copy: 60KiB");
-    at_bottom(&agent).assert_share(WITH_COPY, |stack| descends_from_main(stack, 900));
+    at_bottom(&agent).assert_share(0.99, |stack| descends_from_main(stack, 900));
 }
 
 #[test]
@@ -68,7 +64,7 @@ fn past_a_copy_frame_pointers_lead_on_until_a_function_lacks_them() {
     // That holds about 20 frames.
     let agent = Agent::on(&[&deep], "recursion: keep\nunwind: user\nstack_copy: 1KiB");
     let expected = [vec!["[truncated]", "unlinked"], vec!["descend"; 100], vec!["bottom"]].concat();
-    at_bottom(&agent).assert_share(WITH_COPY, |stack| stack.functions() == expected);
+    at_bottom(&agent).assert_share(0.99, |stack| stack.functions() == expected);
 }
 
 #[test]

@@ -37,6 +37,11 @@ impl Copies {
         self.copies.pop_front_if(|copy| copy.time < next_sample && copy.thread == thread).map(|copy| copy.stack)
     }
 
+    /// The newest sample's time, if no copy is as new. The kernel writes a copy after its sample, so it may yet come.
+    pub fn under_way(&self) -> Option<u64> {
+        self.awaiting.back().copied().filter(|sample| self.copies.back().is_none_or(|copy| copy.time < *sample))
+    }
+
     /// For when all samples up to this time have asked.
     pub fn drop_until(&mut self, time: u64) {
         self.copies.retain(|copy| copy.time > time);
@@ -46,6 +51,17 @@ impl Copies {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_copy_is_under_way_until_it_or_a_later_sample_comes() {
+        let mut copies = Copies::default();
+        copies.expect(10);
+        assert_eq!(copies.under_way(), Some(10));
+        copies.expect(20);
+        assert_eq!(copies.under_way(), Some(20));
+        copies.add(StampedCopy { time: 20, thread: 7, stack: UserStack::None });
+        assert_eq!(copies.under_way(), None);
+    }
 
     #[test]
     fn a_lost_copy_costs_its_own_sample_only() {

@@ -152,6 +152,16 @@ impl Cpu {
         Some(&mut self.sampling.get_mut(event)?.as_mut()?.copies)
     }
 
+    /// The time of the oldest sample whose stack the kernel may be copying just now.
+    pub fn copy_under_way(&self, since: u64) -> Option<u64> {
+        self.sampling
+            .iter()
+            .flatten()
+            .filter_map(|sampler| sampler.copies.under_way())
+            .filter(|time| *time > since)
+            .min()
+    }
+
     pub fn drop_copies_until(&mut self, time: u64) {
         self.sampling.iter_mut().flatten().for_each(|sampler| sampler.copies.drop_until(time));
     }

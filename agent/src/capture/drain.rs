@@ -22,6 +22,8 @@ const QUIET_PAUSE: Duration = Duration::from_millis(450);
 const BUSY_PAUSE: Duration = Duration::from_nanos(hotspur_abi::config::BUSY_PAUSE_NANOS);
 /// A record this young may still have an older one being written on another CPU.
 const SETTLE_NANOS: u64 = 2_000_000;
+/// A CPU that its hypervisor pauses can be this late with the copy that follows a sample, or with the sample before it.
+const COPY_PATIENCE_NANOS: u64 = 200_000_000;
 
 const STOP_TOKEN: u64 = 1;
 
@@ -49,6 +51,8 @@ pub struct Drainer {
     held: Vec<Decoded>,
     /// The kernel's count of dropped samples at the last drain, by event.
     dropped: Vec<DroppedSamples>,
+    /// Records up to this time have been handed on.
+    sent_until: u64,
 }
 
 impl Drainer {
@@ -82,6 +86,7 @@ impl Drainer {
             stopper,
             held: Vec::new(),
             dropped,
+            sent_until: 0,
         })
     }
 
@@ -121,10 +126,16 @@ impl Drainer {
         let is_audit_due = self.waits.as_ref().is_some_and(|waits| is_last || waits.is_audit_due(asked));
         let still_blocked = is_audit_due.then(|| self.programs.awaited_threads());
         let started = now().as_nanos() as u64;
-        // No record is held twice, so the list stays short whatever the clocks do.
+        // A record is held twice only for a late copy, so the list stays short whatever the clocks do.
         let newest_held = self.held.last().map_or(0, Decoded::time);
-        let until = if is_last { started } else { started.saturating_sub(SETTLE_NANOS).max(newest_held) };
-        let is_busy = self.read_rings(if is_last { u64::MAX } else { started + SETTLE_NANOS });
+        let mut until = if is_last { started } else { started.saturating_sub(SETTLE_NANOS).max(newest_held) };
+        let mut is_busy = self.read_rings(if is_last { u64::MAX } else { started + SETTLE_NANOS });
+        let given_up = started.saturating_sub(COPY_PATIENCE_NANOS).max(self.sent_until);
+        let unfinished = self.cpus.iter_mut().filter_map(|cpu| cpu.copy_under_way(given_up)).min();
+        if let Some(time) = unfinished.filter(|time| !is_last && *time <= until) {
+            (until, is_busy) = (time - 1, true);
+        }
+        self.sent_until = until;
         self.held.sort_by_key(Decoded::time);
         self.count_dropped();
         self.programs.flush_log();
@@ -142,7 +153,7 @@ impl Drainer {
             records.extend(is_last.then(|| waits.end_all(until)).into_iter().flatten());
             self.queue.count_lost(waits.event, LOST_WAIT_UNFINISHED, std::mem::take(&mut waits.unfinished));
         }
-        self.cpus.iter_mut().for_each(|cpu| cpu.drop_copies_until(until));
+        self.cpus.iter_mut().for_each(|cpu| cpu.drop_copies_until(until.saturating_sub(COPY_PATIENCE_NANOS)));
         self.queue.send(records.into_iter(), until, is_last);
         if is_busy { BUSY_PAUSE } else { QUIET_PAUSE }
     }
