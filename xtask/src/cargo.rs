@@ -1,4 +1,4 @@
-//! Builds the end-to-end tests and the benchmarks, which run as root or in a guest and so not through cargo.
+//! How tasks build the workspace. End-to-end tests and benchmarks run as root or in a guest, and so not through cargo.
 
 use std::path::PathBuf;
 
@@ -8,6 +8,17 @@ use xshell::{Shell, cmd};
 
 /// Tests use the release build: it is what users run, guests need its speed, and CI compiles everything only once.
 pub const TESTED: [&str; 2] = ["--release", "--locked"];
+
+/// Flags that compile the workspace's own crates as a debug build would, over the release build's dependencies.
+/// That takes a fraction of the time, and checks more.
+pub fn quick_settings(shell: &Shell) -> Result<Vec<String>> {
+    const SETTINGS: [&str; 4] = ["opt-level=0", "debug-assertions=true", "overflow-checks=true", "incremental=true"];
+    let metadata: Value = serde_json::from_str(&cmd!(shell, "cargo metadata --no-deps --format-version 1").read()?)?;
+    let packages = metadata["packages"].as_array().context("cargo lists no packages")?;
+    let names = packages.iter().filter_map(|package| package["name"].as_str());
+    let flags = |name| SETTINGS.map(|setting| format!("--config=profile.release.package.{name}.{setting}"));
+    Ok(names.flat_map(flags).collect())
+}
 
 /// Removes what `cargo run` says about xtask from the environment. Some build scripts watch those variables, and
 /// would have their crates rebuilt whenever cargo is run in turn by hand and by a task.

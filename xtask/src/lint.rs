@@ -3,13 +3,12 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
+use crate::cargo::{TESTED, quick_settings};
 use crate::{browser, demo, ebpf, folders, packages, peers};
 
 pub fn run(shell: &Shell) -> Result<()> {
     packages::install(shell, packages::LINTERS)?;
-    cmd!(shell, "cargo fmt --all --check").run()?;
-    // The tests' profile, so that macros and build scripts are compiled once for both.
-    cmd!(shell, "cargo clippy --release --locked --workspace --all-targets -- -D warnings").run()?;
+    workspace(shell)?;
     ebpf::lint(shell)?;
     peers::lint(shell)?;
     browser::lint(shell)?;
@@ -20,4 +19,15 @@ pub fn run(shell: &Shell) -> Result<()> {
 
     let scripts = cmd!(shell, "git ls-files *.sh .ci/run").read()?;
     Ok(cmd!(shell, "shellcheck").args(scripts.lines()).run()?)
+}
+
+pub fn workspace(shell: &Shell) -> Result<()> {
+    cmd!(shell, "cargo fmt --all --check").run()?;
+    // The tests' profile, so that macros and build scripts are compiled once for both.
+    let settings = &quick_settings(shell)?;
+    // "All" leaves out a test that is not in the default set.
+    for targets in ["--all-targets", "--test=e2e"] {
+        cmd!(shell, "cargo clippy {TESTED...} {settings...} --workspace {targets} -- -D warnings").quiet().run()?;
+    }
+    Ok(())
 }

@@ -3,6 +3,7 @@
 mod bench;
 mod browser;
 mod cargo;
+mod check;
 mod conda;
 mod demo;
 mod dist;
@@ -15,6 +16,7 @@ mod peers;
 mod privilege;
 mod python;
 mod test;
+mod unit_tests;
 mod vm;
 
 use std::process::ExitCode;
@@ -31,6 +33,11 @@ enum Xtask {
     Demo(demo::DemoOptions),
     /// Build a static binary, as a tarball and an OCI image in target/dist
     Dist(dist::DistOptions),
+    /// Check the workspace's format, lint it, and run the tests that need no root
+    Check {
+        /// Run only the tests whose names contain this
+        filter: Option<String>,
+    },
     /// Run the unit, end-to-end and guest tests
     Test {
         /// Run only the tests whose names contain this
@@ -72,6 +79,7 @@ fn run() -> Result<()> {
     match Xtask::parse() {
         Xtask::Demo(options) => demo::run(&shell, &options),
         Xtask::Dist(options) => dist::run(&shell, &options),
+        Xtask::Check { filter } => check::run(&shell, filter.as_deref().unwrap_or_default()),
         Xtask::Test { filter } => test::run(&shell, filter.as_deref().unwrap_or_default()),
         Xtask::Bench { arguments } => bench::run(&shell, &arguments),
         Xtask::Vm(options) => vm::run(&shell, &options),

@@ -11,29 +11,34 @@ use crate::privilege::as_root;
 /// A command on PATH or an absolute path, and the package to install if it is missing.
 type Need = (&'static str, &'static str);
 
-pub const TESTS: &[Need] = &[
+pub const UNIT_TESTS: &[Need] = &[
+    ("/usr/bin/xz", "xz-utils"),
+    ("dwz", "dwz"),
+    ("g++", "g++"),
+    ("gcc", "gcc"),
+    ("go", "golang-go"),
+    ("ld.gold", "binutils"),
+    ("ld.lld", "lld"),
+    ("mold", "mold"),
+    ("unshare", "util-linux"),
+];
+
+/// Beyond those of the unit tests.
+pub const LIVE_TESTS: &[Need] = &[
     ("/usr/bin/python3", "python3"),
     ("/usr/bin/sqlite3", "sqlite3"),
-    ("/usr/bin/xz", "xz-utils"),
     ("/usr/share/fonts/truetype/dejavu/DejaVuSans.ttf", "fonts-dejavu-core"),
     ("chromium", "chromium"),
     ("clang-19", "clang-19"),
     ("create_llvm_prof", "autofdo"),
     ("debuginfod", "debuginfod"),
-    ("dwz", "dwz"),
     ("fish", "fish"),
-    ("g++", "g++"),
-    ("gcc", "gcc"),
     ("git", "git"),
-    ("go", "golang-go"),
     ("ip", "iproute2"),
     ("javac", "default-jdk-headless"),
-    ("ld.gold", "binutils"),
-    ("ld.lld", "lld"),
     ("llvm-bolt-19", "bolt-19"),
     ("llvm-profgen-19", "llvm-19"),
     ("make", "make"),
-    ("mold", "mold"),
     ("musl-gcc", "musl-tools"),
     ("node", "nodejs"),
     ("openssl", "openssl"),
@@ -43,7 +48,6 @@ pub const TESTS: &[Need] = &[
     ("setpriv", "util-linux"),
     ("systemd-analyze", "systemd"),
     ("tmux", "tmux"),
-    ("unshare", "util-linux"),
     ("zsh", "zsh"),
 ];
 

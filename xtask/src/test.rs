@@ -6,24 +6,21 @@ use std::{env, thread};
 use anyhow::{Result, anyhow};
 use xshell::{Shell, cmd};
 
-use crate::cargo::{EndToEnd, TESTED};
+use crate::cargo::EndToEnd;
 use crate::privilege::{as_root, ordinary_user};
-use crate::{browser, conda, dist, folders, packages, peers, python, vm};
-
-/// Over the release build's dependencies, unit tests compile in a fraction of the time this way, and check more.
-const UNIT_SETTINGS: [&str; 3] = ["opt-level=0", "debug-assertions=true", "overflow-checks=true"];
+use crate::{browser, conda, dist, folders, packages, peers, python, unit_tests, vm};
 
 pub fn run(shell: &Shell, filter: &str) -> Result<()> {
     // apt may replace the linker, so it comes first. The other tools are fetched beside the compiler.
-    packages::install(shell, &[packages::TESTS, packages::GUESTS, packages::DIST, packages::NODE].concat())?;
+    let needs = [packages::UNIT_TESTS, packages::LIVE_TESTS, packages::GUESTS, packages::DIST, packages::NODE];
+    packages::install(shell, &needs.concat())?;
     let own_shell = shell.clone();
     let tools = thread::spawn(move || provide_tools(&own_shell));
     let built = EndToEnd::build(shell);
     tools.join().map_err(|_| anyhow!("installing the tools failed"))??;
     let built = built?;
 
-    let settings = UNIT_SETTINGS.map(|setting| format!("--config=profile.release.package.hotspur.{setting}"));
-    cmd!(shell, "cargo test {TESTED...} {settings...} --lib -- {filter}").run()?;
+    unit_tests::run(shell, filter)?;
     dist::run(shell, &dist::DistOptions::default())?;
     run_live(shell, &built.tests, &[filter.into()])?;
     vm::run_matching(shell, &built, filter)?;
