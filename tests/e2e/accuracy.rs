@@ -1,9 +1,10 @@
 //! Profiles say where the time went, and how much of it there was.
 
-use crate::harness::{Program, Record, Recording, assert_near};
+use crate::harness::{Program, Record, Recording, assert_near, take_turn};
 
 /// Returns the recording, and the CPU seconds that the kernel accounted to the workload.
 fn record_split(frequency: &str, seconds: &str) -> (Recording, f64) {
+    take_turn();
     let recording = Record::new().options(&["-F", frequency]).command(Program::new("split.c").command().arg(seconds));
     let accounted = recording.stdout.trim().parse().unwrap();
     (recording, accounted)

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::harness::{Agent, Process, Program, assert_near, hotspur, run, skip};
+use crate::harness::{Agent, Process, Program, assert_near, hotspur, run, skip, take_turn};
 
 fn waits(mode: &str) -> Command {
     let mut command = Program::new("waits.c").command();
@@ -26,6 +26,7 @@ struct EventRecording {
 
 impl EventRecording {
     fn start(options: &str, workload: &Command) -> (TempDir, Process) {
+        take_turn();
         let (folder, mut record) = (TempDir::new().unwrap(), hotspur());
         record.current_dir(&folder).args(["record", "-o", "p.pb.gz"]).args(options.split(' '));
         (folder, Process::spawn(record.arg("--").arg(workload.get_program()).args(workload.get_args())))

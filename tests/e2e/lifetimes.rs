@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use crate::harness::{
-    Agent, DecodedProfile, DecodedStack, HOTSPUR, PidNamespace, Process, Program, Record, assert_near,
+    Agent, DecodedProfile, DecodedStack, HOTSPUR, PidNamespace, Process, Program, Record, assert_near, take_turn,
 };
 
 /// Runs brief processes under an agent that is already sampling. Returns the seconds that they measured themselves.
 fn profile_brief_processes(count: usize, frequency: u32) -> (DecodedProfile, f64) {
+    take_turn();
     let mut parent = Process::spawn(Program::new("brief.c").command().arg(count.to_string()));
     parent.wait_for_line("ready");
     let events = format!("events: [{{name: cpu, frequency: {frequency}}}]");
@@ -58,6 +59,7 @@ fn assert_not_crossed(profile: &DecodedProfile, alpha_seconds: f64, omega_second
 
 #[test]
 fn a_forked_child_keeps_its_names_when_its_parent_execs() {
+    take_turn();
     let [alpha, omega] = twins(PROGRAMS);
     let mut command = std::process::Command::new(alpha);
     command.args(["burn", "0.3", "fork", "0.6", "exec"]).arg(omega).args(["burn", "0.4", "wait"]);
@@ -114,6 +116,7 @@ mod portable {
 
     #[test]
     fn exec_crosses_no_names() {
+        take_turn();
         let [alpha, omega] = twins(PROGRAMS);
         let mut command = Command::new(&alpha);
         for next in [&omega, &alpha, &omega] {
@@ -126,6 +129,7 @@ mod portable {
 
     #[test]
     fn another_library_at_the_same_address_crosses_no_names() {
+        take_turn();
         let ([loader, _], [alpha, omega]) = (twins(PROGRAMS), twins(LIBRARIES));
         let mut command = Command::new(loader);
         for library in [&alpha, &omega, &alpha, &omega] {
@@ -139,6 +143,7 @@ mod portable {
 
     #[test]
     fn a_reused_pid_crosses_no_names() {
+        take_turn();
         let (namespace, [alpha, omega]) = (PidNamespace::new(), twins(PROGRAMS));
         let mut agent = Agent::start_with(namespace.command(HOTSPUR), Agent::FAST);
         for twin in [&alpha, &omega, &alpha, &omega] {

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::harness::{
     Agent, Bpf, Cgroup, DecodedProfile, HOTSPUR, PidNamespace, Process, Program, copy_program, endless_builds, hotspur,
-    run, rustc_libraries, wait_until,
+    run, rustc_libraries, take_turn, wait_until,
 };
 use crate::sinks::server::{OK, Reply, Server};
 
@@ -65,6 +65,7 @@ impl Confined {
 
 #[test]
 fn rustc_and_llvm_get_whole_named_stacks_within_the_default_limit() {
+    take_turn();
     let folder = TempDir::new().unwrap();
     let mut builds = endless_builds(Command::new("sh"), folder.path());
     let confined = Confined::on(&builds, DEFAULT_LIMIT, &format!("{}\ninterval: 3s", Agent::FAST));
@@ -111,6 +112,7 @@ fn has_giant_names(stack: &crate::harness::DecodedStack) -> bool {
 
 #[test]
 fn a_giant_binary_gets_whole_named_stacks_within_the_default_limit() {
+    take_turn();
     let folder = TempDir::new().unwrap();
     let giant = giant(folder.path());
     let confined = Confined::on(&giant, DEFAULT_LIMIT, "events: [{name: cpu, frequency: 199}]");
@@ -120,6 +122,7 @@ fn a_giant_binary_gets_whole_named_stacks_within_the_default_limit() {
 
 #[test]
 fn under_a_low_limit_with_every_part_busy_detail_is_shed_and_every_sample_still_counts() {
+    take_turn();
     let folder = TempDir::new().unwrap();
     let giant = giant(folder.path());
     let [answering, silent] = [OK, Reply::Silence].map(|reply| Server::start(move |_| reply.clone()));
@@ -163,6 +166,7 @@ fn a_limit_that_cannot_hold_the_rings_is_refused_with_one_that_can() {
 
 #[test]
 fn five_thousand_binaries_come_and_go_under_256_descriptors_and_their_file_system_unmounts() {
+    take_turn();
     let (namespace, folder) = (PidNamespace::new(), TempDir::new().unwrap());
     run(namespace.command("mount").args(["-t", "tmpfs", "churn"]).arg(folder.path()));
     let enter = namespace.command("prlimit");

@@ -9,7 +9,9 @@ use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::harness::{Agent, Bpf, Cgroup, DecodedProfile, Process, Program, assert_near, hotspur, run, wait_until};
+use crate::harness::{
+    Agent, Bpf, Cgroup, DecodedProfile, Process, Program, assert_near, hotspur, run, take_turn, wait_until,
+};
 
 /// An agent on a cgroup, so that each run of its sampling program is a sample of a target.
 struct Audit {
@@ -27,6 +29,7 @@ struct AuditOutcome {
 
 impl Audit {
     fn start(frequency: u32, more: &str) -> Self {
+        take_turn();
         let cgroup = Cgroup::new();
         let events = format!("events: [{{name: cpu, frequency: {frequency}}}]");
         let agent = Agent::start(&format!("targets: {{cgroups: [{:?}]}}\ninterval: 1s\n{events}\n{more}", cgroup.path));
@@ -124,6 +127,7 @@ fn a_fork_storm_that_the_agent_sleeps_through() {
 
 #[test]
 fn no_wait_goes_missing_while_the_rings_have_room() {
+    take_turn();
     let (cgroup, waits, file) = (Cgroup::new(), Program::new("waits.c").build(), NamedTempFile::new().unwrap());
     let waiter = |_| Process::spawn(cgroup.command("sh").args(["-c", r#"while "$0" sleep; do :; done"#]).arg(&waits));
     let _waiters = Vec::from_iter((0..12).map(waiter));
@@ -143,6 +147,7 @@ fn no_wait_goes_missing_while_the_rings_have_room() {
 
 #[test]
 fn sixty_thousand_mappings_are_read_once_while_more_are_added() {
+    take_turn();
     let mut workload = Process::spawn(&mut Program::new("many_maps.c").command());
     workload.wait_for_line("ready");
     let maps = format!("/proc/{}/maps", workload.pid());

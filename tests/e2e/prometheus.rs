@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::harness::{Agent, Process, Program, Scrape, assert_near, wait_for, wait_until};
+use crate::harness::{Agent, Process, Program, Scrape, assert_near, take_turn, wait_for, wait_until};
 use crate::lifetimes::twins;
 
 const TOTAL: &str = "hotspur_cpu_seconds_total";
@@ -53,6 +53,7 @@ impl Prometheus {
 
 #[test]
 fn promql_finds_the_hot_function() {
+    take_turn();
     let workload = Process::spawn(&mut Program::new("split.c").command());
     let agent = Agent::on(&[&workload], "");
     let prometheus = Prometheus::scraping(&agent);

@@ -6,7 +6,7 @@ use std::process::Command;
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use crate::harness::{DecodedProfile, Process, Program, Record, assert_near, hotspur, wait_until};
+use crate::harness::{DecodedProfile, Process, Program, Record, assert_near, hotspur, take_turn, wait_until};
 use crate::report::{functions_by_go, functions_by_hotspur};
 
 struct OutputFolder(TempDir);
@@ -45,6 +45,7 @@ fn the_profile_reads_the_same_in_go_and_the_summary_counts_it() {
 
 #[test]
 fn a_failing_command_gives_its_profile_and_says_how_it_ended() {
+    take_turn();
     for (ending, expected) in [("exit 3", "exited with status 3"), ("kill -9 $$", "killed by signal 9")] {
         let (output, script) = (OutputFolder::new(), format!("\"$0\" 0.2; {ending}"));
         let mut record =
@@ -57,6 +58,7 @@ fn a_failing_command_gives_its_profile_and_says_how_it_ended() {
 
 #[test]
 fn a_signal_writes_the_profile_and_ends_the_command() {
+    take_turn();
     for signal in [Signal::INT, Signal::TERM] {
         let (output, script) = (OutputFolder::new(), "\"$0\" 0.2; echo pid $$; exec sleep 600");
         let mut record =
@@ -77,6 +79,7 @@ fn a_duration_ends_a_command_that_would_go_on() {
 
 #[test]
 fn recording_pids_ends_when_the_last_has_exited() {
+    take_turn();
     let start = || {
         let script = ["-c", "read line; exec \"$0\" 0.2"];
         Process::spawn(Command::new("sh").args(script).arg(Program::new("split.c").build()))

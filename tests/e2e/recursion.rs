@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-use crate::harness::{Program, Record, Recording, assert_near, hotspur, run};
+use crate::harness::{Program, Record, Recording, assert_near, hotspur, run, take_turn};
 
 fn record(options: &[&str]) -> Recording {
+    take_turn();
     let recording = Record::new().options(options).command(Program::new("recursive.c").command().arg("1.5"));
     let report: Value = serde_json::from_str(&run(hotspur().args(["report", "--json"]).arg(&recording.file))).unwrap();
     let event = &report["events"][0];

@@ -10,7 +10,9 @@ use std::sync::mpsc;
 
 use tempfile::TempDir;
 
-use crate::harness::{Agent, DecodedProfile, Process, Program, assert_near, copy_program, hotspur, run, wait_until};
+use crate::harness::{
+    Agent, DecodedProfile, Process, Program, assert_near, copy_program, hotspur, run, take_turn, wait_until,
+};
 use crate::prometheus::check_with_promtool;
 use crate::report::{functions_by_go, functions_by_hotspur};
 
@@ -40,6 +42,7 @@ fn go_opens_the_stored_and_the_served_profile() {
 
 #[test]
 fn sigterm_stores_the_open_interval_with_a_profile_for_each_service() {
+    take_turn();
     let folder = TempDir::new().unwrap();
     copy_program(Program::new("split.c").build(), folder.path().join("one"));
     copy_program(Program::new("split.c").build(), folder.path().join("two"));
@@ -57,6 +60,7 @@ fn sigterm_stores_the_open_interval_with_a_profile_for_each_service() {
 
 #[test]
 fn stored_profiles_and_metrics_count_the_same_samples_under_a_configured_service() {
+    take_turn();
     let mut shell = waiting_shell("exec \"$0\" 1", &Program::new("split.c").build());
     let mut agent = Agent::on(&[&shell], "interval: 300ms\nlabels: {service_name: shop, env: prod}");
     shell.finish();

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::harness::{Agent, Cgroup, DecodedProfile, Process, Program, Record, Recording, assert_near};
+use crate::harness::{Agent, Cgroup, DecodedProfile, Process, Program, Record, Recording, assert_near, take_turn};
 
 const MEMBERS: [&str; 7] =
     ["main_thread", "old_thread", "new_thread", "old_child", "old_grandchild", "new_child", "daemonised"];
@@ -38,6 +38,7 @@ fn assert_only_family(profile: &DecodedProfile, bystander: &Process) {
 
 #[test]
 fn a_command_is_followed_with_all_its_descendants() {
+    take_turn();
     let bystander = bystander();
     let recording = Record::new().command(Program::new("family.c").command().arg(SECONDS_EACH.to_string()));
     assert_only_family(&recording.profile, &bystander);
@@ -57,6 +58,7 @@ fn record_takes_a_pid_or_a_cgroup() {
 
 #[test]
 fn a_process_that_several_targets_name_counts_once() {
+    take_turn();
     let (outer, bystander) = (Cgroup::new(), bystander());
     let inner = Cgroup::below(&outer.path);
     let mut family = start_family(inner.command(Program::new("family.c").build()));
@@ -81,6 +83,7 @@ mod portable {
 
     #[test]
     fn a_pid_is_followed_with_its_threads_and_old_and_new_descendants() {
+        take_turn();
         let mut family = start_family(Program::new("family.c").command());
         let agent = Agent::on(&[&family], "");
         let bystander = bystander();
@@ -89,6 +92,7 @@ mod portable {
 
     #[test]
     fn a_cgroup_is_followed_with_those_below_it() {
+        take_turn();
         let outer = Cgroup::new();
         let inner = Cgroup::below(&outer.path);
         let mut family = start_family(inner.command(Program::new("family.c").build()));

@@ -5,7 +5,9 @@ use std::process::Command;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use crate::harness::{HOTSPUR, PidNamespace, Process, Program, Terminal, assert_near, hotspur, run, wait_until};
+use crate::harness::{
+    HOTSPUR, PidNamespace, Process, Program, Terminal, assert_near, hotspur, run, take_turn, wait_until,
+};
 
 const RED: &str = "\x1b[38;5;1m";
 
@@ -70,6 +72,7 @@ fn pause(terminal: &Terminal) -> String {
 
 #[test]
 fn keys_sort_filter_pause_and_lead_through_callers() {
+    take_turn();
     let target = busy();
     let top = start("", &target, "--window 5m");
     top.wait_for("1000 samples", |screen| samples(screen) >= 1000);
@@ -111,6 +114,7 @@ fn keys_sort_filter_pause_and_lead_through_callers() {
 
 #[test]
 fn waits_rank_by_their_total_and_average_weight() {
+    take_turn();
     let waits = Program::new("waits.c").build();
     let target = Process::spawn(Command::new("sh").args(["-c", r#"while "$0" sleep; do :; done"#]).arg(waits));
     let top = start("", &target, "-e cpu,off-cpu --filter wait_");

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use crate::harness::{Agent, DecodedProfile, DecodedStack, Process, Program, wait_until};
+use crate::harness::{Agent, DecodedProfile, DecodedStack, Process, Program, take_turn, wait_until};
 
 /// `_start`, two in libc, `main` and `bottom`.
 const FRAMES_AROUND_DESCENT: usize = 5;
 
 fn start_deep(depth: usize) -> Process {
+    take_turn();
     Process::spawn(Program::new("deep.c").command().arg(depth.to_string()))
 }
 
@@ -60,6 +61,7 @@ fn user_space_unwinds_as_far_as_the_stack_copy_reaches() {
 
 #[test]
 fn past_a_copy_frame_pointers_lead_on_until_a_function_lacks_them() {
+    take_turn();
     let deep = Process::spawn(&mut Program::new("partly_linked.c").command());
     // That holds about 20 frames.
     let agent = Agent::on(&[&deep], "recursion: keep\nunwind: user\nstack_copy: 1KiB");
@@ -69,6 +71,7 @@ fn past_a_copy_frame_pointers_lead_on_until_a_function_lacks_them() {
 
 #[test]
 fn both_paths_give_the_same_stacks() {
+    take_turn();
     let situations = ["chain", "in_handler", "realigned", "variable_frame", "last_call", "thread"];
     let workloads = situations.map(|name| Process::spawn(Program::new("situations.c").command().args(["600", name])));
     let stacks_with = |path: &str| {
@@ -91,6 +94,7 @@ fn both_paths_give_the_same_stacks() {
 
 #[test]
 fn tables_are_evicted_within_a_tiny_budget_and_stacks_stay_right() {
+    take_turn();
     let workload = Process::spawn(&mut Program::new("many_rows.c").command());
     let mut agent = Agent::on(&[&workload], "unwind_tables: 512KiB");
     wait_until("evictions, and evicted code to run again", || {
@@ -114,6 +118,7 @@ mod portable {
 
     #[test]
     fn auto_unwinds_a_steady_workload_in_the_kernel_where_that_works() {
+        take_turn();
         let workload = Process::spawn(&mut Program::new("split.c").command());
         let mut agent = Agent::on(&[&workload], "");
         if kernel_can_unwind() {

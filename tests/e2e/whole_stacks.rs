@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::harness::{Agent, DecodedProfile, DecodedStack, Process, Program, Record};
+use crate::harness::{Agent, DecodedProfile, DecodedStack, Process, Program, Record, take_turn};
 
 /// Whether the root frame is glibc's entry to a process or a thread. Being unmarked alone would prove nothing.
 fn reaches_root(stack: &DecodedStack) -> bool {
@@ -16,6 +16,7 @@ fn reaches_root(stack: &DecodedStack) -> bool {
 
 /// The command's profile with `--unwind auto`, and with `--unwind user`.
 fn on_both_paths(command: &Command) -> [DecodedProfile; 2] {
+    take_turn();
     ["auto", "user"].map(|path| Record::new().options(&["--unwind", path]).command(command).profile)
 }
 
@@ -47,6 +48,7 @@ const SITUATIONS: [(&str, &[&str], f64); 11] = [
 ];
 
 fn check_situations(path: &str) {
+    take_turn();
     let mut command = Program::new("situations.c").command();
     command.arg("0.5").args(SITUATIONS.map(|situation| situation.0));
     let recording = Record::new().options(&["--unwind", path]).command(&command);

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::harness::{run, take_turn};
+use crate::harness::{give_way, run};
 
 pub struct Podman {
     store: TempDir,
@@ -14,7 +14,7 @@ pub struct Podman {
 impl Podman {
     /// With the shipped image.
     pub fn new() -> Self {
-        take_turn();
+        give_way();
         let podman = Self { store: TempDir::new().unwrap() };
         run(podman.command().args(["load", "--input"]).arg(super::shipped("oci.tar")));
         podman

@@ -25,7 +25,7 @@ impl Kubernetes {
     /// Takes some seconds, so a test should make the most of one.
     #[track_caller]
     pub fn start() -> Self {
-        super::take_turn();
+        super::give_way();
         let folder = TempDir::new().unwrap();
         let free = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [port, client_port, peer_port] = free.map(|listener| listener.local_addr().unwrap().port());

@@ -12,12 +12,11 @@ mod profile;
 mod program;
 mod record;
 mod terminal;
+mod turns;
 
-use std::cell::OnceCell;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -31,6 +30,7 @@ pub use profile::{DecodedProfile, DecodedStack};
 pub use program::Program;
 pub use record::{Record, Recording};
 pub use terminal::Terminal;
+pub use turns::{give_way, take_turn};
 
 pub const HOTSPUR: &str = env!("CARGO_BIN_EXE_hotspur");
 
@@ -88,16 +88,6 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 pub fn skip(reason: &str) {
     let notice = format!("SKIPPED {}: {reason}\n", thread::current().name().unwrap_or("test"));
     std::io::stderr().write_all(notice.as_bytes()).unwrap();
-}
-
-/// Waits for other live tests to end, and keeps them waiting until this one has. Starting a [`Process`] does it too.
-pub fn take_turn() {
-    static LIVE: Mutex<()> = Mutex::new(());
-    thread_local!(static TURN: OnceCell<MutexGuard<'static, ()>> = const { OnceCell::new() });
-    // The runner names each test's thread. An unnamed one was started by a test, and shares its turn.
-    if thread::current().name().is_some() {
-        TURN.with(|turn| _ = turn.get_or_init(|| LIVE.lock().unwrap_or_else(PoisonError::into_inner)));
-    }
 }
 
 /// Asserts that `actual` is within `tolerance` of `expected`.

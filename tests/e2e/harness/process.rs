@@ -10,7 +10,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tempfile::TempDir;
 
-use super::{take_turn, wait_for};
+use super::{give_way, wait_for};
 
 /// Runs a tool to its end and returns its standard output. It must succeed.
 #[track_caller]
@@ -37,7 +37,7 @@ pub struct Process {
 impl Process {
     #[track_caller]
     pub fn spawn(command: &mut Command) -> Self {
-        take_turn();
+        give_way();
         let outputs = TempDir::new().unwrap();
         let name = format!("{command:?}");
         let child = command

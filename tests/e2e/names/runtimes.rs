@@ -5,7 +5,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::harness::{DecodedProfile, DecodedStack, Process, Program, Record, assert_near, run};
+use crate::harness::{DecodedProfile, DecodedStack, Process, Program, Record, assert_near, run, take_turn};
 
 /// Removes the perf maps that the profile's processes left behind.
 fn tidied(profile: DecodedProfile) -> DecodedProfile {
@@ -19,6 +19,7 @@ fn has_source(stack: &DecodedStack, function: &str, file: &str) -> bool {
 
 #[test]
 fn anonymous_code_with_no_map_keeps_its_time() {
+    take_turn();
     let profile = Record::new().command(Program::new("jit.c").command().arg("1")).profile;
     let is_placeholder = |stack: &DecodedStack| stack.frames.last().unwrap().binary == "[anonymous]";
     assert_near("the time", profile.seconds(is_placeholder), 1.0, 0.15);
