@@ -1,10 +1,16 @@
-//! What the README's `cargo install` makes of the last commit works on its own.
+//! What `cargo install` makes of the checkout, and of the last commit, works on its own.
 
 use std::path::Path;
 use std::process::Command;
 
-use crate::harness::{DecodedProfile, Process, Program, run, take_turn};
+use serde_json::Value;
+
+use crate::harness::{DecodedProfile, Process, Program, give_way, run};
 use crate::manual::quick_start;
+
+fn checkout() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
 
 /// Under sudo, cargo runs as the user, whose folders it writes to.
 fn cargo(output: &Path) -> Command {
@@ -17,22 +23,25 @@ fn cargo(output: &Path) -> Command {
     command
 }
 
-#[test]
-fn the_installed_binary_profiles_a_command_outside_the_checkout() {
-    take_turn();
+fn workspace_crates(mut cargo: Command) -> Vec<String> {
+    let metadata = run(cargo.current_dir(checkout()).args(["metadata", "--no-deps", "--format-version=1"]));
+    let metadata: Value = serde_json::from_str(&metadata).unwrap();
+    metadata["packages"].as_array().unwrap().iter().map(|package| package["name"].as_str().unwrap().into()).collect()
+}
+
+/// Cargo tells builds of our crates apart by their settings and not by their source, so one could pass for another.
+/// A number of `codegen_units` that nothing else uses prevents it.
+fn install_and_profile(folder: &Path, command_line: &[&str], codegen_units: u32) {
+    give_way();
     let elsewhere = tempfile::tempdir().unwrap();
-    let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let mut install = cargo(elsewhere.path());
-    let (command, package) = quick_start("cargo install")[0].0.split_once(" --path ").unwrap();
-    assert_eq!(checkout.join(package), Path::new(env!("CARGO_MANIFEST_DIR")));
-    install.args(command.split(' ').skip(1)).args(["--git", &format!("file://{}", checkout.display()), "hotspur"]);
-    install.args(["--root", ".", "--target-dir", "target"]).args(cfg!(debug_assertions).then_some("--debug"));
+    install.current_dir(folder).args(&command_line[1..]).args(cfg!(debug_assertions).then_some("--debug"));
+    install.arg("--root").arg(elsewhere.path()).arg("--target-dir").arg(elsewhere.path().join("target"));
     // The compiled dependencies are shared, while the binary that other tests run stays as it is.
     install.env("CARGO_BUILD_BUILD_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap());
-    // With the checkout's settings, the commit's build would pass for the checkout's there, and hide its changes.
     let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
-    for package in ["hotspur", "hotspur-abi"] {
-        let settings = ["opt-level=0", "codegen-units=64"];
+    for package in workspace_crates(cargo(elsewhere.path())) {
+        let settings = ["opt-level=0".into(), format!("codegen-units={codegen_units}")];
         install.args(settings.map(|setting| format!("--config=profile.{profile}.package.{package}.{setting}")));
     }
     // Some build scripts would run again on seeing what `cargo test` says about this package.
@@ -40,11 +49,28 @@ fn the_installed_binary_profiles_a_command_outside_the_checkout() {
     for name in std::env::vars().map(|(name, _)| name).filter(is_about_package) {
         install.env_remove(name);
     }
-    run(install.current_dir(&elsewhere));
+    run(&mut install);
 
     let mut record = Command::new(elsewhere.path().join("bin/hotspur"));
     record.env_clear().current_dir(&elsewhere).args(["record", "-F", "997", "-o", "split.pb.gz", "--"]);
     Process::spawn(record.arg(Program::new("split.c").build()).arg("0.5")).finish();
     let profile = DecodedProfile::read(&elsewhere.path().join("split.pb.gz"));
     profile.assert_share(0.95, |stack| stack.is_whole() && stack.has_calls(&["main", "work"]));
+}
+
+fn readme_s_command() -> Vec<&'static str> {
+    quick_start("cargo install")[0].0.split(' ').collect()
+}
+
+#[test]
+fn from_a_clone_as_the_readme_says() {
+    install_and_profile(checkout(), &readme_s_command(), 17);
+}
+
+#[test]
+fn from_a_git_url() {
+    let (readme, url) = (readme_s_command(), format!("file://{}", checkout().display()));
+    let [command @ .., "--path", "agent"] = &readme[..] else { panic!("{readme:?}") };
+    let outside = tempfile::tempdir().unwrap();
+    install_and_profile(outside.path(), &[command, &["--git", &url, "hotspur"]].concat(), 18);
 }
