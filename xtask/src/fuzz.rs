@@ -1,5 +1,7 @@
 //! Fuzzes the parsers with libFuzzer. The targets are in `agent/src/fuzz`.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -8,7 +10,7 @@ use xshell::{Shell, cmd};
 use crate::{folders, packages};
 
 const TARGET_VARIABLE: &str = "HOTSPUR_FUZZ_TARGET";
-/// These reach only our own crate, and the generic code that it uses, so the dependencies of a debug build serve.
+/// These reach only our own crates, and the generic code that they use, so the dependencies of a debug build serve.
 const INSTRUMENTED: [&str; 10] = [
     "--cfg=fuzzing",
     "-Adead_code",
@@ -64,9 +66,14 @@ pub fn run(shell: &Shell, options: &FuzzOptions) -> Result<()> {
 
 fn build(shell: &Shell) -> Result<PathBuf> {
     packages::install(shell, packages::FUZZING)?;
-    cmd!(shell, "cargo rustc --locked --package hotspur --lib --crate-type staticlib -- {INSTRUMENTED...}").run()?;
+    let folder = shell.create_dir(folders::target().join("fuzz"))?;
+    let wrapper = folder.join("instrumented-rustc");
+    shell.write_file(&wrapper, format!("#!/bin/sh\nexec \"$@\" {}\n", INSTRUMENTED.join(" ")))?;
+    fs::set_permissions(&wrapper, Permissions::from_mode(0o755))?;
+    let build = cmd!(shell, "cargo rustc --locked --package hotspur --lib --crate-type staticlib");
+    build.env("RUSTC_WORKSPACE_WRAPPER", wrapper).run()?;
     let (library, libfuzzer) = (folders::target().join("debug/libhotspur.a"), packages::LIBFUZZER);
-    let fuzzer = shell.create_dir(folders::target().join("fuzz"))?.join("fuzzer");
+    let fuzzer = folder.join("fuzzer");
     cmd!(shell, "g++ -Wl,--gc-sections -o {fuzzer} -Wl,-u,LLVMFuzzerInitialize {libfuzzer} {library}").run()?;
     Ok(fuzzer)
 }

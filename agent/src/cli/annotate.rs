@@ -2,13 +2,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use hotspur_analysis::{self as analysis, Annotation, Subject};
+use hotspur_files::{DebugFiles, Root, open_disassembler};
+use hotspur_memory::MemoryBudget;
 use hotspur_profile::Listing;
 use hotspur_text::{explain, printable};
 
 use super::input::Reading;
 use super::rows;
-use crate::binary::{DebugFiles, Disassembler, Root};
-use crate::source_files::SourceFiles;
+use crate::disk::source_files::SourceFiles;
 
 /// Over all of a function's parts and inlined copies, with their hosts.
 const MAX_INSTRUCTIONS: usize = 1 << 20;
@@ -55,18 +56,21 @@ impl AnnotateCommand {
         let branches = profile.all_branches();
 
         let path = printable(&subject.binary.path);
-        let listing = match Disassembler::open(&subject.binary, &roots, &DebugFiles::new(None)?) {
-            Ok(disassembler) => {
-                if subject.binary.build_id.is_empty() {
-                    tracing::warn!("the profile has no build id for {path}, so the file there may be another build");
+        let listing =
+            match open_disassembler(&subject.binary, &roots, &DebugFiles::new(None)?, &MemoryBudget::unlimited()) {
+                Ok(disassembler) => {
+                    if subject.binary.build_id.is_empty() {
+                        tracing::warn!(
+                            "the profile has no build id for {path}, so the file there may be another build"
+                        );
+                    }
+                    disassembler.list(analysis::places(&subject, samples, &branches), MAX_INSTRUCTIONS)
                 }
-                disassembler.list(analysis::places(&subject, samples, &branches), MAX_INSTRUCTIONS)
-            }
-            Err(error) => {
-                tracing::warn!("showing offsets without the code of {path}: {}", printable(&error.to_string()));
-                Listing::new()
-            }
-        };
+                Err(error) => {
+                    tracing::warn!("showing offsets without the code of {path}: {}", printable(&error.to_string()));
+                    Listing::new()
+                }
+            };
         let mut sources = SourceFiles::new(checkout.into_iter().collect(), &roots, MAX_SOURCE_BYTES);
         let annotation = Annotation::new(&subject, samples, &branches, &listing, |file, line| sources.line(file, line));
         rows::print(&annotation, self.json)

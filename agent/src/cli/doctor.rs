@@ -3,18 +3,17 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use hotspur_capture::privileges::{self, kernel_setting};
+use hotspur_capture::{BranchFilter, EventName, EventSpec, Live, Rate, Settings, Targets, UnwindChoice, check_events};
+use hotspur_files::KernelSymbols;
 use hotspur_text::{cause, counted, printable};
 use rustix::fs::Access;
 use rustix::thread::CapabilitySet;
 
 use super::output::Output;
+use super::resources::{DescriptorLimit, memory_budget};
 use super::sandbox::openat2_refusal;
-use crate::binary::KernelSymbols;
-use crate::capture::privileges::{self, kernel_setting};
-use crate::capture::{BranchFilter, EventName, UnwindChoice, check_events};
 use crate::config::AgentConfig;
-use crate::pipeline::Live;
-use crate::settings::{EventSpec, Rate, Settings, Targets};
 
 const TRIAL_SAMPLES: usize = 20;
 const TRIAL_DEADLINE: Duration = Duration::from_secs(5);
@@ -99,7 +98,8 @@ fn hardware() -> [Finding; 3] {
 /// Runs the whole pipeline on this process, which proves more than any list of preconditions.
 fn try_sampling() -> Vec<Finding> {
     let targets = Targets { pids: vec![std::process::id()], ..Targets::default() };
-    let mut live = match Live::start(&trial(targets, EventName::cpu(), None)) {
+    DescriptorLimit::raise();
+    let mut live = match Live::start(&trial(targets, EventName::cpu(), None), &memory_budget()) {
         Ok(live) => live,
         Err(error) => return vec![Finding::new("sampling", Verdict::Broken, error.to_string())],
     };
@@ -144,7 +144,7 @@ fn files_by_path() -> Finding {
 }
 
 fn kernel_names() -> Finding {
-    if KernelSymbols::new().softirq_text().is_some() {
+    if KernelSymbols::default().softirq_text().is_some() {
         return Finding::new("kernel names", Verdict::Fine, "/proc/kallsyms has addresses");
     }
     let remedy = match kernel_setting("kptr_restrict") {

@@ -4,17 +4,15 @@ use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use anyhow::{Result, anyhow, bail};
+use hotspur_files::Root;
+use hotspur_perfdata as perfdata;
+use hotspur_pipeline::Recursion;
 use hotspur_profile::Profile;
 use hotspur_profile::pprof::{self, ReadError};
 use hotspur_text::{explain, printable};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-
-use crate::binary::Root;
-use crate::perfdata;
-use crate::settings::Recursion;
 
 #[derive(clap::Args)]
 pub struct Input {
@@ -55,7 +53,7 @@ impl Reading {
 
     pub fn load(&self, files: &[PathBuf]) -> Result<Profile> {
         let mut merged: Option<Profile> = None;
-        let options = perfdata::Options { symfs: self.symfs()?.map(Rc::new), recursion: self.recursion };
+        let options = perfdata::Options { symfs: self.symfs()?, recursion: self.recursion };
         for path in files {
             let profile = read(path, &options).map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?;
             match &mut merged {

@@ -13,6 +13,7 @@ mod output;
 mod record;
 mod reload;
 mod report;
+mod resources;
 mod rows;
 mod run;
 mod sampling;
@@ -61,7 +62,7 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    crate::memory::configure_allocator();
+    hotspur_memory::configure_allocator();
     let cli = Cli::parse();
     logging::start(if cli.verbose { cli.log_level.max(Level::DEBUG) } else { cli.log_level });
     let result = match cli.command {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, ensure};
 use hotspur_text::explain;
 
-use crate::atomic_file;
+use crate::disk::atomic_file;
 
 pub enum Output {
     Stdout,

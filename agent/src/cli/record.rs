@@ -3,19 +3,19 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
+use hotspur_capture::{BranchFilter, Live, Targets};
+use hotspur_memory::MemoryBudget;
+use hotspur_pipeline::{Allowance, Recursion};
 use hotspur_profile::{BinaryKind, Budget, EventProfile, Location, Profile, SERVICE_LABEL, pprof};
 use hotspur_text::counted;
 
 use super::output::Output;
+use super::resources::memory_budget;
 use super::sampling::{Interruptions, Sampling, block_on};
 use super::sampling_flags::{SamplingFlags, TargetFlags};
 use super::subject::ProfiledSubject;
-use crate::capture::BranchFilter;
 use crate::config::TimeSpan;
-use crate::export::set_period;
-use crate::memory;
-use crate::pipeline::{Allowance, Live};
-use crate::settings::{Recursion, Targets};
+use crate::export::{add_late_names, set_period};
 
 /// Leaves a profile well within what a reader accepts.
 const BUDGET: Budget = Budget { stacks: 500_000, frames: 16_000_000, branches: 300_000 };
@@ -64,9 +64,16 @@ impl RecordCommand {
         let settings = self.sampling.settings(targets, self.branch_filter.or(self.branches.then(BranchFilter::any)));
         let pids = settings.targets.pids.clone();
         let recursion = settings.recursion;
-        let sampling = Sampling::start(settings, move |live| collect(live, recursion)).await?;
+        let memory = memory_budget();
+        let sampling =
+            Sampling::start(settings, &memory.clone(), move |live| collect(live, recursion, &memory)).await?;
         let mut subject = match self.command.split_first() {
-            Some((program, arguments)) => ProfiledSubject::spawn(program, arguments, matches!(output, Output::Stdout))?,
+            Some((program, arguments)) => ProfiledSubject::spawn(
+                program,
+                arguments,
+                matches!(output, Output::Stdout),
+                sampling.given_descriptors,
+            )?,
             None => {
                 tracing::info!("recording; Ctrl-C stops");
                 ProfiledSubject::watch(&pids)
@@ -118,10 +125,10 @@ fn has_much_unnamed_jit_code(samples: &EventProfile) -> bool {
     unnamed > 0 && 5 * unnamed >= samples.totals().samples
 }
 
-fn collect(live: Live, recursion: Recursion) -> Profile {
+fn collect(live: Live, recursion: Recursion, memory: &MemoryBudget) -> Profile {
     let mut profile = Profile::of_events(live.events());
     let (started, mut until) = (live.started(), live.started());
-    let (mut allowance, mut overflowed) = (Allowance::new(BUDGET, memory::heap_limit() / 4), 0);
+    let (mut allowance, mut overflowed) = (Allowance::new(BUDGET, memory.heap_limit() / 4, memory), 0);
     // Two are enough to know that no single one names the profile.
     let mut services = Vec::new();
     for batch in live {
@@ -132,7 +139,7 @@ fn collect(live: Live, recursion: Recursion) -> Profile {
             }
         }
         batch.losses.iter().for_each(|loss| profile.event_mut(&loss.event).add_lost(loss.reason, loss.count));
-        batch.late_names.iter().for_each(|names| names.apply(&mut profile, recursion == Recursion::Collapse));
+        add_late_names(&batch, [&mut profile], recursion);
         until = batch.until;
     }
     if overflowed > 0 {

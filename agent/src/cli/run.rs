@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use hotspur_capture::LOSS_REASONS;
 use hotspur_text::cause;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -12,13 +13,14 @@ use tokio::sync::oneshot;
 
 use super::output::Output;
 use super::reload::Reloader;
+use super::resources::memory_budget;
 use super::sampling::{Interruptions, Sampling, block_on};
-use crate::capture::LOSS_REASONS;
 use crate::config::AgentConfig;
 use crate::export::{Exporter, Metrics, ProfileStore, SeriesLimits, SinkSet, Windows};
+use crate::health::Health;
 use crate::labels::{Labeler, watch_pods};
+use crate::server;
 use crate::server::page::{self, BinarySource, Hosts, Library, PageSettings};
-use crate::{memory, server};
 
 /// How long responses under way may hold up the exit.
 const RESPONSE_GRACE: Duration = Duration::from_secs(2);
@@ -57,28 +59,33 @@ async fn run_agent(config: AgentConfig, path: Option<PathBuf>) -> Result<()> {
     if token.is_none() && !address.ip().to_canonical().is_loopback() {
         tracing::warn!("anyone who can reach {address} can read profiles and metrics; set `token_file` to prevent it");
     }
-    let metrics = Arc::new(Metrics::new(SeriesLimits {
-        functions: config.metrics.max_functions.0 as usize,
-        services: config.metrics.max_services.0 as usize,
-        expire_after: config.metrics.expire_after.0,
-    })?);
+    let (memory, health) = (memory_budget(), Health::default());
+    let metrics = Arc::new(Metrics::new(
+        SeriesLimits {
+            functions: config.metrics.max_functions.0 as usize,
+            services: config.metrics.max_services.0 as usize,
+            expire_after: config.metrics.expire_after.0,
+        },
+        &memory,
+    )?);
     let directory = Path::new(&config.storage.directory.0);
-    let storage = ProfileStore::open(directory, config.storage.max_size.0, metrics.storage.clone())?;
+    let storage = ProfileStore::open(directory, config.storage.max_size.0, metrics.storage.clone(), &memory)?;
     let mut sinks = SinkSet::new(storage.catalog(), metrics.sinks.clone());
     sinks.configure(&config.sinks.0)?;
     let (windows, requests) = Windows::new();
 
     // Serving starts first, so that a liveness probe is answered while the kernel programs load.
-    let agent = server::AgentState::new(metrics.clone(), requests);
+    let agent = server::AgentState::new(metrics.clone(), requests, &health, &memory);
     let (stop_serving, stopped) = oneshot::channel::<()>();
     let allowed_hosts = config.page.allowed_hosts.iter().map(|name| name.0.clone()).collect();
     let page = page::routes(PageSettings {
         library: Library::Stored(storage.catalog()),
-        memory: memory::share_for_page(config.memory_limit.0),
+        memory: hotspur_memory::share_for_page(config.memory_limit.0),
         source_directories: config.page.source_directories.iter().map(|folder| PathBuf::from(&folder.0)).collect(),
         binaries: BinarySource::OfProcesses,
         hosts: if token.is_some() { Hosts::Any } else { Hosts::Guarded(allowed_hosts) },
         sinks: Some(sinks.board()),
+        budget: memory.clone(),
     })?;
     let mut routes = server::routes(agent.clone()).merge(page);
     if let Some(token) = token {
@@ -92,10 +99,18 @@ async fn run_agent(config: AgentConfig, path: Option<PathBuf>) -> Result<()> {
     };
     let reloader = Reloader::new(&config, path, metrics.reload_succeeded.clone());
     let labeler = Labeler::new(reloader.rules.subscribe(), pods);
-    let exporter =
-        Exporter { interval: config.interval.0, labels: reloader.labels.subscribe(), metrics, storage, windows };
+    let exporter = Exporter {
+        interval: config.interval.0,
+        labels: reloader.labels.subscribe(),
+        metrics,
+        storage,
+        windows,
+        recursion: config.settings().recursion,
+        health: health.clone(),
+        memory: memory.clone(),
+    };
     let sampling_agent = agent.clone();
-    let sampling = Sampling::start(config.settings(), move |mut live| {
+    let sampling = Sampling::start(config.settings(), &memory, move |mut live| {
         live.label_with(labeler);
         live.read_kernel_symbols();
         let events = live.events().to_vec();
@@ -124,11 +139,19 @@ async fn run_agent(config: AgentConfig, path: Option<PathBuf>) -> Result<()> {
         agent.set_sampling(false);
         tracing::info!("stopping");
     };
-    sampling.until(interrupted).await?;
+    let (stop, stopping) = oneshot::channel::<()>();
+    let stuck = async {
+        _ = stopping.await;
+        health.stays_stuck().await
+    };
+    let sampled = tokio::select! {
+        sampled = sampling.until(async { interrupted.await; drop(stop) }) => sampled.map(Ok)?,
+        work = stuck => Err(anyhow!("stopped without storing the last interval, as {work} is stuck")),
+    };
     sinks.drain(config.drain_timeout.0, interruptions.next()).await;
     drop(stop_serving);
     _ = tokio::time::timeout(RESPONSE_GRACE, server).await;
-    Ok(())
+    sampled
 }
 
 fn listen(address: SocketAddr) -> Result<TcpListener> {

@@ -3,12 +3,12 @@
 use std::thread;
 
 use anyhow::{Context, Result};
+use hotspur_capture::{Live, Settings, Stopper, privileges};
+use hotspur_memory::MemoryBudget;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 
-use crate::capture::{Stopper, privileges};
-use crate::pipeline::Live;
-use crate::settings::Settings;
+use super::resources::DescriptorLimit;
 
 const CRASHED: &str = "the sampling thread crashed; please report this with the message above";
 
@@ -36,15 +36,21 @@ impl Interruptions {
 pub struct Sampling<T> {
     stopper: Stopper,
     result: oneshot::Receiver<T>,
+    pub given_descriptors: DescriptorLimit,
 }
 
 impl<T: Send + 'static> Sampling<T> {
     /// Returns once samples are being taken. `consume` gets them, on a new thread.
-    pub async fn start(settings: Settings, consume: impl FnOnce(Live) -> T + Send + 'static) -> Result<Self> {
+    pub async fn start(
+        settings: Settings,
+        budget: &MemoryBudget,
+        consume: impl FnOnce(Live) -> T + Send + 'static,
+    ) -> Result<Self> {
         let (report_start, started) = oneshot::channel();
         let (report_result, result) = oneshot::channel();
+        let (given_descriptors, budget) = (DescriptorLimit::raise(), budget.clone());
         // Sending fails only when the command has given up already.
-        thread::Builder::new().name("sampling".into()).spawn(move || match Live::start(&settings) {
+        thread::Builder::new().name("sampling".into()).spawn(move || match Live::start(&settings, &budget) {
             Ok(live) => {
                 tracing::info!("{}", live.unwind_choice());
                 for missing in privileges::OPTIONAL.iter().filter(|optional| !optional.is_held()) {
@@ -58,7 +64,7 @@ impl<T: Send + 'static> Sampling<T> {
             }
             Err(error) => _ = report_start.send(Err(error)),
         })?;
-        Ok(Self { stopper: started.await.context(CRASHED)??, result })
+        Ok(Self { stopper: started.await.context(CRASHED)??, result, given_descriptors })
     }
 
     /// Samples until `end` is ready, then waits for what `consume` returns.

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use crate::capture::{BranchFilter, EventName};
+use hotspur_capture::{BranchFilter, EventName, EventSpec, Rate, Settings, Targets, UnwindMode, UnwindSettings};
+use hotspur_pipeline::Recursion;
+
 use crate::config::{
     DebuginfodSection, Frequency, MemoryLimit, Period, Pid, RingSize, Size, StackCopySize, Text, UnwindTables, Url,
 };
-use crate::settings::{EventSpec, Rate, Recursion, Settings, Targets, UnwindMode, UnwindSettings};
 
 #[derive(clap::Args)]
 pub struct TargetFlags {

@@ -15,6 +15,8 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open};
 use tokio::process::{Child, Command};
 
+use super::resources::DescriptorLimit;
+
 /// How long a command gets to end after SIGTERM.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 const EXIT_CHECK_INTERVAL: Duration = Duration::from_millis(100);
@@ -26,8 +28,14 @@ pub enum ProfiledSubject {
 }
 
 impl ProfiledSubject {
-    pub fn spawn(program: &OsStr, arguments: &[OsString], stdout_is_taken: bool) -> Result<Self> {
+    pub fn spawn(
+        program: &OsStr,
+        arguments: &[OsString],
+        stdout_is_taken: bool,
+        descriptors: DescriptorLimit,
+    ) -> Result<Self> {
         let mut command = Command::new(program);
+        descriptors.restore_in(&mut command);
         if stdout_is_taken {
             command.stdout(io::stderr());
         }

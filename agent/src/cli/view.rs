@@ -3,6 +3,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
+use hotspur_memory::MemoryBudget;
 use hotspur_text::cause;
 use indicatif::ProgressBar;
 use tokio::net::TcpListener;
@@ -53,6 +54,7 @@ impl ViewCommand {
             let routes = page::routes(PageSettings {
                 library,
                 memory: MEMORY,
+                budget: MemoryBudget::unlimited(),
                 source_directories: self.source,
                 binaries: BinarySource::Local { symfs: self.reading.symfs()? },
                 hosts: Hosts::Guarded(self.allow_host),

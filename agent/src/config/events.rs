@@ -3,12 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
+use hotspur_capture::{BranchFilter, EventName, EventSpec, Rate};
 use serde::{Deserialize, Serialize};
 
 use super::sections::{Frequency, Period};
 use super::value::{Count, Parsed, Switch};
-use crate::capture::{BranchFilter, EventName};
-use crate::settings::{EventSpec, Rate};
 
 /// Prime, so that samples do not fall in step with periodic work.
 const DEFAULT_FREQUENCY: Frequency = Count(19);

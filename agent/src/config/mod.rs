@@ -18,6 +18,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use events::Events;
+use hotspur_capture::{Settings, Targets, UnwindMode, UnwindSettings};
+use hotspur_pipeline::Recursion;
+use hotspur_text::explain;
 pub use rules::{KubernetesSection, Pattern, ProcessRule};
 pub use sections::{DebuginfodSection, Frequency, MemoryLimit, Period, Pid, RingSize, StackCopySize, UnwindTables};
 use sections::{MetricsSection, Page, Storage, TargetLists};
@@ -28,8 +31,6 @@ pub use value::{Address, REDACTED, Secret, Size, Text, TimeSpan, Url};
 use value::{Choice, LabelMap};
 
 use crate::labels::Rules;
-use crate::settings::{Recursion, Settings, Targets, UnwindMode, UnwindSettings};
-use hotspur_text::explain;
 
 const MAX_FILE_SIZE: usize = 1 << 20;
 
@@ -80,7 +81,7 @@ impl Default for AgentConfig {
             events: Events::default(),
             recursion: Choice::default(),
             unwind: Choice(unwind.mode),
-            memory_limit: Size(crate::memory::DEFAULT_LIMIT),
+            memory_limit: Size(hotspur_memory::DEFAULT_LIMIT),
             stack_copy: Size(unwind.stack_copy),
             unwind_tables: Size(unwind.table_budget),
             ring_size: None,

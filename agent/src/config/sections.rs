@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
+use hotspur_capture::UnwindSettings as Unwind;
+use hotspur_files::DebuginfodSettings;
+use hotspur_memory::LIMIT_RANGE;
 use serde::{Deserialize, Serialize};
 
 use super::value::{Count, Size, Text, TimeSpan, Url};
-use crate::memory::LIMIT_RANGE;
-use crate::settings::{DebuginfodSettings, UnwindSettings as Unwind};
 
 /// Up to the kernel's PID_MAX_LIMIT.
 pub type Pid = Count<1, { 1 << 22 }>;
-pub type Frequency = Count<1, { crate::capture::MAX_FREQUENCY }>;
+pub type Frequency = Count<1, { hotspur_capture::MAX_FREQUENCY }>;
 pub type Period = Count<1, { i64::MAX as u64 }>;
 pub type StackCopySize = Size<{ *Unwind::STACK_COPY_RANGE.start() }, { *Unwind::STACK_COPY_RANGE.end() }>;
 pub type UnwindTables = Size<{ *Unwind::TABLE_BUDGET_RANGE.start() }, { *Unwind::TABLE_BUDGET_RANGE.end() }>;

@@ -1,7 +1,8 @@
 //! Cargo sets `CARGO_PKG_NAME` and `CARGO_PKG_VERSION_MAJOR` for tests, so these need not change the environment.
 
+use hotspur_capture::Rate;
+
 use super::*;
-use crate::settings::Rate;
 
 fn parsed(text: &str) -> AgentConfig {
     AgentConfig::parse(text.as_bytes()).unwrap()

@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
+use hotspur_memory::MemoryBudget;
 use hotspur_profile::Profile;
 use hotspur_profile::pprof::{self, ReadError};
 use tokio::sync::watch;
-
-use crate::memory;
 
 #[derive(Clone)]
 pub enum Whereabouts {
@@ -54,14 +53,21 @@ struct CatalogContents {
 
 pub struct Catalog {
     directory: PathBuf,
+    /// What reading, storing and sending the profiles is charged to.
+    pub(super) memory: MemoryBudget,
     /// Never held during I/O.
     contents: Mutex<CatalogContents>,
     changes: watch::Sender<()>,
 }
 
 impl Catalog {
-    pub(super) fn new(directory: &Path) -> Self {
-        Self { directory: directory.into(), contents: Mutex::default(), changes: watch::Sender::new(()) }
+    pub(super) fn new(directory: &Path, memory: &MemoryBudget) -> Self {
+        Self {
+            directory: directory.into(),
+            memory: memory.clone(),
+            contents: Mutex::default(),
+            changes: watch::Sender::new(()),
+        }
     }
 
     pub fn directory(&self) -> &Path {
@@ -106,8 +112,8 @@ impl Catalog {
     }
 
     pub fn read(&self, profile: &StoredProfile) -> Result<Profile, ReadError> {
-        memory::large_job(|| {
-            let room = memory::room_for_job();
+        self.memory.large_job(|| {
+            let room = self.memory.room_for_job();
             match profile.place() {
                 Whereabouts::Disk => {
                     pprof::read_at_most(BufReader::new(File::open(self.directory.join(&*profile.name))?), room)

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use hotspur_profile::{Profile, SERVICE_LABEL, pprof};
 
-use crate::atomic_file;
+use crate::disk::atomic_file;
 
 pub const VERSION_FILE: &str = "hotspur.version";
 const VERSION: &str = "1";

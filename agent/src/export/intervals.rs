@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hotspur_memory::MemoryBudget;
+use hotspur_pipeline::{Allowance, Batch, Timestamp};
 use hotspur_profile::{EventProfile, Origin, Profile, SERVICE_LABEL, Sample};
 
 use super::metrics::OverflowCounters;
 use super::{BUDGET, OTHER, set_period};
-use crate::memory;
-use crate::pipeline::{Allowance, Batch, Timestamp};
 
 /// Each is a file, in every interval.
 const MAX_SERVICES: usize = 256;
@@ -29,7 +29,8 @@ pub struct Intervals {
     overflow: OverflowCounters,
     start: Timestamp,
     /// Makes each profile's.
-    allowance: fn() -> Allowance,
+    allowance: fn(&MemoryBudget) -> Allowance,
+    memory: MemoryBudget,
     /// By all profiles of the interval.
     spent: usize,
     is_full: bool,
@@ -43,14 +44,21 @@ pub struct Intervals {
 }
 
 impl Intervals {
-    pub fn new(start: Timestamp, length: Duration, blank: Profile, overflow: OverflowCounters) -> Self {
+    pub fn new(
+        start: Timestamp,
+        length: Duration,
+        blank: Profile,
+        overflow: OverflowCounters,
+        memory: &MemoryBudget,
+    ) -> Self {
         Self {
             length,
             blank,
             overflow,
             start,
             // Storing or sending a profile takes three times its size, which must fit in the room for a large job.
-            allowance: || Allowance::new(BUDGET, memory::heap_limit() / 16),
+            allowance: |memory| Allowance::new(BUDGET, memory.heap_limit() / 16, memory),
+            memory: memory.clone(),
             spent: 0,
             is_full: false,
             may_end_early: true,
@@ -78,6 +86,10 @@ impl Intervals {
         closed
     }
 
+    pub fn open_profiles(&mut self) -> impl Iterator<Item = &mut Profile> {
+        self.services.values_mut().map(|(profile, _)| profile)
+    }
+
     fn advance(&mut self, time: Timestamp, closed: &mut Vec<Vec<Profile>>) {
         while time >= self.start + self.length {
             closed.extend(Some(self.close(self.start + self.length)).filter(|profiles| !profiles.is_empty()));
@@ -95,13 +107,13 @@ impl Intervals {
             service = (OTHER.into(), Origin::default());
         }
         let (profile, allowance) =
-            self.services.entry(service).or_insert_with(|| (self.blank.clone(), (self.allowance)()));
+            self.services.entry(service).or_insert_with(|| (self.blank.clone(), (self.allowance)(&self.memory)));
         let spent_before = allowance.spent();
         if !allowance.add(profile, sample) {
             self.overflow.stacks.inc_by(sample.totals.samples.unsigned_abs());
         }
         self.spent += allowance.spent() - spent_before;
-        self.is_full |= allowance.is_running_out() || self.spent > memory::heap_limit() / 6;
+        self.is_full |= allowance.is_running_out() || self.spent > self.memory.heap_limit() / 6;
     }
 
     fn admit(&mut self, service: &Instance) -> bool {
@@ -134,7 +146,8 @@ impl Intervals {
     fn share_out(&mut self, losses: &EventProfile) {
         if self.services.is_empty() {
             let service = self.blank.labels.get(SERVICE_LABEL).map_or(OTHER, String::as_str);
-            self.services.insert((service.into(), Origin::default()), (self.blank.clone(), (self.allowance)()));
+            self.services
+                .insert((service.into(), Origin::default()), (self.blank.clone(), (self.allowance)(&self.memory)));
         }
         let mut services: Vec<_> =
             self.services.values_mut().map(|(profile, _)| profile.event_mut(&losses.event)).collect();
@@ -154,14 +167,20 @@ impl Intervals {
 
 #[cfg(test)]
 mod tests {
+    use hotspur_pipeline::Loss;
     use hotspur_profile::Event;
 
     use super::*;
     use crate::export::{Metrics, example_batch};
-    use crate::pipeline::Loss;
 
     fn of_ten_seconds() -> Intervals {
-        Intervals::new(Duration::ZERO, Duration::from_secs(10), Profile::default(), Metrics::example().overflow)
+        Intervals::new(
+            Duration::ZERO,
+            Duration::from_secs(10),
+            Profile::default(),
+            Metrics::example().overflow,
+            &MemoryBudget::unlimited(),
+        )
     }
 
     /// Each profile's service, seconds, samples and losses.
@@ -191,7 +210,7 @@ mod tests {
         let batch = example_batch(&[(0, "a", "f", 1), (0, "a", "g", 2), (3, "a", "h", 4)], 13);
         let run = |may_end_early| {
             let mut intervals =
-                Intervals { allowance: || Allowance::new(BUDGET, 1), may_end_early, ..of_ten_seconds() };
+                Intervals { allowance: |memory| Allowance::new(BUDGET, 1, memory), may_end_early, ..of_ten_seconds() };
             (intervals.observe(&batch).concat(), intervals.overflow.stacks.get())
         };
         let (closed, overflowed) = run(true);

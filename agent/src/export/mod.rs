@@ -14,6 +14,9 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 pub use catalog::Catalog;
+use hotspur_memory::MemoryBudget;
+use hotspur_pipeline::{Batch, Recursion, Timestamp};
+use hotspur_profile::{Budget, Event, Profile, SERVICE_LABEL};
 use intervals::Intervals;
 pub use metrics::{Metrics, SeriesLimits};
 pub use sinks::{SinkBoard, SinkSet};
@@ -22,8 +25,7 @@ use tokio::sync::watch;
 pub use windows::{Requests, Windows};
 use writer::StorageWriter;
 
-use crate::pipeline::{self, Batch, Timestamp};
-use hotspur_profile::{Budget, Event, Profile, SERVICE_LABEL};
+use crate::health::Health;
 
 /// The service or function that stands for all those past a limit.
 const OTHER: &str = "[other]";
@@ -31,12 +33,20 @@ const OTHER: &str = "[other]";
 /// For each profile.
 const BUDGET: Budget = Budget { stacks: 100_000, frames: 2_000_000, branches: 100_000 };
 
+/// Batches stop if the draining thread does, or the sampling thread. Otherwise there are two in a second.
+const SAMPLING: &str = "sampling";
+const BETWEEN_BATCHES: Duration = Duration::from_secs(15);
+const LOADING: &str = "the reading of binaries";
+
 /// Runs on the sampling thread, and waits for nothing there but the copying of a scrape.
 pub struct Exporter {
     pub interval: Duration,
     pub labels: watch::Receiver<BTreeMap<String, String>>,
     pub metrics: Arc<Metrics>,
     pub storage: ProfileStore,
+    pub recursion: Recursion,
+    pub health: Health,
+    pub memory: MemoryBudget,
     pub windows: Windows,
 }
 
@@ -44,29 +54,48 @@ impl Exporter {
     /// Exports until the batches end, then stores the open interval.
     pub fn run(mut self, started: Timestamp, events: &[Arc<Event>], batches: impl Iterator<Item = Batch>) {
         let blank = Profile::of_events(events);
-        let mut intervals = Intervals::new(started, self.interval, blank, self.metrics.overflow.clone());
-        let writer = StorageWriter::start(self.storage, self.interval);
+        let mut intervals = Intervals::new(started, self.interval, blank, self.metrics.overflow.clone(), &self.memory);
+        let writer = StorageWriter::start(self.storage, self.interval, &self.health);
 
         let mut until = started;
+        self.health.expect_again(SAMPLING, BETWEEN_BATCHES);
         for mut batch in batches {
+            self.health.expect_again(SAMPLING, BETWEEN_BATCHES);
+            if batch.loaders.are_stuck {
+                self.health.expect_again(LOADING, Duration::ZERO);
+            } else {
+                self.health.excuse(LOADING);
+            }
             intervals.blank.labels.clone_from(&self.labels.borrow());
             if let Some(service) = intervals.blank.labels.get(SERVICE_LABEL).map(|name| Arc::<str>::from(&**name)) {
                 batch.samples.iter_mut().for_each(|(_, sample)| sample.service = service.clone());
             }
             self.metrics.observe(&batch);
-            self.windows.observe(&batch, &intervals.blank);
+            self.windows.observe(&batch, &intervals.blank, self.recursion, &self.memory);
             intervals.may_end_early = writer.is_idle();
-            intervals.observe(&batch).into_iter().for_each(|profiles| writer.offer(profiles));
+            for mut profiles in intervals.observe(&batch) {
+                add_late_names(&batch, &mut profiles, self.recursion);
+                writer.offer(profiles);
+            }
+            add_late_names(&batch, intervals.open_profiles(), self.recursion);
             until = batch.until;
         }
+        [SAMPLING, LOADING].into_iter().for_each(|work| self.health.excuse(work));
         self.windows.finish(until);
         writer.finish(intervals.close(until));
     }
 }
 
+/// Names the frames that a JIT's map did not have when they were sampled.
+pub fn add_late_names<'a>(batch: &Batch, profiles: impl IntoIterator<Item = &'a mut Profile>, recursion: Recursion) {
+    for profile in profiles.into_iter().take_while(|_| !batch.late_names.is_empty()) {
+        batch.late_names.iter().for_each(|names| names.apply(profile, recursion == Recursion::Collapse));
+    }
+}
+
 /// Dates a profile. The wall clock is read anew each time, as it can be set while the agent runs.
 pub fn set_period(profile: &mut Profile, from: Timestamp, until: Timestamp) {
-    profile.start = SystemTime::now().checked_sub(pipeline::now().saturating_sub(from));
+    profile.start = SystemTime::now().checked_sub(hotspur_capture::now().saturating_sub(from));
     profile.duration = until.saturating_sub(from);
 }
 

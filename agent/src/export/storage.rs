@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use hotspur_memory::MemoryBudget;
 use hotspur_profile::{Profile, pprof};
 use hotspur_text::{cause, counted, explain};
 
 use super::catalog::{Catalog, StoredProfile, Whereabouts};
 use super::folder::{self, VERSION_FILE};
 use super::metrics::StorageCounters;
-use crate::{atomic_file, memory};
+use crate::disk::atomic_file;
 
 /// A file takes whole blocks of a disk. Counting those also bounds the number of files.
 const BLOCK_SIZE: u64 = 4096;
@@ -65,9 +66,14 @@ pub struct ProfileStore {
 }
 
 impl ProfileStore {
-    pub fn open(directory: &Path, max_size: u64, counters: StorageCounters) -> Result<Self, StorageError> {
+    pub fn open(
+        directory: &Path,
+        max_size: u64,
+        counters: StorageCounters,
+        memory: &MemoryBudget,
+    ) -> Result<Self, StorageError> {
         let mut storage = Self {
-            catalog: Arc::new(Catalog::new(directory)),
+            catalog: Arc::new(Catalog::new(directory, memory)),
             max_size,
             on_disk: ProfileQueue::default(),
             in_memory: ProfileQueue::default(),
@@ -147,7 +153,7 @@ impl ProfileStore {
 
     fn accept(&mut self, number: usize, profile: &Profile) -> Result<(), String> {
         let mut bytes = Vec::new();
-        memory::large_job(|| pprof::write(profile, &mut bytes)).map_err(|error| cause(&error))?;
+        self.catalog.memory.large_job(|| pprof::write(profile, &mut bytes)).map_err(|error| cause(&error))?;
         let size = (bytes.len() as u64).next_multiple_of(BLOCK_SIZE);
         if size > self.max_size {
             self.counters.too_large.inc();
@@ -200,7 +206,7 @@ impl ProfileStore {
 
     /// The oldest go first here too, so on a full disk a profile is offered the room of the oldest files.
     fn bound_memory(&mut self, disk_is_full: bool) {
-        while self.in_memory.size > self.max_size.min(MAX_IN_MEMORY).min(memory::heap_limit() as u64 / 6)
+        while self.in_memory.size > self.max_size.min(MAX_IN_MEMORY).min(self.catalog.memory.heap_limit() as u64 / 6)
             && let Some(needed) = self.in_memory.profiles.front().map(|oldest| oldest.size)
         {
             if disk_is_full && self.on_disk.size >= needed {
@@ -256,7 +262,7 @@ mod tests {
     use crate::export::Metrics;
 
     fn open(folder: &TempDir, blocks: u64) -> Result<ProfileStore, StorageError> {
-        ProfileStore::open(folder.path(), blocks * BLOCK_SIZE, Metrics::example().storage)
+        ProfileStore::open(folder.path(), blocks * BLOCK_SIZE, Metrics::example().storage, &MemoryBudget::unlimited())
     }
 
     fn at(second: u64, service: &str) -> Profile {

@@ -3,12 +3,12 @@
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Duration;
 
+use hotspur_memory::MemoryBudget;
+use hotspur_pipeline::{Allowance, Batch, Recursion, Timestamp};
 use hotspur_profile::{Profile, SERVICE_LABEL};
 use tokio::sync::oneshot;
 
-use super::{BUDGET, set_period};
-use crate::memory;
-use crate::pipeline::{self, Allowance, Batch, Timestamp};
+use super::{BUDGET, add_late_names, set_period};
 
 /// Bounds the requests that wait for the next batch, whose callers may have left already.
 const MAX_WAITING: usize = 64;
@@ -28,7 +28,7 @@ impl Requests {
     /// The next `length` of samples, or fewer if the agent stops. `None` if it is not sampling.
     pub async fn profile(&self, length: Duration, service: Option<String>) -> Option<Profile> {
         let (reply, profile) = oneshot::channel();
-        let from = pipeline::now();
+        let from = hotspur_capture::now();
         self.0.try_send(WindowRequest { from, until: from + length, service, reply }).ok()?;
         profile.await.ok()
     }
@@ -52,15 +52,16 @@ impl Windows {
         (Self { requests, open: Vec::new() }, Requests(sender))
     }
 
-    pub(super) fn observe(&mut self, batch: &Batch, blank: &Profile) {
+    pub(super) fn observe(&mut self, batch: &Batch, blank: &Profile, recursion: Recursion, memory: &MemoryBudget) {
         let opened = self.requests.try_iter().map(|request| OpenWindow {
             request,
             profile: blank.clone(),
-            allowance: Allowance::new(BUDGET, memory::heap_limit() / 10),
+            allowance: Allowance::new(BUDGET, memory.heap_limit() / 10, memory),
         });
         self.open.extend(opened);
         self.open.retain(|window| !window.request.reply.is_closed());
         self.open.iter_mut().for_each(|window| window.observe(batch));
+        add_late_names(batch, self.open.iter_mut().map(|window| &mut window.profile), recursion);
         let complete = self.open.extract_if(.., |window| window.request.until <= batch.until);
         complete.for_each(|window| window.reply(batch.until));
     }
@@ -108,9 +109,19 @@ mod tests {
         });
         drop(abandoned);
 
-        windows.observe(&example_batch(&[(1, "a", "f", 1), (2, "a", "f", 2)], 3), &Profile::default());
+        windows.observe(
+            &example_batch(&[(1, "a", "f", 1), (2, "a", "f", 2)], 3),
+            &Profile::default(),
+            Recursion::Keep,
+            &MemoryBudget::unlimited(),
+        );
         assert_eq!(windows.open.len(), 2);
-        windows.observe(&example_batch(&[(3, "b", "f", 4), (4, "a", "f", 8)], 5), &Profile::default());
+        windows.observe(
+            &example_batch(&[(3, "b", "f", 4), (4, "a", "f", 8)], 5),
+            &Profile::default(),
+            Recursion::Keep,
+            &MemoryBudget::unlimited(),
+        );
 
         let (all, one) = (all.try_recv().unwrap(), one.try_recv().unwrap());
         assert_eq!((all.events[0].totals().samples, one.events[0].totals().samples), (6, 2));

@@ -12,10 +12,14 @@ use hotspur_text::counted;
 use prometheus::IntCounter;
 
 use super::ProfileStore;
+use crate::health::Health;
 
 /// The queue holds this many intervals, or this much time if that is more: short intervals end in bursts.
 const QUEUE_INTERVALS: usize = 4;
 const QUEUE_TIME: Duration = Duration::from_secs(30);
+
+const STORING: &str = "the storing of profiles";
+const LONGEST_STORE: Duration = Duration::from_secs(120);
 
 pub struct StorageWriter {
     intervals: SyncSender<Vec<Profile>>,
@@ -26,18 +30,22 @@ pub struct StorageWriter {
 }
 
 impl StorageWriter {
-    pub fn start(mut storage: ProfileStore, interval: Duration) -> Self {
+    pub fn start(mut storage: ProfileStore, interval: Duration, health: &Health) -> Self {
         let capacity = QUEUE_INTERVALS.max(QUEUE_TIME.div_duration_f64(interval) as usize);
         let dropped = storage.counters().queue_full.clone();
         let (intervals, waiting) = mpsc::sync_channel::<Vec<Profile>>(capacity);
         let unfinished = Arc::new(AtomicUsize::new(0));
-        let left = unfinished.clone();
+        let (left, health) = (unfinished.clone(), health.clone());
         let thread = thread::spawn(move || {
             for profiles in waiting {
+                health.expect_again(STORING, LONGEST_STORE);
                 storage.store(&profiles);
+                health.excuse(STORING);
                 left.fetch_sub(1, Relaxed);
             }
+            health.expect_again(STORING, LONGEST_STORE);
             storage.close();
+            health.excuse(STORING);
         });
         Self { intervals, thread, dropped, unfinished }
     }

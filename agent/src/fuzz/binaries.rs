@@ -1,46 +1,45 @@
 //! ELF files: their unwind information, their names, and Go's table.
 
 use std::fs;
-use std::path::Path;
 use std::process::Command;
+use std::sync::Arc;
 
 use hotspur_abi::arch::Rule;
-use hotspur_abi::sample::Frame;
 use hotspur_abi::tables::CHUNK_BYTES;
-
-use crate::binary::{Binary, DebugFiles, Image};
+use hotspur_binary::{BinaryReader, DebugSource, Image};
+use hotspur_memory::MemoryBudget;
 
 /// The binary, and some file offsets in its code.
-fn load(bytes: &[u8]) -> Option<(Binary, Vec<u64>)> {
-    let image = Image::from_bytes(bytes.to_vec()).ok()?;
+fn load(bytes: &[u8]) -> Option<(BinaryReader, Vec<u64>)> {
+    let image = Arc::new(Image::from_bytes(bytes.to_vec(), &MemoryBudget::unlimited()).ok()?);
     let text = image.section(".text").map_or(0, |text| text.link_address);
     let offsets = (0..bytes.len() as u64).step_by(7).filter(|offset| image.link_address(*offset) >= Some(text));
     let offsets = offsets.take(32).collect();
-    Some((Binary::new(1, Path::new("/app"), Some(image), None, &DebugFiles::new(None).unwrap()), offsets))
+    Some((BinaryReader::new(image.clone(), DebugSource::within(&image)), offsets))
 }
 
 pub fn unwind_rows(bytes: &[u8]) -> bool {
-    load(bytes).is_some_and(|(binary, _)| has_rules(&binary))
+    load(bytes).is_some_and(|(mut binary, _)| has_rules(&mut binary))
 }
 
 pub fn names(bytes: &[u8]) -> bool {
-    load(bytes).is_some_and(|(binary, offsets)| most_lines(&binary, &offsets) > 0)
+    load(bytes).is_some_and(|(mut binary, offsets)| most_lines(&mut binary, &offsets) > 0)
 }
 
 pub fn go_table(bytes: &[u8]) -> bool {
-    load(bytes).is_some_and(|(binary, offsets)| has_rules(&binary) & (most_lines(&binary, &offsets) > 1))
+    load(bytes).is_some_and(|(mut binary, offsets)| has_rules(&mut binary) & (most_lines(&mut binary, &offsets) > 1))
 }
 
-fn has_rules(binary: &Binary) -> bool {
-    let Some(rows) = binary.unwind_rows(0) else { return false };
+fn has_rules(binary: &mut BinaryReader) -> bool {
+    let rows = binary.unwind_rows(0);
     // The kernel's search relies on these.
-    assert!(rows[0].offset() == 0 && rows.len() as u64 <= CHUNK_BYTES);
+    assert!(rows.first().is_none_or(|row| row.offset() == 0) && rows.len() as u64 <= CHUNK_BYTES);
     assert!(rows.is_sorted_by(|one, next| one.offset() < next.offset()));
     rows.iter().any(|row| row.rule() != Rule::Missing.pack())
 }
 
-fn most_lines(binary: &Binary, offsets: &[u64]) -> usize {
-    offsets.iter().map(|offset| binary.location(Frame::interrupted(*offset)).lines().len()).max().unwrap_or(0)
+fn most_lines(binary: &mut BinaryReader, offsets: &[u64]) -> usize {
+    offsets.iter().map(|offset| binary.lines(*offset).len()).max().unwrap_or(0)
 }
 
 pub fn native_seeds() -> Vec<Vec<u8>> {

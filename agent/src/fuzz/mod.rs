@@ -12,9 +12,7 @@ use std::ffi::c_int;
 use std::sync::OnceLock;
 use std::{env, fs, panic, process};
 
-#[cfg(test)]
-pub use self::perf_data::compressed;
-use crate::capture::fuzz as rings;
+use hotspur_capture::fuzz as rings;
 
 struct Target {
     name: &'static str,
@@ -67,14 +65,6 @@ unsafe extern "C" fn test_one_input(bytes: *const u8, len: usize) -> c_int {
 
 fn words(words: &[u64]) -> Vec<u8> {
     bytemuck::cast_slice(words).to_vec()
-}
-
-/// One of perf's records.
-pub fn perf_record(kind: u32, misc: u16, numbers: &[u64], text: &str, trailer: &[u64]) -> Vec<u8> {
-    let mut body = [words(numbers), text.into()].concat();
-    body.resize((body.len() + usize::from(!text.is_empty())).next_multiple_of(8), 0);
-    body.extend(words(trailer));
-    [&kind.to_ne_bytes()[..], &misc.to_ne_bytes(), &(8 + body.len() as u16).to_ne_bytes(), &body].concat()
 }
 
 #[cfg(test)]

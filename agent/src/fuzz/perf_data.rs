@@ -3,13 +3,15 @@
 use std::fs::File;
 use std::io::{Seek, SeekFrom, Write};
 
+use hotspur_perfdata::examples::compressed;
+use hotspur_perfdata::{self as perfdata, Options};
+use hotspur_pipeline::records::examples::perf_record;
 use indicatif::ProgressBar;
 use perf_event_open_sys::bindings as sys;
 use rustix::fs::MemfdFlags;
 
 use super::pprof::assert_can_be_stored;
-use super::{perf_record, words};
-use crate::perfdata::{self, Options};
+use super::words;
 
 pub fn run(bytes: &[u8]) -> bool {
     let Some(start) = bytes.get(..perfdata::START_LEN as usize).filter(|start| perfdata::is_recording(start)) else {
@@ -78,13 +80,6 @@ fn pipe_header() -> Vec<u8> {
     let name = perf_record(78, 0, &[2, ID], "cpu_core/cycles/ppp", &[]);
     let clock = perf_record(80, 0, &[29, 1, 1 << 60, 1], "", &[]);
     [words(&[MAGIC, 16]), perf_record(64, 0, &attribute(), "", &[ID]), name, clock].concat()
-}
-
-/// One record of `perf record -z`.
-pub fn compressed(records: &[u8]) -> Vec<u8> {
-    let mut packed = Vec::with_capacity(60_000);
-    zstd_safe::compress(&mut packed, records, 1).unwrap();
-    [&81_u32.to_ne_bytes()[..], &[0; 2], &(8 + packed.len() as u16).to_ne_bytes(), &packed].concat()
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {

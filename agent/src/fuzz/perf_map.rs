@@ -1,24 +1,18 @@
 //! A perf map must give the same names whether it is read as it grows or at once.
 
-use std::fs::{self, File};
 use std::io::Write;
 
-use tempfile::TempDir;
-
-use crate::binary::{PerfMap, Root};
+use hotspur_memory::MemoryBudget;
+use hotspur_runtimes::PerfMap;
 
 pub fn run(bytes: &[u8]) -> bool {
-    let folder = TempDir::new().unwrap();
-    fs::create_dir(folder.path().join("tmp")).unwrap();
-    let (mut file, root) = (File::create(folder.path().join("tmp/perf-1.map")).unwrap(), Root::at(&folder).unwrap());
-    let owner = rustix::process::geteuid().as_raw();
-
+    let (mut file, budget) = (tempfile::tempfile().unwrap(), MemoryBudget::unlimited());
     let (mut growing, mut at_once) = (PerfMap::default(), PerfMap::default());
     for piece in bytes.chunks(bytes.len() / 3 + 1) {
         file.write_all(piece).unwrap();
-        growing.refresh(&root, 1, owner);
+        growing.refresh(&file, &budget);
     }
-    at_once.refresh(&root, 1, owner);
+    at_once.refresh(&file, &budget);
 
     let text = String::from_utf8_lossy(bytes);
     let starts = text.lines().filter_map(|line| u64::from_str_radix(line.split(' ').next()?, 16).ok());

@@ -9,6 +9,8 @@ mod tests;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use hotspur_pipeline::{Cgroups, Identity, Labeling};
+use hotspur_profile::SERVICE_LABEL;
 use kubernetes::{Pod, Pods};
 pub use kubernetes::{WatchMetrics, watch_pods};
 use placement::Placement;
@@ -16,16 +18,7 @@ pub use rules::Rules;
 use rustc_hash::FxHashMap;
 use tokio::sync::watch;
 
-use crate::process::Cgroups;
-use hotspur_profile::{Origin, SERVICE_LABEL};
-
 const MAX_REMEMBERED: usize = 4096;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Identity {
-    pub service: Arc<str>,
-    pub origin: Origin,
-}
 
 /// All that rules can ask about a process.
 struct Found<'a> {
@@ -47,19 +40,20 @@ pub struct Labeler {
 
 impl Labeler {
     pub fn new(rules: watch::Receiver<Rules>, pods: Option<watch::Receiver<Pods>>) -> Self {
-        Self { rules, pods, own: Placement::of(&Cgroups::own()), remembered: FxHashMap::default() }
+        Self { rules, pods, own: Placement::of(&hotspur_capture::own_cgroups()), remembered: FxHashMap::default() }
     }
+}
 
+impl Labeling for Labeler {
     /// Takes up new rules and pods.
-    pub fn refresh(&mut self) {
+    fn refresh(&mut self) {
         let pods_changed = self.pods.as_mut().is_some_and(|pods| pods.borrow_and_update().has_changed());
         if self.rules.borrow_and_update().has_changed() || pods_changed {
             self.remembered.clear();
         }
     }
 
-    /// `None` if the rules leave the process out.
-    pub fn identify(&mut self, executable: Arc<str>, cgroups: Cgroups) -> Option<Identity> {
+    fn identify(&mut self, executable: Arc<str>, cgroups: Cgroups) -> Option<Identity> {
         let key = (cgroups, executable);
         if let Some(known) = self.remembered.get(&key) {
             return known.clone();
@@ -73,7 +67,9 @@ impl Labeler {
         self.remembered.insert(key, identity.clone());
         identity
     }
+}
 
+impl Labeler {
     fn find<'a>(&self, executable: &'a str, cgroups: &'a Cgroups) -> Found<'a> {
         let mut placement = Placement::of(cgroups);
         let (uid, id) = (placement.pod_uid.as_deref(), placement.container_id.as_deref());

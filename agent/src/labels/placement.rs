@@ -1,6 +1,6 @@
 //! Reads containers, pods and systemd units out of the names that their managers give to cgroups.
 
-use crate::process::Cgroups;
+use hotspur_pipeline::Cgroups;
 
 /// What runtimes put before a container's id. Their monitors, such as `crio-conmon-ID`, are no containers.
 const RUNTIMES: [&str; 7] = ["", "docker-", "cri-containerd-", "crio-", "libpod-", "libpod-payload-", "nerdctl-"];

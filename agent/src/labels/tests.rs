@@ -1,3 +1,4 @@
+use hotspur_profile::Origin;
 use serde_json::json;
 
 use super::*;

@@ -16,12 +16,14 @@ use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE, X_CONTENT_TYPE_OPTIO
 use axum::response::IntoResponse;
 use axum::routing::get;
 pub use connections::{bind, serve};
+use hotspur_memory::MemoryBudget;
+use hotspur_profile::{StackKey, pprof};
 use serde::Deserialize;
 pub use token::Token;
 use tokio::sync::Semaphore;
 
 use crate::export::{Metrics, Requests};
-use hotspur_profile::{StackKey, pprof};
+use crate::health::Health;
 
 /// As in Go's net/http/pprof.
 const DEFAULT_SECONDS: u64 = 30;
@@ -33,18 +35,32 @@ const MAX_CONCURRENT_PROFILES: usize = 8;
 pub struct AgentState {
     metrics: Arc<Metrics>,
     requests: Requests,
+    health: Health,
+    memory: MemoryBudget,
     sampling: AtomicBool,
     profile_slots: Semaphore,
 }
 
 impl AgentState {
-    pub fn new(metrics: Arc<Metrics>, requests: Requests) -> Arc<Self> {
+    pub fn new(metrics: Arc<Metrics>, requests: Requests, health: &Health, memory: &MemoryBudget) -> Arc<Self> {
         let profile_slots = Semaphore::new(MAX_CONCURRENT_PROFILES);
-        Arc::new(Self { metrics, requests, sampling: AtomicBool::new(false), profile_slots })
+        Arc::new(Self {
+            metrics,
+            requests,
+            health: health.clone(),
+            memory: memory.clone(),
+            sampling: AtomicBool::new(false),
+            profile_slots,
+        })
     }
 
     pub fn set_sampling(&self, sampling: bool) {
         self.sampling.store(sampling, Ordering::Relaxed);
+    }
+
+    fn require_health(&self) -> Result<(), Refusal> {
+        let refusal = |work| (StatusCode::SERVICE_UNAVAILABLE, format!("{work} is stuck; restart the agent\n"));
+        self.health.stuck().map(refusal).map_or(Ok(()), Err)
     }
 
     fn require_sampling(&self) -> Result<(), Refusal> {
@@ -65,7 +81,7 @@ fn internal(error: impl std::fmt::Display) -> Refusal {
 
 pub fn routes(agent: Arc<AgentState>) -> Router {
     Router::new()
-        .route("/healthz", get("ok\n"))
+        .route("/healthz", get(healthy))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
         .route("/debug/pprof/profile", get(profile))
@@ -76,8 +92,12 @@ pub fn routes(agent: Arc<AgentState>) -> Router {
         .with_state(agent)
 }
 
+async fn healthy(State(agent): State<Arc<AgentState>>) -> Result<&'static str, Refusal> {
+    agent.require_health().map(|()| "ok\n")
+}
+
 async fn ready(State(agent): State<Arc<AgentState>>) -> Result<&'static str, Refusal> {
-    agent.require_sampling().map(|()| "ok\n")
+    agent.require_sampling().and(agent.require_health()).map(|()| "ok\n")
 }
 
 async fn metrics(State(agent): State<Arc<AgentState>>) -> Result<impl IntoResponse, Refusal> {
@@ -114,6 +134,7 @@ async fn profile(
 
     let service = service.filter(|service| !service.is_empty());
     let mut profile = agent.requests.profile(Duration::from_secs(seconds), service).await.ok_or_else(not_sampling)?;
+    let memory = agent.memory.clone();
     let encoding = tokio::task::spawn_blocking(move || {
         for samples in profile.events.iter_mut().filter(|_| labels.is_some()) {
             for (key, totals) in std::mem::take(&mut samples.stacks) {
@@ -121,7 +142,7 @@ async fn profile(
             }
         }
         let mut bytes = Vec::new();
-        crate::memory::large_job(|| pprof::write(&profile, &mut bytes)).map(|()| bytes)
+        memory.large_job(|| pprof::write(&profile, &mut bytes)).map(|()| bytes)
     });
     let bytes = encoding.await.map_err(internal)?.map_err(internal)?;
     Ok(([(CONTENT_DISPOSITION, r#"attachment; filename="profile.pb.gz""#)], bytes))

@@ -13,7 +13,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use subtle::ConstantTimeEq;
 
 use crate::config::Text;
-use crate::secret_file;
+use crate::disk::secret_file;
 
 /// Probes carry no secrets. Every other route, known or not, is closed.
 const OPEN_ROUTES: [&str; 2] = ["/healthz", "/readyz"];

@@ -6,10 +6,11 @@ use std::os::fd::AsFd;
 use std::process::Command;
 use std::thread;
 
+use rustix::process::Signal;
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use super::{ALPHA, BuildFolder, burning, has_source};
-use crate::harness::{Agent, Process, Record, wait_until};
+use crate::harness::{Agent, Process, Program, Record, wait_until};
 use crate::lifetimes::{PROGRAMS, twins};
 
 fn alpha() -> BuildFolder {
@@ -56,9 +57,8 @@ fn damaged_dwarf_leaves_the_function_names() {
 
 const SERVER: &str = "http://127.0.0.1:8002";
 
-#[test]
-fn debuginfod_names_a_running_program_and_its_cache_serves_later() {
-    let folder = alpha();
+/// Strips `app`, and runs `test` where a server has its debug file. `test` gets the server and the line that names it.
+fn with_debuginfod(folder: &BuildFolder, test: impl FnOnce(Process, &str) + Send) {
     folder.strip();
     folder.shell("mkdir served; mv app.kept served");
     // elfutils' server listens on every interface, so it gets a network of its own.
@@ -67,11 +67,39 @@ fn debuginfod_names_a_running_program_and_its_cache_serves_later() {
     let mut server = Process::spawn(server.env_remove("DEBUGINFOD_URLS").current_dir(folder.path("")));
     server.wait_for_line("app.kept");
     let network = File::open(format!("/proc/{}/ns/net", server.pid())).unwrap();
-    let cache = folder.path("cache").display().to_string();
+    let configuration = format!("debuginfod: {{urls: [{SERVER:?}], cache_directory: {:?}}}", folder.path("cache"));
     let in_that_network = || {
         move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
+        test(server, &configuration);
+    };
+    thread::scope(|scope| _ = scope.spawn(in_that_network));
+}
+
+#[test]
+fn a_late_debug_file_brings_its_unwind_rules_too() {
+    let folder = BuildFolder::with(
+        &Program::new("split.c").named("split-debug-frame").flags(&["-fno-asynchronous-unwind-tables"]).build(),
+    );
+    with_debuginfod(&folder, |server, debuginfod| {
+        server.signal(Signal::STOP);
+        let target = Process::spawn(&mut Command::new(folder.path("app")));
+        let agent = Agent::on(&[&target], debuginfod);
+        agent.warm_up();
+        agent.profile(1).assert_share(0.99, |stack| !stack.is_whole());
+
+        server.signal(Signal::CONT);
+        wait_until("the names to arrive", || agent.profile(1).seconds(|stack| stack.has(&["fifty"])) > 0.0);
+        agent.warm_up();
+        agent.profile(1).assert_share(0.99, |stack| stack.is_whole() && stack.has_calls(&["main", "work"]));
+    });
+}
+
+#[test]
+fn debuginfod_names_a_running_program_and_its_cache_serves_later() {
+    let folder = alpha();
+    let cache = folder.path("cache").display().to_string();
+    with_debuginfod(&folder, |server, debuginfod| {
         let target = Process::spawn(Command::new(folder.path("app")).args(["burn", "1000"]));
-        let debuginfod = format!("debuginfod: {{urls: [{SERVER:?}], cache_directory: {cache:?}}}");
         let agent = Agent::start(&format!("targets: {{pids: [{}]}}\n{debuginfod}\n{}", target.pid(), Agent::FAST));
         wait_until("the names to arrive", || agent.profile(1).seconds(has_source) > 0.0);
         agent.profile(1).assert_share(0.95, has_source);
@@ -80,8 +108,7 @@ fn debuginfod_names_a_running_program_and_its_cache_serves_later() {
         let record = Record::new().options(&["--debuginfod", SERVER, "--debuginfod-cache", &cache]);
         let profile = record.command(Command::new(folder.path("app")).args(["burn", "0.3"])).profile;
         burning(&profile, "alpha").assert_share(0.95, has_source);
-    };
-    thread::scope(|scope| _ = scope.spawn(in_that_network));
+    });
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::harness::{DecodedProfile, DecodedStack, Process, Program, Record, assert_near, run, take_turn};
+use crate::harness::{Agent, DecodedProfile, DecodedStack, Process, Program, Record, assert_near, run, take_turn};
 
 /// Removes the perf maps that the profile's processes left behind.
 fn tidied(profile: DecodedProfile) -> DecodedProfile {
@@ -69,4 +69,16 @@ fn java_with_a_map_written_at_exit() {
     let classes = TempDir::new().unwrap();
     let java = java(&classes, &["-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit"], "3");
     tidied(Record::new().command(&java).profile).assert_share(0.7, |stack| stack.has(&["Spin.spinInJava"]));
+}
+
+#[test]
+fn the_agent_stores_the_names_of_a_map_written_at_exit() {
+    let classes = TempDir::new().unwrap();
+    let java = java(&classes, &["-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit"], "3");
+    let mut shell = Command::new("sh");
+    let mut shell = Process::spawn(shell.args(["-c", r#"read go; "$@""#, "sh", "java"]).args(java.get_args()));
+    let mut agent = Agent::on(&[&shell], "interval: 10m");
+    shell.send_line("go");
+    shell.finish();
+    tidied(agent.stop()).assert_share(0.7, |stack| stack.has(&["Spin.spinInJava"]));
 }

@@ -4,12 +4,12 @@ pub mod rustc_wrapper;
 mod toolchain;
 
 use anyhow::{Result, ensure};
+use toolchain::Toolchain;
 use xshell::{Shell, cmd};
 
 use crate::folders;
-use toolchain::Toolchain;
 
-const OBJECT: &str = "agent/bpf/hotspur.x86_64.o";
+const OBJECT: &str = "crates/capture/bpf/hotspur.x86_64.o";
 
 pub fn build(shell: &Shell, check: bool) -> Result<()> {
     let toolchain = Toolchain::set_up(shell)?;

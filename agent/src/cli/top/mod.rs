@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use hotspur_analysis::{Report, ReportOptions, Sort};
+use hotspur_capture::Targets;
 use hotspur_profile::{Event, Profile};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, Interval, MissedTickBehavior};
@@ -17,12 +18,12 @@ use self::screen::Screen;
 use self::view::{KeyRequest, TopView};
 use self::window::RecentSamples;
 use super::output::Output;
+use super::resources::memory_budget;
 use super::sampling::{Interruptions, Sampling, block_on};
 use super::sampling_flags::{SamplingFlags, TargetFlags};
 use super::subject::ProfiledSubject;
 use super::{logging, rows};
 use crate::config::TimeSpan;
-use crate::settings::Targets;
 
 /// Show the hottest functions live, and their callers
 #[derive(clap::Args)]
@@ -82,7 +83,9 @@ impl TopCommand {
         let targets = self.targets.targets();
         let window = RecentSamples::new(self.window.0);
         let filled = window.clone();
-        let sampling = Sampling::start(self.sampling.settings(targets.clone(), None), move |live| filled.fill(live));
+        let memory = memory_budget();
+        let sampling =
+            Sampling::start(self.sampling.settings(targets.clone(), None), &memory, move |live| filled.fill(live));
         let sampling = sampling.await?;
 
         let mut subject = ProfiledSubject::watch(&targets.pids);

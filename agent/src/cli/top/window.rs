@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use hotspur_capture::Live;
+use hotspur_pipeline::{Batch, Timestamp};
 use hotspur_profile::{Budget, Event, Labels, Profile};
-
-use crate::pipeline::{Batch, Live, Timestamp};
 
 /// Samples leave a slice at a time, so the window is up to one slice longer than was asked.
 const SLICES: u32 = 10;
@@ -86,10 +86,10 @@ impl Slices {
 
 #[cfg(test)]
 mod tests {
+    use hotspur_pipeline::Loss;
     use hotspur_profile::examples::{key, sample};
 
     use super::*;
-    use crate::pipeline::Loss;
 
     fn batch(second: u64, stacks: impl IntoIterator<Item = String>) -> Batch {
         let until = Duration::from_secs(second);

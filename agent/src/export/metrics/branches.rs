@@ -3,6 +3,7 @@
 use std::ops::AddAssign;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use hotspur_pipeline::Batch;
 use hotspur_profile::{BinaryId, Branch, Site};
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
@@ -11,7 +12,6 @@ use super::SeriesLimits;
 use super::collector::{counter, describe, family};
 use super::hottest::{Hottest, SeriesCounts};
 use crate::export::OTHER;
-use crate::pipeline::Batch;
 
 const METRICS: [(&str, &str); 3] = [
     ("hotspur_function_block_cycles_total", "Cycles of the function's recorded blocks."),

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use hotspur_pipeline::Batch;
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::{Counter, LabelPair, Metric, MetricFamily, MetricType};
 
 use super::SeriesLimits;
 use super::cpu_time::CpuTime;
 use crate::export::OTHER;
-use crate::pipeline::Batch;
 
 #[derive(Clone)]
 pub struct CpuTimeCollector {

@@ -2,11 +2,11 @@
 
 use std::ops::AddAssign;
 
+use hotspur_pipeline::Batch;
 use hotspur_profile::{BinaryId, Sample};
 
 use super::hottest::{Hottest, SeriesCounts, SeriesLimits, Service};
 use crate::export::OTHER;
-use crate::pipeline::Batch;
 
 /// Callers are as hot as all below them, and would otherwise crowd out the functions that do the work.
 const CUMULATIVE_HEAT: f64 = 0.1;

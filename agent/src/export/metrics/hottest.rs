@@ -4,10 +4,10 @@ use std::ops::{AddAssign, Deref};
 use std::sync::Arc;
 use std::time::Duration;
 
+use hotspur_pipeline::Timestamp;
 use rustc_hash::FxHashMap;
 
 use crate::export::OTHER;
-use crate::pipeline::Timestamp;
 
 const HEAT_HALF_LIFE: Duration = Duration::from_secs(30);
 /// How much hotter a function must be to take another's series, so that near equals do not take turns.

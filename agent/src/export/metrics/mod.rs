@@ -4,6 +4,7 @@ mod branches;
 mod collector;
 mod cpu_time;
 mod hottest;
+mod loaders;
 mod memory;
 mod sinks;
 mod weights;
@@ -12,7 +13,11 @@ use std::sync::Arc;
 
 use branches::BranchCollector;
 use collector::CpuTimeCollector;
+use hotspur_memory::MemoryBudget;
+use hotspur_pipeline::Batch;
+use hotspur_profile::Event;
 pub use hottest::SeriesLimits;
+use loaders::LoaderMetrics;
 use memory::MemoryCollector;
 use prometheus::core::Collector;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result, TextEncoder};
@@ -20,8 +25,6 @@ pub use sinks::{SinkMetrics, SinkSeries};
 use weights::WeightCollector;
 
 use crate::labels::WatchMetrics;
-use crate::pipeline::Batch;
-use hotspur_profile::Event;
 
 /// The values of the `stack` label, by whether the stack is truncated.
 const STACK_KINDS: [&str; 2] = ["whole", "truncated"];
@@ -40,6 +43,7 @@ pub struct Metrics {
     truncated: IntCounterVec,
     table_bytes: IntGauge,
     table_evictions: IntCounter,
+    loaders: LoaderMetrics,
     pub(super) overflow: OverflowCounters,
     pub storage: StorageCounters,
     pub sinks: SinkMetrics,
@@ -72,7 +76,7 @@ fn register<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -
 }
 
 impl Metrics {
-    pub fn new(limits: SeriesLimits) -> Result<Self> {
+    pub fn new(limits: SeriesLimits, memory: &MemoryBudget) -> Result<Self> {
         let registry = Registry::new();
         let gauge = |name, help| register(&registry, IntGauge::new(name, help)?);
         let counter = |name, help| register(&registry, IntCounter::new(name, help)?);
@@ -82,7 +86,7 @@ impl Metrics {
 
         let build = IntGaugeVec::new(Opts::new("hotspur_build_info", "The agent's version."), &["version"])?;
         register(&registry, build)?.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
-        register(&registry, MemoryCollector::new()?)?;
+        register(&registry, MemoryCollector::new(memory)?)?;
         let overflowed =
             counters("hotspur_samples_overflowed_total", "Samples stored without their stack or service.", &["limit"])?;
         let dropped = counters("hotspur_profiles_dropped_total", "Profiles that could not be stored.", &["reason"])?;
@@ -102,6 +106,7 @@ impl Metrics {
             truncated: counters("hotspur_stacks_truncated_total", "Stacks that did not reach a root.", &["reason"])?,
             table_bytes: gauge("hotspur_unwind_table_bytes", "Size of the loaded unwind tables.")?,
             table_evictions: counter("hotspur_unwind_table_evictions_total", "Unwind tables dropped to make room.")?,
+            loaders: LoaderMetrics::new(&registry)?,
             overflow: OverflowCounters {
                 stacks: overflowed.with_label_values(&["stacks"]),
                 services: overflowed.with_label_values(&["services"]),
@@ -140,8 +145,11 @@ impl Metrics {
 
     #[cfg(test)]
     pub fn example() -> Self {
-        Self::new(SeriesLimits { functions: 9, services: 9, expire_after: std::time::Duration::from_secs(600) })
-            .unwrap()
+        Self::new(
+            SeriesLimits { functions: 9, services: 9, expire_after: std::time::Duration::from_secs(600) },
+            &MemoryBudget::unlimited(),
+        )
+        .unwrap()
     }
 
     /// Makes series exist at zero, since `rate` cannot see the increment that creates one.
@@ -150,7 +158,7 @@ impl Metrics {
             STACK_KINDS.iter().for_each(|kind| _ = self.samples.with_label_values(&[event.name.as_str(), kind]));
             loss_reasons.iter().for_each(|reason| _ = self.lost.with_label_values(&[event.name.as_str(), reason]));
         }
-        crate::unwind::reason::ALL.iter().for_each(|reason| _ = self.truncated.with_label_values(&[reason]));
+        hotspur_pipeline::reason::ALL.iter().for_each(|reason| _ = self.truncated.with_label_values(&[reason]));
         self.observe(&Batch::default());
     }
 
@@ -180,6 +188,7 @@ impl Metrics {
         }
 
         self.excluded.inc_by(batch.excluded);
+        self.loaders.observe(&batch.loaders);
 
         let unwinding = &batch.unwinding;
         self.unwound.with_label_values(&["kernel"]).inc_by(unwinding.in_kernel);
@@ -199,9 +208,10 @@ impl Metrics {
 
 #[cfg(test)]
 mod tests {
+    use hotspur_pipeline::{Loss, UnwindCounts};
+
     use super::*;
     use crate::export::example_batch;
-    use crate::pipeline::{Loss, UnwindCounts};
 
     #[test]
     fn a_batch_shows_in_the_next_scrape() {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use hotspur_pipeline::{Batch, Timestamp};
 use hotspur_profile::{Event, Sample};
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::{Bucket, Histogram, Metric, MetricFamily, MetricType};
@@ -10,7 +11,6 @@ use prometheus::proto::{Bucket, Histogram, Metric, MetricFamily, MetricType};
 use super::SeriesLimits;
 use super::collector::{describe, family, labelled};
 use crate::export::OTHER;
-use crate::pipeline::{Batch, Timestamp};
 
 /// From a hit in L1 to a page walk in remote memory.
 const CYCLE_BOUNDS: &[f64] = &[4., 8., 16., 32., 64., 128., 256., 512., 1024., 2048., 4096., 8192., 16384., 65536.];
@@ -116,10 +116,10 @@ impl Collector for WeightCollector {
 mod tests {
     use std::time::Duration;
 
+    use hotspur_pipeline::Batch;
     use hotspur_profile::examples::wait;
 
     use crate::export::Metrics;
-    use crate::pipeline::Batch;
 
     #[test]
     fn waits_fill_the_histogram_within_the_cap_and_expire() {

@@ -6,7 +6,7 @@ use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Certificate, ClientBuilder, Identity, Request, RequestBuilder};
 
 use crate::config::{REDACTED, Secret, Sink, Text};
-use crate::secret_file::read;
+use crate::disk::secret_file::read;
 
 /// Hiding shorter values, such as a header's `1`, would only garble messages.
 const MIN_SECRET: usize = 4;

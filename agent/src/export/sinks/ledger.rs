@@ -10,7 +10,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::parts::PartPosition;
-use crate::atomic_file;
+use crate::disk::atomic_file;
 use crate::export::catalog::Catalog;
 
 const DONE: &str = "done";
@@ -112,7 +112,8 @@ mod tests {
     #[test]
     fn the_last_whole_line_counts_and_the_file_stays_small() {
         let folder = tempfile::tempdir().unwrap();
-        let (catalog, path) = (Catalog::new(folder.path()), folder.path().join("s.acks"));
+        let (catalog, path) =
+            (Catalog::new(folder.path(), &hotspur_memory::MemoryBudget::unlimited()), folder.path().join("s.acks"));
         let [a, b] = ["a", "b"].map(|name| catalog.add(name, SystemTime::now(), 1, Whereabouts::Disk).name.clone());
         fs::write(&path, b"a 0 5 1\ngone done\n\xff\n\na 1 9 2\nb done").unwrap();
         let mut ledger = Ledger::open(&catalog, "s");

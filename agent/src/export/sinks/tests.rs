@@ -3,6 +3,7 @@ use std::time::SystemTime;
 
 use axum::extract::Path;
 use axum::routing::post;
+use hotspur_memory::MemoryBudget;
 use hotspur_profile::Profile;
 use hotspur_profile::examples::profile;
 
@@ -28,7 +29,8 @@ async fn sinks_can_be_replaced_without_a_loss_or_a_repeat() {
     };
 
     let (folder, metrics) = (tempfile::tempdir().unwrap(), Metrics::example());
-    let mut storage = ProfileStore::open(folder.path(), 1 << 20, metrics.storage.clone()).unwrap();
+    let mut storage =
+        ProfileStore::open(folder.path(), 1 << 20, metrics.storage.clone(), &MemoryBudget::unlimited()).unwrap();
     let mut sinks = SinkSet::new(storage.catalog(), metrics.sinks.clone());
     let mut store = |second| {
         let start = Some(SystemTime::UNIX_EPOCH + Duration::from_secs(second));

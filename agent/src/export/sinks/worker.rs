@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hotspur_memory::Detail;
 use hotspur_profile::pprof::ReadError;
 use hotspur_text::cause;
 use tokio::sync::watch;
@@ -21,7 +22,6 @@ use super::protocol;
 use super::status::{DropReason, Reporter};
 use crate::config::Sink;
 use crate::export::catalog::Catalog;
-use crate::memory::{self, Detail};
 
 /// Then the rest goes too, or a collector that refuses everything would be offered each stack alone.
 const MAX_PARTS_LOST: u32 = 8;
@@ -138,13 +138,14 @@ impl SinkWorker {
         if let Some(warning) = protocol::label_warning(self.sink.kind.0, parts.labels()) {
             self.reporter.warnings.warn("labels", &warning);
         }
+        let memory = self.outbox.catalog.memory.clone();
         let (event_count, mut kept) = (parts.event_count(), Some(parts));
         loop {
             let Some(parts) = &kept else { return Some(Instant::now()) };
             let Encoded { message, stacks, next } =
-                memory::large_job(|| parts.encode(pending.position, pending.max_size))?;
+                memory.large_job(|| parts.encode(pending.position, pending.max_size))?;
             // Reading the profile again costs less than the detail that it would displace while a collector is slow.
-            kept.take_if(|_| memory::spare(Detail::Caches) < memory::heap_limit() / 10);
+            kept.take_if(|_| memory.spare(Detail::Caches) < memory.heap_limit() / 10);
             let size = message.len();
             let Some(outcome) = self.send(message).await else { return Some(Instant::now()) };
             pending.position = match outcome {

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::Pod;
 use crate::config::{KubernetesSection, Text};
-use crate::secret_file;
+use crate::disk::secret_file;
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 /// For an answer to begin, and for each read of it.

@@ -6,16 +6,19 @@ use std::path::PathBuf;
 use hotspur_analysis::{
     self as analysis, Annotation, Blocks, Excerpt, FunctionId, MergeDetail, Merger, SourceLine, Subject,
 };
+use hotspur_binary::Disassembler;
+use hotspur_files::{DebugFiles, ListingError, Root, open_disassembler};
+use hotspur_memory::MemoryBudget;
 use hotspur_profile::{BinaryId, LabelValue, Listing, Profile};
 use hotspur_text::cause;
 use serde::Serialize;
 
 use super::answers::{PageAnswer, has_name, in_renamed_binary, json, with_name};
+use super::binary_reads::BinaryReads;
 use super::query::Query;
 use super::reader::{QueryReader, keep_event};
-use crate::binary::{DebugFiles, Disassembler, ListingError, Root};
+use crate::disk::source_files::SourceFiles;
 use crate::server::internal;
-use crate::source_files::SourceFiles;
 
 /// The most recent processes that ran the function, in whose roots its binary is sought.
 const MAX_PROCESSES: usize = 8;
@@ -28,8 +31,11 @@ pub struct CodePlaces {
     /// Source is read nowhere else.
     pub source_directories: Vec<PathBuf>,
     pub binaries: BinarySource,
+    pub budget: MemoryBudget,
+    pub reads: BinaryReads,
 }
 
+#[derive(Clone)]
 pub enum BinarySource {
     /// In the roots of the processes that ran them, which reaches into containers, and then in the agent's.
     OfProcesses,
@@ -94,9 +100,11 @@ pub fn code(reader: &mut QueryReader, query: &Query) -> PageAnswer {
     let subject = Subject::exactly(excerpt.binary.clone(), &function.name);
     let branches = profile.all_branches();
 
-    let (listing, note) = match places.binaries.open(&subject.binary, &pids) {
-        Ok(disassembler) => {
-            let listing = disassembler.list(analysis::places(&subject, samples, &branches), limits.instructions);
+    let (source, binary, budget) = (places.binaries.clone(), subject.binary.clone(), places.budget.clone());
+    let wanted = Vec::from_iter(analysis::places(&subject, samples, &branches));
+    let list = move || Ok(source.open(&binary, &pids, &budget)?.list(wanted, limits.instructions));
+    let (listing, note) = match places.reads.run(list) {
+        Ok(listing) => {
             let note = if subject.binary.build_id.is_empty() {
                 Some("The profile has no build id for this binary, so the file may be another build.".into())
             } else {
@@ -139,13 +147,12 @@ fn note_processes(profile: &Profile, excerpt: &Excerpt, pids: &mut Vec<u32>) {
 }
 
 impl BinarySource {
-    fn open(&self, binary: &BinaryId, pids: &[u32]) -> Result<Disassembler, String> {
+    fn open(&self, binary: &BinaryId, pids: &[u32], budget: &MemoryBudget) -> Result<Disassembler, String> {
         let debug_files = DebugFiles::new(None).map_err(|error| cause(&error))?;
         let own_root = Root::at("/").map_err(|error| cause(&error))?;
         if let Self::Local { symfs } = self {
-            let symfs = symfs.as_ref().map(Root::try_clone).transpose().map_err(|error| cause(&error))?;
-            let roots: Vec<_> = symfs.into_iter().chain([own_root]).collect();
-            return Disassembler::open(binary, &roots, &debug_files).map_err(|error| error.to_string());
+            let roots: Vec<_> = symfs.iter().cloned().chain([own_root]).collect();
+            return open_disassembler(binary, &roots, &debug_files, budget).map_err(|error| error.to_string());
         }
         // A pid may have passed to another process, and a path to another file.
         if binary.build_id.is_empty() && binary.is_file() {
@@ -153,7 +160,7 @@ impl BinarySource {
         }
         let roots: Vec<_> = pids.iter().filter_map(|pid| Root::of_task(*pid).ok()).chain([own_root]).collect();
         let remedy = "download the profile, and open it with `hotspur view --symfs DIR`";
-        Disassembler::open(binary, &roots, &debug_files).map_err(|error| match error {
+        open_disassembler(binary, &roots, &debug_files, budget).map_err(|error| match error {
             ListingError::Unreadable(why) => format!("it cannot be read ({why}); {remedy}"),
             ListingError::OtherBuild(_) => format!("the file there is another build now; {remedy}"),
             error => error.to_string(),

@@ -2,6 +2,7 @@
 
 mod answers;
 mod assets;
+mod binary_reads;
 mod code;
 mod guard;
 mod index;
@@ -29,14 +30,15 @@ use axum::routing::get;
 pub use code::BinarySource;
 use code::CodePlaces;
 pub use guard::Hosts;
+use hotspur_files::Root;
+use hotspur_memory::MemoryBudget;
+use hotspur_text::explain;
 pub use library::{Library, ViewedFiles};
 use limits::PageLimits;
 use serde_json::json;
 use worker::{PageWorker, Route};
 
-use crate::binary::Root;
 use crate::export::SinkBoard;
-use hotspur_text::explain;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
@@ -48,6 +50,8 @@ pub struct PageSettings {
     pub library: Library,
     /// All that the page may hold at once, in bytes.
     pub memory: usize,
+    /// What the reading of binaries is charged to.
+    pub budget: MemoryBudget,
     pub source_directories: Vec<PathBuf>,
     pub binaries: BinarySource,
     pub hosts: Hosts,
@@ -66,12 +70,12 @@ struct PageState {
 }
 
 pub fn routes(settings: PageSettings) -> Result<Router> {
-    let PageSettings { library, memory, source_directories, binaries, hosts, sinks } = settings;
+    let PageSettings { library, memory, budget, source_directories, binaries, hosts, sinks } = settings;
     for folder in &source_directories {
         Root::at(folder)
             .map_err(|error| anyhow!("cannot open the source folder {}: {}", folder.display(), explain(&error)))?;
     }
-    let code = CodePlaces { source_directories, binaries };
+    let code = CodePlaces { source_directories, binaries, budget, reads: Default::default() };
     let page =
         Arc::new(PageState { library, limits: PageLimits::within(memory), code, sinks, progress: Default::default() });
     let worker = Arc::new(PageWorker::start(page.clone())?);

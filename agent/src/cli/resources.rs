@@ -1,0 +1,39 @@
+//! What the process may use: its memory, and its descriptors.
+#![allow(unsafe_code, reason = "a child's limit is set between fork and exec")]
+
+use std::alloc::System;
+
+use cap::Cap;
+use hotspur_memory::MemoryBudget;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::process::Command;
+
+/// It only counts: a refused allocation would end the process.
+#[global_allocator]
+static ALLOCATOR: Cap<System> = Cap::new(System, usize::MAX);
+
+/// It has no limit until sampling starts.
+pub fn memory_budget() -> MemoryBudget {
+    MemoryBudget::measured_by(|| ALLOCATOR.allocated())
+}
+
+/// The limit on descriptors that the process was started with.
+#[derive(Clone, Copy)]
+pub struct DescriptorLimit(Rlimit);
+
+impl DescriptorLimit {
+    /// The soft limit is low for the sake of `select`, which is not used here, and each CPU takes several descriptors.
+    pub fn raise() -> Self {
+        let given = getrlimit(Resource::Nofile);
+        if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: given.maximum, ..given }) {
+            tracing::debug!("cannot raise the limit on open files: {error}");
+        }
+        Self(given)
+    }
+
+    /// A recorded command must run as it would without us.
+    pub fn restore_in(self, command: &mut Command) {
+        // SAFETY: the closure makes one system call, and takes no lock.
+        unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Nofile, self.0)?)) };
+    }
+}

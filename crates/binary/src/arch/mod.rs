@@ -1,0 +1,65 @@
+//! What differs between processors. Every architecture is always compiled, and a file's `e_machine` chooses one.
+
+mod x86_64;
+
+use gimli::{UnwindExpression, UnwindTableRow};
+use hotspur_abi::arch::PackedRule;
+
+use crate::names::symbol_table::Symbol;
+use crate::unwind::Canvas;
+use crate::{GoTable, Image, Symbols};
+
+const ARCHITECTURES: &[&dyn Architecture] = &[&x86_64::X86];
+
+pub fn of_machine(machine: u16) -> Option<&'static dyn Architecture> {
+    ARCHITECTURES.iter().copied().find(|architecture| architecture.machines().contains(&machine))
+}
+
+/// Finds a DWARF expression in its section.
+pub type ExpressionBytes<'a, 'data> = &'a dyn Fn(&UnwindExpression<usize>) -> Option<&'data [u8]>;
+
+/// All addresses here are link-time addresses.
+pub trait Architecture: Sync {
+    /// Its values of `e_machine`.
+    fn machines(&self) -> &'static [u16];
+    /// The type of the relocation that adds the address at which a file was loaded.
+    fn relative_relocation(&self) -> u32;
+
+    fn can_unwind(&self, image: &Image) -> bool;
+    /// Our rule for a row of DWARF's call frame information.
+    fn cfi_rule(&self, row: &UnwindTableRow<usize>, is_signal: bool, expressions: ExpressionBytes) -> PackedRule;
+    fn paint_go(&self, table: &GoTable, canvas: &mut Canvas);
+    /// Fills in rules for code that has no unwind information, where its bytes or its name prove one.
+    fn paint_undescribed(&self, image: &Image, symbols: &Symbols, canvas: &mut Canvas);
+
+    /// The PLT stub at an address, as `name@plt`.
+    fn plt_stub(&self, image: &Image, address: u64) -> Option<Symbol<'static>>;
+    /// Where a function goes if it is nothing but a jump.
+    fn jump_target(&self, code: &[u8], address: u64) -> Option<u64>;
+
+    /// `start` and `end` are the block's first and last instruction.
+    fn straightness(&self, image: &Image, start: u64, end: u64) -> Straightness;
+    /// The instructions from an address to the end of its segment.
+    fn disassemble<'a>(&self, image: &'a Image, start: u64) -> Box<dyn Iterator<Item = Disassembled> + 'a>;
+}
+
+/// What the code says about a supposed block.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Straightness {
+    /// With a fingerprint of its operations and the kinds of their operands. Padding, registers, constants and
+    /// addresses are left out, since any rebuild changes them.
+    Straight(u32),
+    /// The end is inside an instruction, or lies past one that always branches.
+    Impossible,
+    Unreadable,
+}
+
+pub struct Disassembled {
+    pub link_address: u64,
+    pub len: u64,
+    pub is_call: bool,
+    /// As the GNU assembler writes it.
+    pub text: String,
+    /// The link-time address to which a direct branch goes.
+    pub target: Option<u64>,
+}

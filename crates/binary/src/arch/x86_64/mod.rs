@@ -1,0 +1,60 @@
+//! x86-64. Code for 32-bit x86 gets names and instructions, but no unwind rules.
+
+mod cfi_rule;
+mod code;
+mod go;
+mod stubs;
+mod undescribed;
+
+use gimli::UnwindTableRow;
+use hotspur_abi::arch::PackedRule;
+use object::elf;
+
+use super::{Architecture, Disassembled, ExpressionBytes, Straightness};
+use crate::names::symbol_table::Symbol;
+use crate::unwind::Canvas;
+use crate::{GoTable, Image, Symbols};
+
+pub struct X86;
+
+impl Architecture for X86 {
+    fn machines(&self) -> &'static [u16] {
+        &[elf::EM_X86_64, elf::EM_386]
+    }
+
+    fn relative_relocation(&self) -> u32 {
+        elf::R_X86_64_RELATIVE
+    }
+
+    fn can_unwind(&self, image: &Image) -> bool {
+        image.headers().is_64 && image.headers().machine == elf::EM_X86_64
+    }
+
+    fn cfi_rule(&self, row: &UnwindTableRow<usize>, is_signal: bool, expressions: ExpressionBytes) -> PackedRule {
+        cfi_rule::translate(row, is_signal, expressions).pack()
+    }
+
+    fn paint_go(&self, table: &GoTable, canvas: &mut Canvas) {
+        go::paint(table, canvas);
+    }
+
+    fn paint_undescribed(&self, image: &Image, symbols: &Symbols, canvas: &mut Canvas) {
+        undescribed::paint(image, symbols, canvas);
+    }
+
+    fn plt_stub(&self, image: &Image, address: u64) -> Option<Symbol<'static>> {
+        stubs::plt_stub(image, address)
+    }
+
+    fn jump_target(&self, code: &[u8], address: u64) -> Option<u64> {
+        stubs::jump_target(code, address)
+    }
+
+    fn straightness(&self, image: &Image, start: u64, end: u64) -> Straightness {
+        code::run(image, start, end)
+    }
+
+    fn disassemble<'a>(&self, image: &'a Image, start: u64) -> Box<dyn Iterator<Item = Disassembled> + 'a> {
+        Box::new(code::disassemble(image, start))
+    }
+}

@@ -1,0 +1,52 @@
+//! The instructions of a binary's functions, with their source lines.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use hotspur_profile::{Listed, Listing};
+
+use crate::arch::Disassembled;
+use crate::{DebugSource, Image, Symbols};
+
+pub struct Disassembler {
+    image: Arc<Image>,
+    symbols: Symbols,
+}
+
+impl Disassembler {
+    pub fn new(image: Arc<Image>, debug: DebugSource) -> Self {
+        Self { symbols: Symbols::new(image.clone(), debug), image }
+    }
+
+    /// The whole of each function that holds one of these ranges of file offsets; without symbols, just the ranges.
+    pub fn list(&self, wanted: impl IntoIterator<Item = RangeInclusive<u64>>, max_instructions: usize) -> Listing {
+        let mut listing = Listing::new();
+        let Some(architecture) = self.image.architecture() else { return listing };
+        let mut ranges = BTreeMap::new();
+        for range in wanted {
+            let Some(start) = self.image.link_address(*range.start()) else { continue };
+            let len = range.end().saturating_sub(*range.start()).saturating_add(1);
+            let addresses = self.symbols.extent(start).unwrap_or(start..start.saturating_add(len));
+            ranges.insert((addresses.start, addresses.end), start.wrapping_sub(*range.start()));
+        }
+        let instructions = ranges.into_iter().flat_map(|((start, end), bias)| {
+            let inside = architecture.disassemble(&self.image, start).take_while(move |it| it.link_address < end);
+            inside.map(move |instruction| (instruction.link_address.wrapping_sub(bias), instruction))
+        });
+        for (offset, instruction) in instructions.take(max_instructions) {
+            listing.entry(offset).or_insert_with(|| self.describe(instruction));
+        }
+        listing
+    }
+
+    fn describe(&self, instruction: Disassembled) -> Listed {
+        let Disassembled { link_address, len, is_call, mut text, target } = instruction;
+        let lines = self.symbols.lines(link_address);
+        let is_elsewhere = |target: &u64| self.symbols.extent(*target).is_some_and(|it| it.start == *target);
+        if let Some(callee) = target.filter(is_elsewhere).and_then(|target| self.symbols.lines(target).pop()) {
+            text += &format!(" <{}>", callee.function.name);
+        }
+        Listed { call_len: is_call.then_some(len), link_address, text, lines }
+    }
+}

@@ -1,0 +1,154 @@
+//! Answers questions about one binary by file offset. Each answer may read the file, and so wait for its file system.
+
+pub mod disassembler;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use hotspur_abi::arch::{PackedRule, Rule};
+use hotspur_abi::tables::Row;
+use hotspur_memory::Detail;
+use hotspur_profile::Line;
+
+use crate::{DebugSource, Image, Straightness, Symbols, UnwindInfo};
+
+/// In calls of [`BinaryReader::rest`].
+const IDLE_AFTER: u32 = 10;
+const RETRY_NAMES_AFTER: u32 = 5;
+const RETRY_LINES_AFTER: u32 = 60;
+
+pub struct BinaryReader {
+    image: Arc<Image>,
+    symbols: Symbols,
+    unwind: Option<UnwindInfo>,
+    /// Calls of [`Self::rest`] since the file was last read.
+    rests: u32,
+    /// The most that its answers lack for want of memory, and the calls of [`Self::rest`] since then.
+    shed: Option<(Detail, u32)>,
+    has_answered: bool,
+    has_panicked: bool,
+}
+
+/// Which earlier answers would be better if they were asked for again.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Improved {
+    Names,
+    NamesAndRules,
+}
+
+impl BinaryReader {
+    /// The image's budget should note refusals for this binary alone.
+    pub fn new(image: Arc<Image>, debug: DebugSource) -> Self {
+        let symbols = Symbols::new(image.clone(), debug);
+        Self { image, symbols, unwind: None, rests: 0, shed: None, has_answered: false, has_panicked: false }
+    }
+
+    pub fn image(&self) -> &Image {
+        &self.image
+    }
+
+    /// The innermost inlined function first; empty if the instruction is unresolved.
+    pub fn lines(&mut self, offset: u64) -> Vec<Line> {
+        self.read(|Self { image, symbols, .. }| Some(symbols.lines(image.link_address(offset)?))).unwrap_or_default()
+    }
+
+    /// Of the block with this first and last instruction.
+    pub fn straightness(&mut self, [start, end]: [u64; 2]) -> Straightness {
+        let follow = |Self { image, .. }: &mut Self| {
+            Some(image.architecture()?.straightness(image, image.link_address(start)?, image.link_address(end)?))
+        };
+        self.read(follow).unwrap_or(Straightness::Unreadable)
+    }
+
+    /// The unwind rows of the chunk that starts at an offset; none if the file cannot tell.
+    pub fn unwind_rows(&mut self, first_offset: u64) -> Vec<Row> {
+        self.with_unwind_info(|info, image, symbols| info.rows(image, symbols, first_offset)).unwrap_or_default()
+    }
+
+    pub fn unwind_rule(&mut self, offset: u64) -> PackedRule {
+        let rule = self.with_unwind_info(|info, image, symbols| info.rule(image, symbols, offset));
+        rule.unwrap_or(Rule::Missing.pack())
+    }
+
+    /// Whether its symbols found no room. Some unwind rules come from those.
+    pub fn lacks_names(&self) -> bool {
+        matches!(self.shed, Some((Detail::Names, _)))
+    }
+
+    fn with_unwind_info<T>(&mut self, ask: impl FnOnce(&UnwindInfo, &Image, &Symbols) -> T) -> Option<T> {
+        self.read(|Self { image, symbols, unwind, .. }| {
+            Some(ask(unwind.get_or_insert_with(|| UnwindInfo::new(image, symbols)), image, symbols))
+        })
+    }
+
+    /// A file that changes under a parser can make it panic. That costs this binary, not the agent.
+    fn read<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        if self.has_panicked {
+            return None;
+        }
+        (self.rests, self.has_answered) = (0, true);
+        let result = catch_unwind(AssertUnwindSafe(|| read(self)));
+        self.has_panicked = result.is_err();
+        if let Some(detail) = self.image.budget().take_refusal() {
+            self.shed = self.shed.filter(|(earlier, _)| *earlier >= detail).or(Some((detail, 0)));
+        }
+        if self.image.budget().has_many_file_pages() {
+            self.symbols.release_pages();
+        }
+        result.ok().flatten().filter(|_| !self.image.is_damaged())
+    }
+}
+
+/// None of these reads the file.
+impl BinaryReader {
+    pub fn use_debug_file(&mut self, source: DebugSource) -> Option<Improved> {
+        let is_news = self.has_answered && !matches!(source, DebugSource::None);
+        self.symbols.use_debug_file(source);
+        self.unwind = None;
+        is_news.then_some(Improved::NamesAndRules)
+    }
+
+    /// Call it once a second. It gives back the pages that were read, and takes in a downloaded debug file or more room.
+    pub fn rest(&mut self) -> Option<Improved> {
+        let mut improved = None;
+        if let Some((detail, rests)) = &mut self.shed {
+            *rests = rests.saturating_add(1);
+            let wait = if *detail == Detail::Names { RETRY_NAMES_AFTER } else { RETRY_LINES_AFTER };
+            if *rests >= wait && !self.image.budget().is_short_of(*detail) {
+                improved = Some(if *detail == Detail::Names { Improved::NamesAndRules } else { Improved::Names });
+                self.shed = None;
+            }
+        }
+        if self.symbols.refresh() {
+            improved = Some(Improved::NamesAndRules);
+        }
+        if improved.is_some() {
+            self.trim();
+        } else if self.rests == 0 {
+            self.symbols.release_pages();
+        }
+        self.rests = self.rests.saturating_add(1);
+        improved
+    }
+
+    /// Whether no new address has come for a while.
+    pub fn is_idle(&self) -> bool {
+        self.rests >= IDLE_AFTER
+    }
+
+    /// About how many bytes [`Self::trim`] would free.
+    pub fn index_bytes(&self) -> usize {
+        self.symbols.memory_use() + self.unwind.as_ref().map_or(0, UnwindInfo::memory_use)
+    }
+
+    /// Drops its indexes. They are built again if a new address needs them.
+    pub fn trim(&mut self) {
+        self.symbols.trim();
+        self.unwind = None;
+    }
+
+    /// Later answers no longer share their names with earlier ones.
+    pub fn forget_functions(&mut self) {
+        self.symbols.forget_functions();
+    }
+}

@@ -1,0 +1,138 @@
+//! DWARF call frame information: `.eh_frame` and `.debug_frame`.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use gimli::{
+    BaseAddresses, DebugFrame, EhFrame, EhFrameHdr, LittleEndian, UnwindContext, UnwindExpression, UnwindOffset,
+    UnwindSection,
+};
+
+use super::function_index::FunctionIndex;
+use super::{Canvas, CfiBytes};
+use crate::{Architecture, Image};
+
+/// Far above what compilers write. They bound the work that a crafted entry can cause.
+const MAX_CIE_BYTES: usize = 1 << 10;
+const MAX_FDE_BYTES: usize = 4 << 20;
+
+pub struct Cfi {
+    data: Data,
+    is_eh_frame: bool,
+    bases: BaseAddresses,
+    functions: FunctionIndex,
+}
+
+enum Data {
+    InImage(Arc<Image>, std::ops::Range<usize>),
+    Inflated(Vec<u8>),
+}
+
+impl Data {
+    fn new(image: &Arc<Image>, bytes: Cow<[u8]>) -> Self {
+        match bytes {
+            Cow::Owned(bytes) => Self::Inflated(bytes),
+            Cow::Borrowed(bytes) => {
+                let start = bytes.as_ptr().addr() - image.bytes().as_ptr().addr();
+                Self::InImage(image.clone(), start..start + bytes.len())
+            }
+        }
+    }
+
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::InImage(image, range) => &image.bytes()[range.clone()],
+            Self::Inflated(bytes) => bytes,
+        }
+    }
+}
+
+impl Cfi {
+    pub fn eh_frame(image: &Arc<Image>) -> Option<Self> {
+        let (address, bytes) = match image.section(".eh_frame") {
+            Some(section) => (section.link_address, section.data),
+            None => {
+                let address = eh_frame_by_program_header(image)?;
+                (address, image.bytes_at(address)?.into())
+            }
+        };
+        let (data, bases) = (Data::new(image, bytes), BaseAddresses::default().set_eh_frame(address));
+        let functions = FunctionIndex::from_linker(image, address).unwrap_or_else(|| {
+            FunctionIndex::build(&EhFrame::new(data.bytes(), LittleEndian), data.bytes(), &bases, image.budget())
+        });
+        Some(Self { data, is_eh_frame: true, bases, functions })
+    }
+
+    pub fn debug_frame(image: &Arc<Image>) -> Option<Self> {
+        let (data, bases) = (Data::new(image, image.section(".debug_frame")?.data), BaseAddresses::default());
+        let functions =
+            FunctionIndex::build(&DebugFrame::new(data.bytes(), LittleEndian), data.bytes(), &bases, image.budget());
+        Some(Self { data, is_eh_frame: false, bases, functions })
+    }
+
+    pub fn memory_use(&self) -> usize {
+        self.functions.memory_use() + if let Data::Inflated(bytes) = &self.data { bytes.len() } else { 0 }
+    }
+
+    pub fn paint(&self, architecture: &dyn Architecture, canvas: &mut Canvas) {
+        if self.is_eh_frame {
+            self.paint_from(&EhFrame::new(self.data.bytes(), LittleEndian), architecture, canvas);
+        } else {
+            self.paint_from(&DebugFrame::new(self.data.bytes(), LittleEndian), architecture, canvas);
+        }
+    }
+
+    fn paint_from<'data, S: UnwindSection<CfiBytes<'data>>>(
+        &self,
+        section: &S,
+        architecture: &dyn Architecture,
+        canvas: &mut Canvas,
+    ) {
+        let wanted = canvas.addresses.clone();
+        let (mut context, mut budget) = (UnwindContext::new(), 2 * MAX_FDE_BYTES);
+        let expression_bytes = |expression: &UnwindExpression<usize>| Some(expression.get(section).ok()?.0.slice());
+        let mut painted_until = 0;
+        for (offset, next_start) in self.functions.reaching_into(wanted.clone()) {
+            let Ok(entry) = section.fde_from_offset(&self.bases, offset.into(), short_cie(self.data.bytes())) else {
+                continue;
+            };
+            // Only a damaged table leads backwards, and it could have the same code painted over and over.
+            if entry.entry_len() > MAX_FDE_BYTES || entry.initial_address() < painted_until {
+                continue;
+            }
+            let Some(rest) = budget.checked_sub(entry.entry_len() + entry.cie().entry_len()) else { return };
+            budget = rest;
+            let Ok(mut table) = entry.rows(section, &self.bases, &mut context) else { continue };
+            let end = entry.end_address().min(next_start).min(wanted.end);
+            painted_until = painted_until.max(end);
+            while let Ok(Some(row)) = table.next_row()
+                && row.start_address() < end
+            {
+                if row.end_address() > wanted.start {
+                    let rule = architecture.cfi_rule(row, entry.is_signal_trampoline(), &expression_bytes);
+                    canvas.paint(row.start_address()..row.end_address().min(end), rule);
+                }
+            }
+        }
+    }
+}
+
+/// Reads a CIE of the section with these bytes. That happens again for each FDE, so its length is checked first.
+pub fn short_cie<'data, S: UnwindSection<CfiBytes<'data>>>(
+    bytes: &[u8],
+) -> impl Fn(&S, &BaseAddresses, S::Offset) -> gimli::Result<gimli::CommonInformationEntry<CfiBytes<'data>>> {
+    |section, bases, offset| {
+        let mut entry = CfiBytes::new(bytes.get(UnwindOffset::into(offset)..).unwrap_or_default(), LittleEndian);
+        match gimli::Reader::read_initial_length(&mut entry)? {
+            (..=MAX_CIE_BYTES, _) => section.cie_from_offset(bases, offset),
+            _ => Err(gimli::Error::UnsupportedOffset),
+        }
+    }
+}
+
+/// For a binary whose section headers were stripped.
+fn eh_frame_by_program_header(image: &Image) -> Option<u64> {
+    let address = image.headers().eh_frame_header?;
+    let bases = BaseAddresses::default().set_eh_frame_hdr(address);
+    EhFrameHdr::new(image.bytes_at(address)?, LittleEndian).parse(&bases, 8).ok()?.eh_frame_ptr().direct().ok()
+}

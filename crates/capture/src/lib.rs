@@ -1,0 +1,13 @@
+//! The machine that is this one: perf events and BPF programs give the records, and `/proc` the rest.
+
+mod live;
+mod machine;
+mod sampling;
+
+pub use live::Live;
+pub use live::settings::{EventSpec, Rate, Settings, Targets, UnwindMode, UnwindSettings};
+pub use machine::{ThisMachine, now, own_cgroups, shielded};
+pub use sampling::{
+    Availability, BranchFilter, Capture, CaptureError, EventName, LOSS_REASONS, MAX_FREQUENCY, Stopper, UnwindChoice,
+    check_events, fuzz, privileges,
+};

@@ -1,0 +1,147 @@
+//! The pipeline on the running kernel.
+
+pub mod settings;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hotspur_memory::MemoryBudget;
+use hotspur_pipeline::records::{Record, RecordKind};
+use hotspur_pipeline::{
+    Batch, LOADER_THREADS, Labeling, Loss, Pipeline, PipelineOptions, TableStore, Timestamp, UnwindMaps,
+};
+use hotspur_profile::Event;
+
+use crate::machine::ThisMachine;
+use crate::machine::mounts::OwnMounts;
+use crate::sampling::Drained;
+use crate::{Availability, Capture, CaptureError, Settings, Stopper, UnwindChoice, now};
+
+/// How long a batch is held back for the loaders' answers. Samples that need longer go into a later one.
+const SETTLE_BATCH: Duration = Duration::from_millis(50);
+/// For the first look at the running processes, and the last at their perf maps.
+const SETTLE_ENDS: Duration = Duration::from_secs(3);
+
+/// Yields a batch at least twice a second, until it is stopped and has yielded what was left.
+pub struct Live {
+    capture: Capture,
+    machine: Arc<ThisMachine>,
+    pipeline: Pipeline,
+    started: Timestamp,
+    /// Records have arrived up to this time.
+    until: u64,
+    phase: Phase,
+    follows_own_children: bool,
+}
+
+#[derive(PartialEq)]
+enum Phase {
+    Sampling,
+    /// The last records have arrived.
+    Finishing,
+    Ended,
+}
+
+impl Live {
+    /// Sampling is on when this returns. It sets the budget's limit.
+    pub fn start(settings: &Settings, budget: &MemoryBudget) -> Result<Self, CaptureError> {
+        let machine = ThisMachine::new(settings.debuginfod.as_ref(), budget);
+        let machine = Arc::new(machine.map_err(|source| CaptureError::system("set up debuginfod", source))?);
+        let mut capture = Capture::start(settings, budget, || machine.kernel_symbols().0.softirq_text())?;
+        let started = now();
+        let maps = capture.kernel_tables.take().map(|maps| Box::new(maps) as Box<dyn UnwindMaps>);
+        let tables = TableStore::new(capture.table_budget, maps)
+            .map_err(|source| CaptureError::system("reserve memory for unwind tables", source))?;
+        let options = PipelineOptions {
+            recursion: settings.recursion,
+            tables,
+            budget: budget.clone(),
+            mounts: Some(Arc::new(OwnMounts)),
+            tallies_branches: false,
+        };
+        let pipeline = Pipeline::new(machine.clone(), options);
+        let mut pipeline = pipeline.map_err(|source| CaptureError::system("start a thread", source))?;
+        pipeline.set_events(capture.events.clone(), capture.branch_filters.clone());
+        let until = started.as_nanos() as u64;
+        // Any others are looked up at their first sample.
+        std::mem::take(&mut capture.first_pids).into_iter().for_each(|pid| pipeline.introduce(pid, until));
+        pipeline.settle(SETTLE_ENDS);
+        let follows_own_children = settings.targets.own_children;
+        Ok(Self { capture, machine, pipeline, started, until, phase: Phase::Sampling, follows_own_children })
+    }
+
+    /// Without this, every process is kept, under its executable's name.
+    pub fn label_with(&mut self, labeling: impl Labeling + 'static) {
+        self.pipeline.label_with(Box::new(labeling));
+    }
+
+    /// Otherwise the first sample in the kernel holds up the others for it, at any time.
+    pub fn read_kernel_symbols(&self) {
+        self.machine.kernel_symbols().0.read_now();
+    }
+
+    pub fn started(&self) -> Timestamp {
+        self.started
+    }
+
+    pub fn events(&self) -> &[Arc<Event>] {
+        self.pipeline.events()
+    }
+
+    pub fn availability(&self) -> &[Availability] {
+        &self.capture.availability
+    }
+
+    pub fn unwind_choice(&self) -> &UnwindChoice {
+        &self.capture.unwind_choice
+    }
+
+    pub fn stopper(&self) -> Stopper {
+        self.capture.stopper()
+    }
+
+    /// Returns the samples that were lost on the way.
+    fn add(&mut self, drained: Drained) -> Vec<Loss> {
+        self.pipeline.begin_batch();
+        let is_wanted = |record: &Record| !(self.follows_own_children && is_sample_of_loader(record));
+        drained.records.into_iter().filter(is_wanted).for_each(|record| self.pipeline.add(record));
+        self.until = drained.until;
+        if drained.is_last {
+            self.phase = Phase::Finishing;
+        }
+        let loss = |(event, reason, count): (usize, _, _)| Loss { event: self.events()[event].clone(), reason, count };
+        drained.losses.into_iter().map(loss).collect()
+    }
+}
+
+/// Behind its shield a loader is a child of the agent, but no part of a recorded command.
+fn is_sample_of_loader(record: &Record) -> bool {
+    let RecordKind::Sample(sample) = &record.kind else { return false };
+    LOADER_THREADS
+        .iter()
+        .any(|name| sample.thread_name.0.strip_prefix(name.as_bytes()).is_some_and(|rest| rest[0] == 0))
+}
+
+impl Iterator for Live {
+    type Item = Batch;
+
+    fn next(&mut self) -> Option<Batch> {
+        let drained = match self.phase {
+            Phase::Ended => return None,
+            Phase::Finishing => None,
+            Phase::Sampling if self.pipeline.is_full() => None,
+            Phase::Sampling if self.pipeline.is_waiting() => self.capture.try_receive(),
+            Phase::Sampling => Some(self.capture.receive()?),
+        };
+        let losses = drained.map(|drained| self.add(drained));
+        self.pipeline.settle(SETTLE_BATCH);
+        if self.phase == Phase::Finishing && !self.pipeline.is_waiting() {
+            self.pipeline.seek_last_names();
+            self.pipeline.settle(SETTLE_ENDS);
+            self.phase = Phase::Ended;
+        }
+        let mut batch = self.pipeline.take_batch(self.until);
+        batch.losses.extend(losses.into_iter().flatten());
+        Some(batch)
+    }
+}

@@ -1,0 +1,55 @@
+//! What `/proc` tells of a process where the records do not.
+
+use std::fmt::Display;
+use std::path::Path;
+use std::{fs, io};
+
+use hotspur_files::is_shortage;
+use hotspur_pipeline::{Cgroups, LiveProcesses, ProcessFacts};
+
+use super::now;
+use super::proc_files::{Status, living_thread, mapped_code};
+
+const PF_EXITING: u64 = 0x4;
+
+pub struct ProcFiles;
+
+impl LiveProcesses for ProcFiles {
+    fn describe(&self, pid: u32, thread: u32, has_room: &dyn Fn(usize) -> bool) -> io::Result<Option<ProcessFacts>> {
+        let time = now().as_nanos() as u64;
+        let Some(thread) = living_thread(pid, thread) else { return Ok(None) };
+        let mapped = match mapped_code(thread) {
+            Ok(all) => all.enumerate().map_while(|(len, mapped)| has_room(len).then_some(mapped)).collect(),
+            Err(error) if is_shortage(&error) => return Err(error),
+            Err(_) => Vec::new(),
+        };
+        let executable = fs::read_link(format!("/proc/{thread}/exe")).ok();
+        let parent = Status::read(thread).and_then(|status| status.number("PPid"));
+        Ok(Some(ProcessFacts { mapped, time, executable, parent }))
+    }
+
+    fn cgroups(&self, task: u32) -> Option<Cgroups> {
+        cgroups_of(task)
+    }
+
+    fn exists(&self, pid: u32) -> bool {
+        Path::new(&format!("/proc/{pid}")).exists()
+    }
+}
+
+pub fn own_cgroups() -> Cgroups {
+    cgroups_of("self").unwrap_or_default()
+}
+
+/// `None` if the task has ended.
+fn cgroups_of(task: impl Display) -> Option<Cgroups> {
+    let cgroups = Cgroups::parse(&String::from_utf8_lossy(&fs::read(format!("/proc/{task}/cgroup")).ok()?));
+    // On v1, a task that is ending shows in the root of every tree.
+    (!cgroups.0.is_empty() || !is_ending(&task)?).then_some(cgroups)
+}
+
+fn is_ending(task: &impl Display) -> Option<bool> {
+    let stat = fs::read(format!("/proc/{task}/stat")).ok()?;
+    let after_name = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
+    Some(after_name.split_whitespace().nth(6)?.parse::<u64>().ok()? & PF_EXITING != 0)
+}

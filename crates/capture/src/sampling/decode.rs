@@ -1,0 +1,251 @@
+//! Turns the bytes of the rings into records.
+
+use hotspur_abi::arch::Registers;
+use hotspur_abi::config::{FEATURE_PRECISE, MARK_TARGET};
+use hotspur_abi::sample::{self, Frame, StackEnd};
+use hotspur_abi::sections::{SampleReader, SampleSection};
+use hotspur_abi::waits::WaitEnd;
+use hotspur_pipeline::records::{
+    BranchRecord, FIRST_CONTEXT_MARKER, RawSample, Record, StackCopy, ThreadName, UserStack,
+};
+use linux_perf_event_reader::{EventRecord, RawEventRecord, RecordType};
+
+use super::copies::StampedCopy;
+use super::programs::Marks;
+
+const FIRST_KERNEL_ADDRESS: u64 = 1 << 63;
+
+/// Something from a ring, which may need another half before it is a record.
+pub enum Decoded {
+    Complete(Record),
+    /// Until its copy is found, a copied stack stands as lost.
+    Sample {
+        time: u64,
+        sample: RawSample,
+        copy: Option<AwaitedCopy>,
+    },
+    WaitEnd(WaitEnd),
+}
+
+pub struct AwaitedCopy {
+    pub cpu: u32,
+    /// For [`StackCopy::chain`].
+    pub chain: Vec<Frame>,
+}
+
+impl Decoded {
+    pub fn lacked_a_table(&self) -> bool {
+        let Self::Sample { sample, copy, .. } = self else { return false };
+        copy.is_some() || matches!(sample.user_stack, UserStack::Walked { end: StackEnd::NotLoaded, .. })
+    }
+
+    pub fn woken_thread(&self) -> Option<u32> {
+        if let Self::WaitEnd(end) = self { Some(end.tid) } else { None }
+    }
+
+    pub fn time(&self) -> u64 {
+        match self {
+            Self::Complete(Record { time, .. }) | Self::Sample { time, .. } | Self::WaitEnd(WaitEnd { time, .. }) => {
+                *time
+            }
+        }
+    }
+}
+
+/// What the BPF programs write.
+pub fn ring_record(bytes: &[u8]) -> Option<Decoded> {
+    if let Ok(end) = bytemuck::try_pod_read_unaligned(bytes) {
+        return Some(Decoded::WaitEnd(end));
+    }
+    let reader = SampleReader::new(bytes)?;
+    let header = reader.header;
+    let mut words = reader.words(SampleSection::Branches);
+    let branches =
+        std::iter::from_fn(|| Some(BranchRecord { from: words.next()?, to: words.next()?, flags: words.next()? }));
+    let mut branches: Vec<_> = branches.collect();
+    let mut measured = reader.words(SampleSection::Weight).map(|word| Some(word).filter(|word| *word != 0));
+
+    let mut kernel_stack: Vec<u64> = reader.words(SampleSection::KernelFrames).collect();
+    kernel_stack.retain(|frame| *frame < FIRST_CONTEXT_MARKER);
+    let mut frames: Vec<Frame> = reader.words(SampleSection::UserFrames).map(bytemuck::cast).collect();
+    let user_leaf = (header.ip < FIRST_KERNEL_ADDRESS).then_some(header.ip);
+    if header.features & FEATURE_PRECISE != 0 {
+        // The stack is the interrupt's, which came a few instructions later, perhaps across the kernel's border.
+        match (user_leaf, kernel_stack.first_mut()) {
+            (None, Some(leaf)) => *leaf = header.ip,
+            (None, None) => kernel_stack.push(header.ip),
+            (Some(_), _) => kernel_stack.clear(),
+        }
+        if let Some((leaf, ip)) = frames.first_mut().zip(user_leaf) {
+            *leaf = Frame::interrupted(ip);
+        }
+    }
+    let user_stack = match header.user_stack {
+        sample::USER_KERNEL_THREAD => UserStack::KernelThread,
+        sample::USER_NONE => UserStack::None,
+        sample::USER_WALKED => {
+            UserStack::Walked { frames, end: StackEnd::from_code(header.stack_end)?, generation: header.generation }
+        }
+        sample::USER_COPIED => UserStack::CopyLost { leaf: user_leaf },
+        sample::USER_IN_BRANCHES => UserStack::from_call_records(user_leaf, &std::mem::take(&mut branches)),
+        _ => return None,
+    };
+    let sample = RawSample {
+        event: header.event.into(),
+        pid: header.pid,
+        tid: header.tid,
+        thread_name: ThreadName(header.thread_name),
+        period: header.period,
+        kernel_stack,
+        user_stack,
+        weight: measured.next().flatten(),
+        data_source: measured.next().flatten(),
+        occurrences: reader.words(SampleSection::Thinning).next().unwrap_or(1).max(1),
+        branches,
+    };
+    let copy = (header.user_stack == sample::USER_COPIED).then(|| {
+        let callers = reader.words(SampleSection::FramePointerChain).skip(1).map(Frame::returning_to);
+        AwaitedCopy { cpu: header.cpu.into(), chain: callers.collect() }
+    });
+    Some(Decoded::Sample { time: header.time, sample, copy })
+}
+
+pub fn stack_copy(raw: &RawEventRecord) -> Option<StampedCopy> {
+    let EventRecord::Sample(sample) = (raw.record_type == RecordType::SAMPLE).then(|| raw.parse())?.ok()? else {
+        return None;
+    };
+    let (time, thread) = (sample.timestamp?, sample.tid? as u32);
+    let registers = sample.user_regs.and_then(|registers| Registers::from_perf(|number| registers.get(number)));
+    let Some((registers, (room, used))) = registers.filter(|registers| registers.ip != 0).zip(sample.user_stack) else {
+        return Some(StampedCopy { time, thread, stack: UserStack::None });
+    };
+    let bytes = room.get(0..room.len().min(used as usize))?.as_slice().into_owned();
+    let copy = StackCopy { registers, is_partial: bytes.len() == room.len(), bytes, chain: Vec::new() };
+    Some(StampedCopy { time, thread, stack: UserStack::Copied(Box::new(copy)) })
+}
+
+/// Looks only at the pids that start a side-band record. With `marks`, other processes' are dropped.
+pub fn is_of_interest(raw: &RawEventRecord, marks: Option<&Marks>) -> bool {
+    if matches!(raw.record_type, RecordType::LOST | RecordType::KSYMBOL) {
+        return true;
+    }
+    let mut body = raw.data;
+    let mut next = || body.read_u32::<byteorder::NativeEndian>().unwrap_or(0);
+    let (pid, parent) = (next(), next());
+    // The kernel writes a fork's record before the child gets its mark. Pid 0 is outside our namespace.
+    pid != 0
+        && marks.is_none_or(|marks| match raw.record_type {
+            RecordType::FORK => marks.get(parent) != 0,
+            _ => marks.get(pid) == MARK_TARGET,
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use bytemuck::Zeroable;
+    use hotspur_abi::sample::SampleHeader;
+    use hotspur_abi::sections::SampleWriter;
+    use hotspur_pipeline::records::RecordKind;
+
+    use super::*;
+
+    const KERNEL_LEAF: u64 = 0xffff_ffff_8100_0000;
+    const BRANCHES: [BranchRecord; 2] = [
+        BranchRecord { from: 0x4010, to: 0x5000, flags: 9 << 4 | 1 },
+        BranchRecord { from: 0x3010, to: 0x4000, flags: 2 },
+    ];
+
+    /// The bytes that the BPF program sends.
+    fn record(header: SampleHeader, kernel: &[u64], user: &[Frame]) -> Vec<u8> {
+        weighed_record(header, kernel, user, &[])
+    }
+
+    fn weighed_record(header: SampleHeader, kernel: &[u64], user: &[Frame], weight: &[u64]) -> Vec<u8> {
+        let mut writer = SampleWriter::zeroed();
+        writer.header = SampleHeader { period: 1000, ..header };
+        let branches = BRANCHES.map(|branch| [branch.from, branch.to, branch.flags]);
+        for (section, words) in [
+            (SampleSection::KernelFrames, kernel),
+            (SampleSection::UserFrames, bytemuck::cast_slice(user)),
+            (SampleSection::Weight, weight),
+            (SampleSection::Branches, branches.as_flattened()),
+        ] {
+            words.iter().for_each(|word| writer.push(*word).unwrap());
+            writer.close(section);
+        }
+        writer.bytes().to_vec()
+    }
+
+    fn walked() -> SampleHeader {
+        SampleHeader {
+            ip: 0x5008,
+            user_stack: sample::USER_WALKED,
+            stack_end: StackEnd::TooDeep as u8,
+            ..SampleHeader::zeroed()
+        }
+    }
+
+    fn decoded(bytes: &[u8]) -> RawSample {
+        let Some(Decoded::Sample { sample, .. }) = ring_record(bytes) else { panic!("not a sample") };
+        sample
+    }
+
+    #[test]
+    fn frames_and_branches_are_told_apart_and_context_markers_dropped() {
+        let sample = decoded(&record(walked(), &[-128_i64 as u64, KERNEL_LEAF], &[Frame::returning_to(0x4000)]));
+        assert_eq!(
+            (sample.period, &sample.kernel_stack[..], &sample.branches[..]),
+            (1000, &[KERNEL_LEAF][..], &BRANCHES[..])
+        );
+        assert_eq!((sample.weight, sample.data_source, sample.occurrences), (None, None, 1));
+        let UserStack::Walked { frames, end, .. } = sample.user_stack else { panic!("not walked") };
+        assert_eq!((frames, end), (vec![Frame::returning_to(0x4000)], StackEnd::TooDeep));
+    }
+
+    #[test]
+    fn a_precise_sample_has_its_weight_at_the_events_own_instruction() {
+        let header = SampleHeader { features: FEATURE_PRECISE, ..walked() };
+        let user = [Frame::interrupted(0x5020), Frame::returning_to(0x4015)];
+        let sample = decoded(&weighed_record(header, &[], &user, &[249, 0x142]));
+        assert_eq!((sample.weight, sample.data_source, sample.period), (Some(249), Some(0x142), 1000));
+        let UserStack::Walked { frames, .. } = sample.user_stack else { panic!("not walked") };
+        assert_eq!(frames, [Frame::interrupted(0x5008), Frame::returning_to(0x4015)]);
+    }
+
+    #[test]
+    fn a_precise_sample_stays_on_its_own_side_of_the_kernels_border() {
+        let (header, user) = (SampleHeader { features: FEATURE_PRECISE, ..walked() }, [Frame::interrupted(0x5020)]);
+        assert!(decoded(&record(header, &[KERNEL_LEAF], &user)).kernel_stack.is_empty());
+        let sample = decoded(&record(SampleHeader { ip: KERNEL_LEAF, ..header }, &[], &user));
+        let UserStack::Walked { frames, .. } = sample.user_stack else { panic!("not walked") };
+        assert_eq!((sample.kernel_stack, frames), (vec![KERNEL_LEAF], user.to_vec()));
+    }
+
+    #[test]
+    fn a_mapping_that_claims_a_build_id_is_read_by_its_inode() {
+        let (pid, major, inode) = (1, 254, 77);
+        let body = [pid, 0x1000, 0x1000, 0, major, inode, 0, 0, u64::from(b'/'), pid, 1, 1];
+        let layout = crate::sampling::perf_event::record_layout(&crate::sampling::event::side_band()).unwrap();
+        let raw = RawEventRecord::new(RecordType::MMAP2, 1 << 14, bytemuck::bytes_of(&body).into(), layout);
+        assert!(stack_copy(&raw).is_none());
+        let Some(RecordKind::Map { mapped, .. }) = RecordKind::from_side_band(&raw) else { panic!("not a mapping") };
+        assert_eq!(mapped.inode.number, inode);
+    }
+
+    #[test]
+    fn a_section_of_a_later_kind_changes_nothing() {
+        let mut bytes = record(walked(), &[KERNEL_LEAF], &[Frame::returning_to(0x4000)]);
+        let plain = format!("{:?}", decoded(&bytes));
+        let (words, place) = ([2 << 32 | 999_u64, 1, 2], size_of::<SampleHeader>());
+        let mut header: SampleHeader = bytemuck::pod_read_unaligned(&bytes[..place]);
+        header.section_words += 3;
+        bytes.splice(..place, [bytemuck::bytes_of(&header), bytemuck::bytes_of(&words)].concat());
+        assert_eq!(format!("{:?}", decoded(&bytes)), plain);
+    }
+
+    #[test]
+    fn a_sample_cut_anywhere_is_no_sample() {
+        let bytes = record(walked(), &[KERNEL_LEAF], &[Frame::returning_to(0x4000)]);
+        assert!((0..bytes.len()).all(|len| !matches!(ring_record(&bytes[..len]), Some(Decoded::Sample { .. }))));
+    }
+}

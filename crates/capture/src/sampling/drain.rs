@@ -1,0 +1,229 @@
+//! The thread that empties the rings and puts their records in time order. It does nothing slow.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use hotspur_abi::config::DroppedSamples;
+use hotspur_pipeline::records::{Record, RecordKind, UserStack};
+use rustix::buffer::spare_capacity;
+use rustix::event::{EventfdFlags, epoll};
+
+use super::cpus::Cpus;
+use super::decode::{self, Decoded};
+use super::programs::Programs;
+use super::roots::Roots;
+use super::waits::Waits;
+use super::{CaptureError, LOST_RING_BUSY, LOST_RING_FULL, LOST_WAIT_UNFINISHED, queue};
+use crate::now;
+
+/// No sample wakes the thread; only these timers do, a target's exec, or a ring that is filling up.
+const QUIET_PAUSE: Duration = Duration::from_millis(450);
+const BUSY_PAUSE: Duration = Duration::from_nanos(hotspur_abi::config::BUSY_PAUSE_NANOS);
+/// A record this young may still have an older one being written on another CPU.
+const SETTLE_NANOS: u64 = 2_000_000;
+/// A CPU that its hypervisor pauses can be this late with the copy that follows a sample, or with the sample before it.
+const COPY_PATIENCE_NANOS: u64 = 200_000_000;
+
+const STOP_TOKEN: u64 = 1;
+
+/// Ends sampling; what was taken until then is still delivered.
+#[derive(Clone)]
+pub struct Stopper(Arc<OwnedFd>);
+
+impl Stopper {
+    pub fn stop(&self) {
+        // Writing 1 to an eventfd cannot fail.
+        let _ = rustix::io::write(&self.0, &1_u64.to_ne_bytes());
+    }
+}
+
+pub struct Drainer {
+    programs: Programs,
+    cpus: Cpus,
+    roots: Roots,
+    queue: queue::Sender,
+    waits: Option<Waits>,
+    walks_in_kernel: bool,
+    poller: OwnedFd,
+    stopper: Stopper,
+    /// Records that were too young at the last drain.
+    held: Vec<Decoded>,
+    /// The kernel's count of dropped samples at the last drain, by event.
+    dropped: Vec<DroppedSamples>,
+    /// Records up to this time have been handed on.
+    sent_until: u64,
+}
+
+impl Drainer {
+    pub fn new(
+        programs: Programs,
+        cpus: Cpus,
+        queue: queue::Sender,
+        waits: Option<Waits>,
+        walks_in_kernel: bool,
+    ) -> Result<Self, CaptureError> {
+        let watch = || -> rustix::io::Result<_> {
+            let poller = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+            let stop = rustix::event::eventfd(0, EventfdFlags::CLOEXEC)?;
+            // Edge-triggered, since the BPF ring counts as readable from its first sample on.
+            let flags = epoll::EventFlags::IN | epoll::EventFlags::ET;
+            epoll::add(&poller, &stop, epoll::EventData::new_u64(STOP_TOKEN), flags)?;
+            epoll::add(&poller, programs.samples.as_fd(), epoll::EventData::new_u64(0), flags)?;
+            epoll::add(&poller, programs.doorbell.as_fd(), epoll::EventData::new_u64(0), flags)?;
+            Ok((poller, Stopper(Arc::new(stop))))
+        };
+        let (poller, stopper) = watch().map_err(|source| CaptureError::system("watch the rings", source))?;
+        let dropped = vec![DroppedSamples::default(); cpus.events()];
+        Ok(Self {
+            programs,
+            cpus,
+            roots: Roots::new(),
+            queue,
+            waits,
+            walks_in_kernel,
+            poller,
+            stopper,
+            held: Vec::new(),
+            dropped,
+            sent_until: 0,
+        })
+    }
+
+    /// Turns sampling on, and moves to a thread of its own.
+    pub fn start(mut self) -> Result<Stopper, CaptureError> {
+        self.cpus.start(self.poller.as_fd())?;
+        let stopper = self.stopper.clone();
+        let thread = std::thread::Builder::new().name("hotspur-drain".into()).spawn(|| self.run());
+        thread.map_err(|source| CaptureError::system("start a thread", source))?;
+        Ok(stopper)
+    }
+
+    fn run(mut self) {
+        let mut pause = BUSY_PAUSE;
+        let mut ready = Vec::with_capacity(256);
+        loop {
+            ready.clear();
+            // An interrupted wait is merely a short one.
+            let _ = epoll::wait(&self.poller, spare_capacity(&mut ready), pause.try_into().ok().as_ref());
+            if ready.iter().any(|event| { event.data }.u64() == STOP_TOKEN) {
+                break;
+            }
+            pause = self.drain(false);
+            let time = now().as_nanos() as u64;
+            if self.cpus.follow_hotplug(time, &mut self.programs, self.poller.as_fd()) {
+                self.held.push(Decoded::Complete(Record { time, kind: RecordKind::SideBandLost }));
+            }
+        }
+        self.cpus.iter_mut().for_each(|cpu| cpu.stop_sampling());
+        self.drain(true);
+    }
+
+    /// Returns how long to wait until the next drain.
+    fn drain(&mut self, is_last: bool) -> Duration {
+        // The kernel is asked first, so that the end of each wait that it calls over is then read from the ring.
+        let asked = now().as_nanos() as u64;
+        let is_audit_due = self.waits.as_ref().is_some_and(|waits| is_last || waits.is_audit_due(asked));
+        let still_blocked = is_audit_due.then(|| self.programs.awaited_threads());
+        let started = now().as_nanos() as u64;
+        // A record is held twice only for a late copy, so the list stays short whatever the clocks do.
+        let newest_held = self.held.last().map_or(0, Decoded::time);
+        let mut until = if is_last { started } else { started.saturating_sub(SETTLE_NANOS).max(newest_held) };
+        let mut is_busy = self.read_rings(if is_last { u64::MAX } else { started + SETTLE_NANOS });
+        let given_up = started.saturating_sub(COPY_PATIENCE_NANOS).max(self.sent_until);
+        let unfinished = self.cpus.iter_mut().filter_map(|cpu| cpu.copy_under_way(given_up)).min();
+        if let Some(time) = unfinished.filter(|time| !is_last && *time <= until) {
+            (until, is_busy) = (time - 1, true);
+        }
+        self.sent_until = until;
+        self.held.sort_by_key(Decoded::time);
+        self.count_dropped();
+        self.programs.flush_log();
+
+        let settled = self.held.partition_point(|held| is_last || held.time() <= until);
+        let young = self.held.split_off(settled);
+        let settled = std::mem::replace(&mut self.held, young);
+        let mut records: Vec<Record> =
+            settled.into_iter().filter_map(|decoded| self.complete(decoded, started)).collect();
+        if let Some(waits) = &mut self.waits {
+            if let Some(mut still_blocked) = still_blocked {
+                still_blocked.extend(self.held.iter().filter_map(Decoded::woken_thread));
+                waits.audit(asked.saturating_sub(SETTLE_NANOS), &still_blocked);
+            }
+            records.extend(is_last.then(|| waits.end_all(until)).into_iter().flatten());
+            self.queue.count_lost(waits.event, LOST_WAIT_UNFINISHED, std::mem::take(&mut waits.unfinished));
+        }
+        self.cpus.iter_mut().for_each(|cpu| cpu.drop_copies_until(until.saturating_sub(COPY_PATIENCE_NANOS)));
+        self.queue.send(records.into_iter(), until, is_last);
+        if is_busy { BUSY_PAUSE } else { QUIET_PAUSE }
+    }
+
+    /// Tells whether it found a reason to come again soon.
+    fn read_rings(&mut self, read_up_to: u64) -> bool {
+        while self.programs.doorbell.next().is_some() {}
+        // Samples can arrive as fast as they are read; the other rings need their turn.
+        while self.held.last().is_none_or(|last| last.time() <= read_up_to)
+            && let Some(bytes) = self.programs.samples.next()
+        {
+            let decoded = decode::ring_record(&bytes);
+            if let Some(Decoded::Sample { time, sample, copy: Some(awaited) }) = &decoded
+                && let Some(copies) = self.cpus.get_mut(awaited.cpu).and_then(|cpu| cpu.copies(sample.event))
+            {
+                copies.expect(*time);
+            }
+            self.held.extend(decoded);
+        }
+        let mut side_band = Vec::new();
+        for cpu in self.cpus.iter_mut() {
+            cpu.drain(&self.programs.marks, &self.queue.budget, &mut side_band);
+        }
+        let is_busy = side_band
+            .iter()
+            .any(|record| matches!(&record.kind, RecordKind::Map { mapped, .. } if mapped.inode.number != 0))
+            || (self.walks_in_kernel && self.held.iter().any(Decoded::lacked_a_table));
+        for record in side_band {
+            let root = match record.kind {
+                RecordKind::Exec { pid } => self.roots.hold(pid).map(|root| RecordKind::Root { pid, root }),
+                _ => None,
+            };
+            let root = root.map(|kind| Record { time: record.time, kind });
+            self.held.extend([record].into_iter().chain(root).map(Decoded::Complete));
+        }
+        is_busy
+    }
+
+    /// Joins a sample with its stack copy, and a wait with its end.
+    fn complete(&mut self, decoded: Decoded, read_until: u64) -> Option<Record> {
+        match decoded {
+            Decoded::Complete(record) => Some(record),
+            Decoded::WaitEnd(end) => self.waits.as_mut()?.end(end),
+            Decoded::Sample { time, mut sample, copy } => {
+                if let Some(awaited) = copy
+                    && let Some(copies) = self.cpus.get_mut(awaited.cpu).and_then(|cpu| cpu.copies(sample.event))
+                    && let Some(mut stack) = copies.take(time, sample.tid, read_until)
+                {
+                    if let UserStack::Copied(copy) = &mut stack {
+                        copy.chain = awaited.chain;
+                    }
+                    sample.user_stack = stack;
+                }
+                match self.waits.as_mut().filter(|waits| waits.event == sample.event) {
+                    Some(waits) => {
+                        waits.begin(time, sample);
+                        None
+                    }
+                    None => Some(Record { time, kind: RecordKind::Sample(sample) }),
+                }
+            }
+        }
+    }
+
+    fn count_dropped(&mut self) {
+        for (event, counted) in self.dropped.iter_mut().enumerate() {
+            let total = self.programs.dropped(event).unwrap_or(*counted);
+            self.queue.count_lost(event, LOST_RING_FULL, total.ring_full.saturating_sub(counted.ring_full));
+            self.queue.count_lost(event, LOST_RING_BUSY, total.ring_busy.saturating_sub(counted.ring_busy));
+            *counted = total;
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! The attributes for CPUs that the test machine may lack, from copies of the shape of their sysfs trees.
+#![allow(unsafe_code, reason = "the attributes' unions hold plain integers, which the tests read")]
+
+use std::fs;
+
+use tempfile::TempDir;
+
+use super::*;
+use crate::Targets;
+
+const INTEL_FORMAT: &str = "format/event=config:0-7 format/umask=config:8-15 format/ldlat=config1:0-15";
+const BIG_CORE_LOADS: &str = "events/mem-loads=event=0xcd,umask=0x1,ldlat=3";
+
+/// Each PMU's files are `path=contents`, with spaces between them.
+fn sysfs(pmus: &[(&str, &[&str])]) -> TempDir {
+    let devices = TempDir::new().unwrap();
+    for (pmu, files) in pmus {
+        for (file, contents) in
+            files.iter().flat_map(|files| files.split(' ')).map(|file| file.split_once('=').unwrap())
+        {
+            let path = devices.path().join(pmu).join(file);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, format!("{contents}\n")).unwrap();
+        }
+    }
+    devices
+}
+
+fn intel() -> TempDir {
+    sysfs(&[("cpu", &["type=4", INTEL_FORMAT, BIG_CORE_LOADS]), ("software", &["type=1"])])
+}
+
+fn amd() -> TempDir {
+    sysfs(&[("cpu", &["type=4 format/event=config:0-7,32-35"]), ("ibs_op", &["type=11 format/cnt_ctl=config:19"])])
+}
+
+fn hybrid() -> TempDir {
+    sysfs(&[
+        ("cpu_core", &["type=4 cpus=0-1", INTEL_FORMAT, BIG_CORE_LOADS, "events/mem-loads-aux=event=0x03,umask=0x82"]),
+        ("cpu_atom", &["type=10 cpus=2,3", INTEL_FORMAT, "events/mem-loads=event=0xd0,umask=0x5,ldlat=3"]),
+    ])
+}
+
+fn spec(name: &str) -> EventSpec {
+    EventSpec { name: name.parse().unwrap(), rate: Rate::Period(1001), weights: false, branches: None }
+}
+
+/// `refuse` plays the kernel.
+fn plan_all(
+    devices: &TempDir,
+    events: Vec<EventSpec>,
+    tolerates_lacks: bool,
+    refuse: impl Fn(&Variant) -> Option<i32>,
+) -> Result<(Vec<PlannedEvent>, Vec<Availability>), String> {
+    let try_open =
+        |variant: &Variant, _| refuse(variant).map_or(Ok(()), |code| Err(io::Error::from_raw_os_error(code)));
+    let planner = Planner { devices: devices.path(), cpus: &[0, 1, 2, 3], stack_copy: 1024, try_open: &try_open };
+    planner
+        .plan_all(&Settings { tolerates_lacks, ..Settings::new(Targets::default(), events) })
+        .map_err(|error| error.to_string())
+}
+
+fn plan(devices: &TempDir, spec: EventSpec, refuse: impl Fn(&Variant) -> Option<i32>) -> Result<Vec<Variant>, String> {
+    Ok(plan_all(devices, vec![spec], false, refuse)?.0.remove(0).variants)
+}
+
+fn accepted(devices: &TempDir, name: &str) -> Vec<Variant> {
+    plan(devices, spec(name), |_| None).unwrap()
+}
+
+/// The type, config, config1 and period.
+fn numbers(attr: &sys::perf_event_attr) -> (u32, u64, u64, u64) {
+    // SAFETY: every member of these unions is an initialised u64.
+    unsafe { (attr.type_, attr.config, attr.__bindgen_anon_3.config1, attr.__bindgen_anon_1.sample_period) }
+}
+
+#[test]
+fn intel_loads_are_precise_weighted_and_never_batched() {
+    let [loads] = &accepted(&intel(), "mem-loads")[..] else { panic!("one kind of core") };
+    assert_eq!((numbers(&loads.attr), loads.attr.precise_ip()), ((4, 0x01cd, 3, 1001), 3));
+    // CALLCHAIN is bit 5, DATA_SRC 15 and WEIGHT_STRUCT 24; PERIOD, 8, and WEIGHT, 14, must be absent.
+    assert_eq!(loads.attr.sample_type & (1 << 5 | 1 << 8 | 1 << 14 | 1 << 15 | 1 << 24), 1 << 5 | 1 << 15 | 1 << 24);
+    assert_eq!((loads.attr.exclude_callchain_user(), loads.attr.exclude_callchain_kernel()), (0, 0));
+    assert!(loads.leader.is_none());
+    let planned = plan_all(&intel(), vec![spec("mem-loads"), spec("cycles")], false, |_| None).unwrap().0;
+    assert_eq!([0, 1].map(|index| planned[index].event.weight_unit.as_deref()), [Some("cycles"), None]);
+
+    let slow = &accepted(&intel(), "cpu/mem-loads,ldlat=30/upp")[0];
+    assert_eq!(
+        (numbers(&slow.attr), slow.attr.precise_ip(), slow.attr.exclude_kernel()),
+        ((4, 0x01cd, 30, 1001), 2, 1)
+    );
+    assert!(slow.asks_for(sys::PERF_SAMPLE_WEIGHT_STRUCT));
+}
+
+#[test]
+fn precision_and_the_weights_form_step_down() {
+    let old = |variant: &Variant| {
+        let too_precise = (variant.attr.precise_ip() > 1).then_some(libc::EOPNOTSUPP);
+        variant.asks_for(sys::PERF_SAMPLE_WEIGHT_STRUCT).then_some(libc::EINVAL).or(too_precise)
+    };
+    let loads = &plan(&intel(), spec("mem-loads"), old).unwrap()[0];
+    assert_eq!((loads.attr.precise_ip(), loads.asks_for(sys::PERF_SAMPLE_WEIGHT)), (1, true));
+
+    let imprecise = |variant: &Variant| (variant.attr.precise_ip() > 0).then_some(libc::EOPNOTSUPP);
+    let cycles = &plan(&intel(), spec("cycles"), imprecise).unwrap()[0];
+    assert_eq!((numbers(&cycles.attr), cycles.asks_for(sys::PERF_SAMPLE_CALLCHAIN)), ((0, 0, 0, 1001), false));
+}
+
+#[test]
+fn amd_loads_come_from_ibs_by_its_rules() {
+    for name in ["mem-loads", "ibs_op", "ibs_op//"] {
+        let ibs = &accepted(&amd(), name)[0];
+        assert_eq!((numbers(&ibs.attr), ibs.attr.precise_ip(), ibs.is_ibs), ((11, 0, 0, 1008), 0, true));
+        assert_eq!((ibs.attr.exclude_kernel(), ibs.attr.exclude_hv(), ibs.attr.exclude_guest()), (0, 0, 0));
+        assert!(ibs.asks_for(sys::PERF_SAMPLE_WEIGHT_STRUCT) && ibs.asks_for(sys::PERF_SAMPLE_DATA_SRC));
+    }
+    assert_eq!(accepted(&amd(), "ibs_op/cnt_ctl/")[0].attr.config, 1 << 19);
+    assert_eq!(accepted(&amd(), "cpu/event=0x28f/")[0].attr.config, 2 << 32 | 0x8f);
+    assert!(plan(&amd(), spec("ibs_op:u"), |_| None).err().unwrap().contains("leave out the u or k"));
+}
+
+#[test]
+fn each_kind_of_core_gets_its_own_encoding() {
+    let [big, small] = &accepted(&hybrid(), "mem-loads")[..] else { panic!("two kinds of core") };
+    assert_eq!((numbers(&big.attr), numbers(&small.attr)), ((4, 0x01cd, 3, 1001), (10, 0x05d0, 3, 1001)));
+    assert_eq!((big.leader.as_ref().map(numbers), small.leader.is_some()), (Some((4, 0x8203, 0, 0)), false));
+    assert_eq!(
+        [0, 1, 2, 3].map(|cpu| (big.runs_on(cpu), small.runs_on(cpu))),
+        [(true, false), (true, false), (false, true), (false, true)]
+    );
+
+    let configs = |name| {
+        accepted(&hybrid(), name).iter().map(|variant| (variant.attr.type_, variant.attr.config)).collect::<Vec<_>>()
+    };
+    assert_eq!(configs("instructions"), [(0, 4 << 32 | 1), (0, 10 << 32 | 1)]);
+    assert_eq!(configs("LLC-load-misses"), [(3, 4 << 32 | 0x1_0002), (3, 10 << 32 | 0x1_0002)]);
+    assert_eq!(configs("r3c"), [(4, 0x3c), (10, 0x3c)]);
+    assert_eq!(configs("cpu_atom/event=0x3c/"), [(10, 0x3c)]);
+
+    let big_only = |variant: &Variant| variant.runs_on(2).then_some(libc::ENOENT);
+    assert_eq!(plan(&hybrid(), spec("ref-cycles"), big_only).unwrap().len(), 1);
+}
+
+#[test]
+fn what_is_lacking_is_named() {
+    for (devices, name, lack) in [
+        (sysfs(&[("software", &["type=1"])]), "cycles", "no hardware counters"),
+        (intel(), "ibs_op", "no PMU named ibs_op"),
+        (intel(), "mem-stores", "lists no mem-stores"),
+        (intel(), "cpu/evnt=1/", "no event or term `evnt`"),
+        (intel(), "cpu/event=0x100/", "too large"),
+        (intel(), "cpu/event=x/", "needs a number"),
+    ] {
+        let error = plan(&devices, spec(name), |_| None).err().unwrap();
+        assert!(error.contains(name) && error.contains(lack), "{error}");
+    }
+}
+
+#[test]
+fn without_branch_hardware_an_agent_keeps_the_samples() {
+    let events = || vec![EventSpec { branches: Some("any,u".parse().unwrap()), ..spec("cycles") }, spec("mem-stores")];
+    let with_lbr = plan_all(&intel(), events(), true, |_| None).unwrap().0;
+    assert_eq!(with_lbr[0].variants[0].attr.branch_sample_type, 0b1001);
+    assert!(with_lbr[0].variants[0].asks_for(1 << 11));
+
+    let no_lbr = |variant: &Variant| variant.asks_for(sys::PERF_SAMPLE_BRANCH_STACK).then_some(libc::EOPNOTSUPP);
+    assert!(plan_all(&intel(), events(), false, no_lbr).err().unwrap().contains("cannot record branches with cycles"));
+    let (planned, availability) = plan_all(&intel(), events(), true, no_lbr).unwrap();
+    let states: Vec<_> = availability.iter().map(|event| (event.samples, event.branches)).collect();
+    assert_eq!((planned.len(), states), (1, vec![(true, Some(false)), (false, None)]));
+}

@@ -1,0 +1,201 @@
+//! Loads the BPF object and hands out its maps.
+
+use std::error::Error;
+use std::ops::Range;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::Ordering::Relaxed;
+
+use aya::maps::{HashMap, Map, MapData, PerCpuArray, RingBuf};
+use aya::programs::{PerfEvent, ProgramFd, RawTracePoint};
+use aya::{Ebpf, EbpfLoader};
+use hotspur_abi::config::{DroppedSamples, EventState, MAX_BLOCKED_TASKS, PID_LIMIT, ProgramConfig};
+use hotspur_abi::sample::MAX_KERNEL_FRAMES;
+use hotspur_abi::waits::WaitingThread;
+use hotspur_memory::MemoryBudget;
+use hotspur_pipeline::TableSizes;
+use rustc_hash::FxHashSet;
+use rustix::process::{Resource, Rlimit};
+
+use super::kernel_tables::KernelTables;
+use super::refusal::{self, explain};
+use super::{CaptureError, SharedMemory, btf, privileges};
+use crate::UnwindSettings;
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/hotspur.x86_64.o");
+
+pub struct ProgramSettings {
+    pub budget: MemoryBudget,
+    pub pid_namespace: u32,
+    pub softirq_code: Range<u64>,
+    pub marks_processes: bool,
+    pub targets_are_marked: bool,
+    pub follows_waits: bool,
+    /// On all CPUs that there may ever be.
+    pub perf_events: usize,
+    pub ring_bytes: u64,
+    pub unwind: UnwindSettings,
+}
+
+pub struct Programs {
+    pub samples: RingBuf<MapData>,
+    /// Becomes readable when a target execs.
+    pub doorbell: RingBuf<MapData>,
+    pub marks: Marks,
+    pub kernel_tables: Option<KernelTables>,
+    sampler: ProgramFd,
+    wait_starter: Option<ProgramFd>,
+    events: HashMap<MapData, u64, MapValue<{ size_of::<EventState>() }>>,
+    blocked: HashMap<MapData, u64, MapValue<{ size_of::<WaitingThread>() }>>,
+    dropped: PerCpuArray<MapData, MapValue<{ size_of::<DroppedSamples>() }>>,
+    log: aya_log::EbpfLogger<&'static dyn log::Log>,
+    /// Keeps the tracepoints attached.
+    _object: Ebpf,
+}
+
+/// aya has its own `Pod`, which the shared layouts cannot implement; they cross as bytes.
+pub type MapValue<const N: usize> = [u8; N];
+
+type AnyError = Box<dyn Error + 'static>;
+
+impl Programs {
+    pub fn load(settings: &ProgramSettings, walk_in_kernel: bool) -> Result<Self, CaptureError> {
+        // Linux 5.10 charges maps to this limit, and all versions charge perf rings to it.
+        let limit = rustix::process::getrlimit(Resource::Memlock).maximum;
+        let raise = |to| rustix::process::setrlimit(Resource::Memlock, Rlimit { current: to, maximum: to });
+        let _ = raise(None).or_else(|_| raise(limit));
+
+        let config = ProgramConfig {
+            softirq_start: settings.softirq_code.start,
+            softirq_end: settings.softirq_code.end,
+            wakeup_bytes: settings.ring_bytes / 4,
+            stack_copy_bytes: settings.unwind.stack_copy,
+            pid_namespace: settings.pid_namespace,
+            targets_are_marked: settings.targets_are_marked.into(),
+            max_kernel_frames: privileges::kernel_setting("perf_event_max_stack")
+                .map_or(MAX_KERNEL_FRAMES, |frames| MAX_KERNEL_FRAMES.min(frames as usize))
+                as u32,
+            offsets: btf::kernel_offsets()?,
+            padding: 0,
+        };
+        Self::try_load(settings, &config, walk_in_kernel).map_err(|error| explain(&*error))
+    }
+
+    fn try_load(settings: &ProgramSettings, config: &ProgramConfig, walk: bool) -> Result<Self, AnyError> {
+        let sizes = if walk { TableSizes::within(settings.unwind.table_budget) } else { TableSizes::UNUSED };
+        let mark_bytes = if settings.marks_processes { PID_LIMIT } else { 8 };
+        // aya parses the kernel's BTF unasked. That memory goes back before the maps take theirs.
+        let mut loader = EbpfLoader::new();
+        loader.btf(None);
+        settings.budget.settle();
+        let mut object = loader
+            .override_global("CONFIG", bytemuck::bytes_of(config), true)
+            .map_max_entries("SAMPLES", settings.ring_bytes as u32)
+            .map_max_entries("EVENTS", settings.perf_events as u32)
+            .map_max_entries("MARKS", mark_bytes / 8)
+            .map_max_entries("BLOCKED", if settings.follows_waits { MAX_BLOCKED_TASKS } else { 1 })
+            .map_max_entries("PROCESSES", sizes.processes)
+            .map_max_entries("CHUNKS", sizes.chunks)
+            .map_max_entries("ROWS", sizes.rows)
+            .verifier_log_level(refusal::LOG_LEVEL)
+            .load(OBJECT)?;
+
+        let mut load_for_event = |name: &'static str| -> Result<ProgramFd, AnyError> {
+            let program: &mut PerfEvent = object.program_mut(name).ok_or(name)?.try_into()?;
+            program.load()?;
+            Ok(program.fd()?.try_clone()?)
+        };
+        let sampler = load_for_event(if walk { "sample_and_walk" } else { "sample_and_copy" })?;
+        let wait_starter = settings.follows_waits.then(|| load_for_event("start_wait")).transpose()?;
+        let hooks = [
+            ("on_fork", "sched_process_fork", walk || settings.marks_processes),
+            ("on_exec", "sched_process_exec", true),
+            ("on_exit", "sched_process_exit", true),
+            ("on_switch", "sched_switch", settings.follows_waits),
+        ];
+        for (name, tracepoint, _) in hooks.into_iter().filter(|(.., needed)| *needed) {
+            let hook: &mut RawTracePoint = object.program_mut(name).ok_or(name)?.try_into()?;
+            hook.load()?;
+            hook.attach(tracepoint)?;
+        }
+
+        let log = aya_log::EbpfLogger::init(&mut object)?;
+        let mut take = |name: &'static str| object.take_map(name).ok_or(name);
+        let kernel_tables = if walk {
+            let rows = map_array(take("ROWS")?, sizes.rows as usize * 8)?;
+            Some(KernelTables::new(rows, take("CHUNKS")?.try_into()?, take("PROCESSES")?.try_into()?))
+        } else {
+            None
+        };
+        Ok(Self {
+            samples: take("SAMPLES")?.try_into()?,
+            doorbell: take("DOORBELL")?.try_into()?,
+            marks: Marks(map_array(take("MARKS")?, mark_bytes as usize)?),
+            events: take("EVENTS")?.try_into()?,
+            blocked: take("BLOCKED")?.try_into()?,
+            dropped: take("DROPPED")?.try_into()?,
+            kernel_tables,
+            sampler,
+            wait_starter,
+            log,
+            _object: object,
+        })
+    }
+
+    pub fn sampler(&self) -> BorrowedFd<'_> {
+        self.sampler.as_fd()
+    }
+
+    /// For the leader of an off-CPU event.
+    pub fn wait_starter(&self) -> Option<BorrowedFd<'_>> {
+        self.wait_starter.as_ref().map(AsFd::as_fd)
+    }
+
+    pub fn register_event(&mut self, id: u64, state: EventState) -> Result<(), CaptureError> {
+        self.events.insert(id, bytemuck::cast::<_, MapValue<_>>(state), 0).map_err(|error| explain(&error))
+    }
+
+    pub fn unregister_event(&mut self, id: u64) {
+        // It is there, so this cannot fail.
+        let _ = self.events.remove(&id);
+    }
+
+    /// How many of an event's samples have not reached the ring, since the start.
+    pub fn dropped(&self, event: usize) -> Option<DroppedSamples> {
+        let by_cpu = self.dropped.get(&(event as u32), 0).ok()?;
+        by_cpu.iter().map(|bytes| bytemuck::cast::<_, DroppedSamples>(*bytes)).reduce(|total, more| DroppedSamples {
+            ring_full: total.ring_full + more.ring_full,
+            ring_busy: total.ring_busy + more.ring_busy,
+        })
+    }
+
+    /// The threads whose waits the kernel has still to report the end of.
+    pub fn awaited_threads(&self) -> FxHashSet<u32> {
+        // A walk starts over if its place is evicted meanwhile.
+        let entries = self.blocked.iter().take(2 * MAX_BLOCKED_TASKS as usize).flatten();
+        entries.map(|(_, bytes)| bytemuck::cast::<_, WaitingThread>(bytes).awaited_tid as u32).collect()
+    }
+
+    pub fn flush_log(&mut self) {
+        self.log.flush();
+    }
+}
+
+/// Which processes are targets, by pid. The kernel keeps it up to date as they fork.
+pub struct Marks(SharedMemory);
+
+impl Marks {
+    pub fn get(&self, pid: u32) -> u8 {
+        self.0.bytes().get(pid as usize).map_or(0, |mark| mark.load(Relaxed))
+    }
+
+    pub fn set(&self, pid: u32, value: u8) {
+        if let Some(mark) = self.0.bytes().get(pid as usize) {
+            mark.store(value, Relaxed);
+        }
+    }
+}
+
+fn map_array(map: Map, bytes: usize) -> Result<SharedMemory, AnyError> {
+    let Map::Array(data) = map else { return Err("a map is not an array".into()) };
+    Ok(SharedMemory::map(data.fd().as_fd(), bytes)?)
+}

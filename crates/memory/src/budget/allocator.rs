@@ -1,0 +1,52 @@
+//! The C library's allocator, kept from hoarding.
+#![allow(unsafe_code, reason = "it calls into glibc")]
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+/// Call it before any thread starts.
+pub fn configure_allocator() {
+    // With one arena, what a thread frees is of use to the others. Left alone, glibc also raises both thresholds
+    // to the size of the largest block that it has seen, and then keeps such blocks. A compressor's state must
+    // be mapped too: it is aligned, so the hole that one leaves in the heap is too small for the next.
+    #[cfg(target_env = "gnu")]
+    for (setting, value) in
+        [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 128 << 10), (libc::M_TRIM_THRESHOLD, 2 << 20)]
+    {
+        // SAFETY: it has no conditions.
+        unsafe { libc::mallopt(setting, value) };
+    }
+}
+
+pub fn trim() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it has no conditions.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
+/// In bytes.
+pub struct Resident {
+    pub anonymous: usize,
+    pub files: usize,
+}
+
+/// Kept open, since this is read often, and also when descriptors have run out.
+#[derive(Debug)]
+pub struct ResidentPages(File);
+
+impl ResidentPages {
+    pub fn open() -> Option<Self> {
+        File::open("/proc/self/statm").ok().map(Self)
+    }
+
+    pub fn read(&self) -> Option<Resident> {
+        let mut text = [0; 128];
+        let len = self.0.read_at(&mut text, 0).ok()?;
+        let mut pages = str::from_utf8(&text[..len]).ok()?.split(' ').skip(1);
+        let mut bytes = || Some(pages.next()?.parse::<usize>().ok()? * rustix::param::page_size());
+        let (all, files) = (bytes()?, bytes()?);
+        Some(Resident { anonymous: all.saturating_sub(files), files })
+    }
+}

@@ -1,0 +1,6 @@
+//! The machine that is a perf.data recording.
+
+mod machine;
+mod recording;
+
+pub use recording::{Options, ReadError, START_LEN, examples, is_recording, read};

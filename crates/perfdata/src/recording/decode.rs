@@ -1,0 +1,179 @@
+//! Turns a recording's records into the pipeline's, in time order.
+
+use hotspur_pipeline::records::{RawSample, Record, RecordKind, ThreadName};
+use perf_event_open_sys::bindings as sys;
+use rustc_hash::FxHashMap;
+
+use super::header::Header;
+use super::losses::{Loss, Losses};
+use super::order::Order;
+use super::sample::SampleFields;
+use super::side_band::{self, Change};
+use super::stacks::{Context, stacks};
+use super::stream::RawRecord;
+
+const ATTRIBUTE: u32 = 64;
+const BUILD_ID: u32 = 67;
+const FINISHED_ROUND: u32 = 68;
+const EVENT_UPDATE: u32 = 78;
+const FEATURE: u32 = 80;
+
+/// Of thread names, and of counters' totals.
+const MAX_REMEMBERED: usize = 1 << 20;
+
+pub struct Decoder {
+    pub header: Header,
+    pub losses: Losses,
+    pub damaged_records: u64,
+    pub has_foreign_stack_copies: bool,
+    order: Order<Change>,
+    thread_names: FxHashMap<u32, ThreadName>,
+    /// By id and, for a counter that each thread inherits, by thread.
+    counter_totals: FxHashMap<(u64, u32), u64>,
+}
+
+impl Decoder {
+    pub fn new(header: Header) -> Self {
+        Self {
+            header,
+            losses: Losses::default(),
+            damaged_records: 0,
+            has_foreign_stack_copies: false,
+            order: Order::new(),
+            thread_names: [(0, ThreadName(*b"swapper\0\0\0\0\0\0\0\0\0"))].into_iter().collect(),
+            counter_totals: FxHashMap::default(),
+        }
+    }
+
+    /// Returns the records whose turn has come.
+    pub fn push(&mut self, raw: RawRecord) -> Vec<Record> {
+        let due = if raw.kind == FINISHED_ROUND {
+            self.order.end_round()
+        } else {
+            self.damaged_records += u64::from(self.decode(raw).is_none());
+            self.order.take_excess()
+        };
+        self.apply(due)
+    }
+
+    pub fn finish(&mut self) -> Vec<Record> {
+        let due = self.order.take_all();
+        self.apply(due)
+    }
+
+    fn decode(&mut self, raw: RawRecord) -> Option<()> {
+        let (attributes, mut body) = (&mut self.header.attributes, raw.body);
+        match raw.kind {
+            sys::PERF_RECORD_SAMPLE => {
+                let event = attributes.of_sample(body);
+                if event.and_then(|event| self.sample(event, raw)).is_none() {
+                    self.losses.add(Loss::Damaged, event.unwrap_or(0), 1);
+                    return None;
+                }
+            }
+            sys::PERF_RECORD_LOST => {
+                self.losses.add(Loss::InRing, attributes.with_id(body.u64()?).unwrap_or(0), body.u64()?);
+            }
+            sys::PERF_RECORD_LOST_SAMPLES => {
+                const FILTERED_ON_PURPOSE: u16 = 1 << 15;
+                let (event, time) = attributes.trailer(body);
+                let is_final = attributes.all.get(event)?.reads(sys::PERF_FORMAT_LOST) && time.unwrap_or(0) == 0;
+                if raw.misc & FILTERED_ON_PURPOSE == 0 {
+                    self.losses.add(if is_final { Loss::FinalCount } else { Loss::Dropped }, event, body.u64()?);
+                }
+            }
+            ATTRIBUTE => {
+                let size = body.after(4)?.u32()?.max(sys::PERF_ATTR_SIZE_VER0);
+                attributes.add(body.part(size.into())?, body)?;
+            }
+            EVENT_UPDATE => {
+                const NAME: u64 = 2;
+                if let (NAME, Some(event)) = (body.u64()?, attributes.with_id(body.u64()?)) {
+                    attributes.name(event, String::from_utf8_lossy(body.text()).into_owned());
+                }
+            }
+            BUILD_ID => _ = self.header.add_build_id(raw.misc, body),
+            FEATURE => _ = self.header.add_feature(body.u64()?, body),
+            _ => {
+                let (_, time) = attributes.trailer(body);
+                side_band::changes(raw)?
+                    .into_iter()
+                    .flatten()
+                    .for_each(|change| enqueue(&mut self.order, time, change));
+            }
+        }
+        Some(())
+    }
+
+    fn sample(&mut self, event: usize, raw: RawRecord) -> Option<()> {
+        let attributes = &self.header.attributes;
+        let attribute = &attributes.all[event];
+        let mut fields = SampleFields::parse(raw.body, attribute)?;
+        let can_unwind = match &self.header.architecture {
+            Some(architecture) => architecture == "x86_64",
+            // The others have more registers than x86-64's 24.
+            None => !self.header.is_big_endian && attribute.user_registers >> 24 == 0,
+        };
+        self.has_foreign_stack_copies |= !can_unwind && !fields.stack.is_empty();
+
+        // A sample that reads counters stands for one of each, with what that has counted since the last.
+        let mut periods = if fields.counters.is_empty() { vec![(event, fields.period)] } else { Vec::new() };
+        for &(id, total) in &fields.counters {
+            let key = (id, if attribute.is_inherited() { fields.tid } else { 0 });
+            let counter = attributes.with_id(id)?;
+            if self.counter_totals.len() >= MAX_REMEMBERED && !self.counter_totals.contains_key(&key) {
+                return None;
+            }
+            let period = total.saturating_sub(self.counter_totals.insert(key, total).unwrap_or(0));
+            periods.extend((period != 0).then_some((counter, period)));
+        }
+        for (counter, period) in periods {
+            let (kernel_stack, user_stack) = stacks(&fields, attribute, Context::of(raw.misc), can_unwind);
+            let is_own = counter == event;
+            let has_history = is_own && !attribute.branches(sys::PERF_SAMPLE_BRANCH_CALL_STACK);
+            let sample = RawSample {
+                event: counter,
+                pid: fields.pid,
+                tid: fields.tid,
+                thread_name: ThreadName::default(),
+                period,
+                kernel_stack,
+                user_stack,
+                weight: fields.weight.filter(|_| is_own),
+                data_source: fields.data_source.filter(|_| is_own),
+                occurrences: 1,
+                branches: if has_history { std::mem::take(&mut fields.branches) } else { Vec::new() },
+            };
+            enqueue(&mut self.order, fields.time, Change::Record(RecordKind::Sample(sample)));
+        }
+        Some(())
+    }
+
+    fn apply(&mut self, due: Vec<(u64, Change)>) -> Vec<Record> {
+        let mut records = Vec::with_capacity(due.len());
+        for (time, change) in due {
+            let names = &mut self.thread_names;
+            let name_of = |tid| names.get(&tid).copied();
+            let (tid, name) = match change {
+                Change::Named { tid, name } => (tid, Some(name)),
+                Change::Started { tid, parent } => (tid, name_of(parent).filter(|_| parent != 0)),
+                Change::Record(mut kind) => {
+                    if let RecordKind::Sample(sample) = &mut kind {
+                        sample.thread_name = name_of(sample.tid).or_else(|| name_of(sample.pid)).unwrap_or_default();
+                    }
+                    records.push(Record { time, kind });
+                    continue;
+                }
+            };
+            if names.len() < MAX_REMEMBERED || names.contains_key(&tid) {
+                names.extend(name.map(|name| (tid, name)));
+            }
+        }
+        records
+    }
+}
+
+fn enqueue(order: &mut Order<Change>, time: Option<u64>, change: Change) {
+    let bytes = if let Change::Record(kind) = &change { kind.footprint() } else { size_of::<Change>() };
+    order.push(time, bytes, change);
+}

@@ -1,0 +1,90 @@
+//! A recorded sample's stack: from its call chain, its branch records or its stack copy.
+
+use hotspur_abi::arch::Registers;
+use hotspur_abi::sample::Frame;
+use hotspur_pipeline::records::{FIRST_CONTEXT_MARKER, StackCopy, UserStack};
+use perf_event_open_sys::bindings as sys;
+
+use super::attributes::Attribute;
+use super::sample::SampleFields;
+
+const KERNEL_MARKER: u64 = -128_i64 as u64;
+const USER_MARKER: u64 = -512_i64 as u64;
+
+/// Whose code an address is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Context {
+    Kernel,
+    User,
+    /// A guest's or a hypervisor's, which the host's mappings must not name.
+    Other,
+}
+
+impl Context {
+    /// From a record's flags.
+    pub fn of(misc: u16) -> Self {
+        match misc & 7 {
+            1 => Self::Kernel,
+            0 | 2 => Self::User,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// The kernel's part and the user's. `can_unwind` says that the registers are this architecture's.
+pub fn stacks(sample: &SampleFields, event: &Attribute, struck: Context, can_unwind: bool) -> (Vec<u64>, UserStack) {
+    let depth = sample.chain.map_or(0, |chain| chain.rest.len() / 8);
+    let (mut kernel, mut user, mut context) = (Vec::new(), Vec::with_capacity(depth), struck);
+    for entry in sample.chain.into_iter().flat_map(|chain| chain.words()) {
+        match (entry, context) {
+            (KERNEL_MARKER, _) => context = Context::Kernel,
+            (USER_MARKER, _) => context = Context::User,
+            (FIRST_CONTEXT_MARKER.., _) => context = Context::Other,
+            (_, Context::Kernel) => kernel.push(entry),
+            (_, Context::User) => user.push(entry),
+            (_, Context::Other) => {}
+        }
+    }
+    let has_no_user_side = struck == Context::Kernel
+        && user.is_empty()
+        && match sample.user_registers {
+            Some((abi, _)) => abi == 0 && !kernel.is_empty(),
+            None => event.has_user_chains() && context == Context::Kernel,
+        };
+
+    // On a precise event, the chain starts where the interrupt came, a little after the sampled instruction.
+    let start_at = |part: &mut Vec<u64>, ip| _ = part.splice(..part.len().min(1), [ip]);
+    match (struck, sample.ip) {
+        (Context::Kernel, Some(ip)) => start_at(&mut kernel, ip),
+        (Context::User, Some(ip)) => {
+            kernel.clear();
+            start_at(&mut user, ip);
+        }
+        (Context::Other, _) => return (Vec::new(), UserStack::Chain(Vec::new())),
+        (_, None) => {}
+    }
+
+    let user_stack = if has_no_user_side {
+        UserStack::None
+    } else if event.branches(sys::PERF_SAMPLE_BRANCH_CALL_STACK) {
+        UserStack::from_call_records(user.first().copied(), &sample.branches)
+    } else if let Some(copy) = stack_copy(sample, event).filter(|_| can_unwind) {
+        UserStack::Copied(Box::new(copy))
+    } else {
+        let callers = user.iter().skip(1).map(|address| Frame::returning_to(*address));
+        UserStack::Chain(user.first().map(|leaf| Frame::interrupted(*leaf)).into_iter().chain(callers).collect())
+    };
+    (kernel, user_stack)
+}
+
+fn stack_copy(sample: &SampleFields, event: &Attribute) -> Option<StackCopy> {
+    let (abi, values) = sample.user_registers?;
+    if abi != u64::from(sys::PERF_SAMPLE_REGS_ABI_64) || sample.stack.is_empty() {
+        return None;
+    }
+    let registers = Registers::from_perf(|number| {
+        let earlier = (event.user_registers & ((1 << number) - 1)).count_ones();
+        values.after(8 * u64::from(earlier))?.u64().filter(|_| event.user_registers >> number & 1 != 0)
+    })?;
+    Some(StackCopy { registers, bytes: sample.stack.into(), is_partial: sample.is_stack_partial, chain: Vec::new() })
+}

@@ -1,0 +1,137 @@
+//! One sample on its way to being named. It stops where an answer is still to come, and goes on from there.
+
+use std::sync::Arc;
+use std::task::{Poll, ready};
+
+use hotspur_profile::{Branch, Location, Marker, MemoryLevel, Sample, StackKey, Totals, Weights, collapse_recursion};
+
+use super::branch_tally::TallyProgress;
+use super::frame_names::FrameNames;
+use super::process_code::ProcessCode;
+use super::{Aggregator, Identity, Recursion, branches};
+use crate::library::Library;
+use crate::loaders::Patience;
+use crate::records::{RawSample, UserStack};
+use crate::tracker::Process;
+use crate::unwind::{Outcome, Unwinder, UserWalk, reason};
+use crate::{Machine, TableStore, Timestamp};
+
+/// A sample as it arrives. Its kernel frames are named at once, since the kernel's code may change while it waits.
+pub struct NewSample {
+    pub time: u64,
+    pub raw: RawSample,
+    pub patience: Patience,
+    stack: Vec<Arc<Location>>,
+}
+
+impl NewSample {
+    pub fn new(time: u64, raw: RawSample, patience: Patience, aggregator: &mut Aggregator) -> Self {
+        let mut stack = Vec::new();
+        aggregator.kernel.name(&raw.kernel_stack, &mut stack);
+        Self { time, raw, patience, stack }
+    }
+
+    /// Roughly the memory that it holds on the heap.
+    pub fn footprint(&self) -> usize {
+        self.raw.footprint() + size_of_val(&self.stack[..])
+    }
+}
+
+/// Its process must not change until it is finished.
+pub struct Draft {
+    /// Without its user stack, which is in `walk`.
+    pub sample: NewSample,
+    identity: Identity,
+    walk: UserWalk,
+    names: FrameNames,
+    tally: TallyProgress,
+}
+
+impl Draft {
+    pub fn new(mut sample: NewSample, identity: Identity, process: &Process, aggregator: &mut Aggregator) -> Self {
+        let stack = std::mem::replace(&mut sample.raw.user_stack, UserStack::None);
+        let counts = &mut aggregator.outbox.batch.unwinding;
+        counts.in_kernel += u64::from(matches!(stack, UserStack::Walked { .. }));
+        counts.in_user_space += u64::from(matches!(stack, UserStack::Copied(_) | UserStack::CopyLost { .. }));
+        let names = FrameNames::new(matches!(stack, UserStack::Chain(_)));
+        let walk = UserWalk::new(stack, process);
+        Self { sample, identity, walk, names, tally: TallyProgress::default() }
+    }
+
+    /// Roughly the memory that it holds.
+    pub fn footprint(&self) -> usize {
+        size_of::<Self>() + self.sample.footprint() + self.walk.footprint()
+    }
+
+    /// Ready once the sample is in the outbox.
+    pub fn poll(
+        &mut self,
+        machine: &dyn Machine,
+        process: &mut Process,
+        library: &mut Library,
+        tables: &mut TableStore,
+        aggregator: &mut Aggregator,
+    ) -> Poll<()> {
+        let NewSample { raw, patience, stack, .. } = &mut self.sample;
+        let outcome = ready!(self.walk.poll(&mut Unwinder { machine, process, library, tables, patience }));
+
+        let mut code = ProcessCode { process, library, kernel: &mut aggregator.kernel, patience, is_pending: false };
+        ready!(self.names.add(&self.walk.frames, &mut code, stack));
+
+        let filter = aggregator.branch_filters.get(raw.event).copied().unwrap_or(0);
+        let branches = match &mut aggregator.branch_tally {
+            Some(tally) => {
+                ready!(tally.add(raw.event, &raw.branches, filter, &mut code, &mut self.tally));
+                std::mem::take(&mut self.tally.uncounted)
+            }
+            None => branches::name(&raw.branches, filter, &mut code),
+        };
+        if code.is_pending {
+            return Poll::Pending;
+        }
+        self.finish(outcome, branches, process, aggregator);
+        Poll::Ready(())
+    }
+
+    fn finish(
+        &mut self,
+        mut outcome: Outcome,
+        branches: Vec<Branch>,
+        process: &mut Process,
+        aggregator: &mut Aggregator,
+    ) {
+        let NewSample { time, raw, patience, stack } = &mut self.sample;
+        if !self.walk.frames.is_empty() {
+            process.is_starting = false;
+        } else if process.is_starting && outcome == Err(reason::UNMAPPED) && !raw.kernel_stack.is_empty() {
+            // Halfway through an exec, the old stack is gone and the new one is still to come.
+            outcome = Ok(());
+        }
+        if stack.is_empty() {
+            stack.push(Location::marker(Marker::Unknown));
+        }
+        if aggregator.recursion == Recursion::Collapse {
+            collapse_recursion(stack);
+        }
+        let batch = &mut aggregator.outbox.batch;
+        if let Err(reason) = outcome {
+            stack.push(Location::truncated());
+            *batch.unwinding.truncated.entry(reason).or_default() += 1;
+        }
+        batch.loaders.late_samples += u64::from(patience.ran_out);
+        let level = raw.data_source.and_then(MemoryLevel::from_data_source);
+        let sample = Sample {
+            branches,
+            event: aggregator.events[raw.event].clone(),
+            service: self.identity.service.clone(),
+            origin: self.identity.origin.clone(),
+            key: StackKey { stack: std::mem::take(stack).into(), labels: process.labels(raw.thread_name) },
+            totals: Totals {
+                samples: 1,
+                period: raw.period.try_into().unwrap_or(i64::MAX),
+                weights: Weights::of_sample(raw.weight, level, raw.occurrences),
+            },
+        };
+        batch.samples.push((Timestamp::from_nanos(*time), sample));
+    }
+}

@@ -1,0 +1,96 @@
+//! Makes named samples of raw ones, and hands them on in time order.
+
+pub mod allowance;
+pub mod batch;
+pub mod branch_tally;
+mod branches;
+mod draft;
+mod frame_names;
+mod kernel_frames;
+mod outbox;
+mod process_code;
+
+use std::sync::{Arc, LazyLock};
+
+pub use draft::{Draft, NewSample};
+use hotspur_profile::{Event, Origin};
+pub use outbox::Outbox;
+use serde::Deserialize;
+
+use self::branch_tally::BranchTally;
+use self::kernel_frames::KernelFrames;
+use crate::records::{RawSample, UserStack};
+use crate::tracker::Process;
+use crate::{Cgroups, Machine};
+
+static KERNEL_SERVICE: LazyLock<Arc<str>> = LazyLock::new(|| "kernel".into());
+static NO_ORIGIN: LazyLock<Origin> = LazyLock::new(Origin::default);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Recursion {
+    /// Fold direct and mutual cycles: a b a b a becomes a b a
+    #[default]
+    Collapse,
+    /// Store every frame
+    Keep,
+}
+
+/// Whose a sample is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Identity {
+    pub service: Arc<str>,
+    pub origin: Origin,
+}
+
+/// Tells whose samples they are, and whether they are wanted.
+pub trait Labeling {
+    /// Called before each batch of records.
+    fn refresh(&mut self);
+    /// `None` leaves the sample out.
+    fn identify(&mut self, executable: Arc<str>, cgroups: Cgroups) -> Option<Identity>;
+}
+
+pub struct Aggregator {
+    pub events: Vec<Arc<Event>>,
+    /// Each event's `branch_sample_type`.
+    pub branch_filters: Vec<u64>,
+    /// Without it, every process is kept, under its executable's name.
+    pub labeling: Option<Box<dyn Labeling>>,
+    /// If present, it takes the samples' branch records.
+    pub branch_tally: Option<BranchTally>,
+    pub kernel: KernelFrames,
+    pub outbox: Outbox,
+    recursion: Recursion,
+}
+
+impl Aggregator {
+    pub fn new(machine: &Arc<dyn Machine>, recursion: Recursion, tallies_branches: bool) -> Self {
+        Self {
+            events: Vec::new(),
+            branch_filters: Vec::new(),
+            labeling: None,
+            branch_tally: tallies_branches.then(BranchTally::default),
+            kernel: KernelFrames::new(machine),
+            outbox: Outbox::default(),
+            recursion,
+        }
+    }
+
+    pub fn needs_cgroups(&self, raw: &RawSample) -> bool {
+        self.labeling.is_some() && !matches!(raw.user_stack, UserStack::KernelThread)
+    }
+
+    /// `None` if the rules leave the sample out.
+    pub fn identify(&mut self, raw: &RawSample, process: &Process) -> Option<Identity> {
+        let (program, cgroups) = match (&raw.user_stack, &process.executable) {
+            (UserStack::KernelThread, _) => (KERNEL_SERVICE.clone(), None),
+            (_, Some(executable)) => (executable.clone(), process.cgroups.clone()),
+            (_, None) => (raw.thread_name.to_text().into(), process.cgroups.clone()),
+        };
+        match &mut self.labeling {
+            None => Some(Identity { service: program, origin: NO_ORIGIN.clone() }),
+            Some(labeling) => labeling.identify(program, cgroups.unwrap_or_default()),
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! What lies at a process's addresses.
+
+use std::sync::Arc;
+use std::task::{Poll, ready};
+
+use hotspur_abi::sample::Frame;
+use hotspur_profile::{Block, Location, Site};
+
+use super::branches::BranchCode;
+use super::kernel_frames::KernelFrames;
+use crate::library::{Library, Source};
+use crate::loaders::Patience;
+use crate::tracker::{Mapping, Process};
+
+pub struct ProcessCode<'a> {
+    pub process: &'a Process,
+    pub library: &'a mut Library,
+    pub kernel: &'a mut KernelFrames,
+    pub patience: &'a mut Patience,
+    /// Some site or block is still to come, so what was made of them is void.
+    pub is_pending: bool,
+}
+
+impl ProcessCode<'_> {
+    pub fn source(&mut self, mapping: &Mapping) -> Poll<Source> {
+        let source = ready!(self.library.source(mapping, &self.process.relatives, self.patience));
+        if matches!(source, Source::Jit) {
+            ready!(self.library.perf_maps.refresh(self.process.jit(), &self.process.relatives, self.patience));
+        }
+        Poll::Ready(source)
+    }
+
+    /// `source` is that of the mapping, in which the frame lies.
+    pub fn location(&mut self, frame: Frame, mapping: &Mapping, source: &Source) -> Poll<Arc<Location>> {
+        match source {
+            Source::Binary(binary) => {
+                self.library.readings.location(binary, frame.at(mapping.offset_of(frame.address())), self.patience)
+            }
+            Source::Jit => Poll::Ready(self.process.jit().location(frame)),
+        }
+    }
+
+    /// `None` in place of an answer that is still to come.
+    pub fn now<T>(&mut self, ask: impl FnOnce(&mut Self) -> Poll<T>) -> Option<T> {
+        let answer = ask(self);
+        self.is_pending |= answer.is_pending();
+        if let Poll::Ready(answer) = answer { Some(answer) } else { None }
+    }
+}
+
+impl BranchCode for ProcessCode<'_> {
+    fn site(&mut self, address: u64) -> Option<Site> {
+        let location = match self.process.mappings.find(address) {
+            Some(mapping) => match self.now(|code| code.source(mapping))? {
+                Source::Binary(binary) => {
+                    return self
+                        .now(|code| code.library.readings.site(&binary, mapping.offset_of(address), code.patience));
+                }
+                Source::Jit => self.process.jit().location(Frame::interrupted(address)),
+            },
+            None if address.cast_signed() < 0 => {
+                let mut named = Vec::new();
+                self.kernel.name(&[address], &mut named);
+                named.pop()?
+            }
+            None => return None,
+        };
+        Some(Site { location, link_address: None })
+    }
+
+    fn block(&mut self, address: u64, start: Site, end: Site) -> Option<Arc<Block>> {
+        match self.process.mappings.find(address).and_then(|mapping| self.library.known_source(mapping)) {
+            Some(Source::Binary(binary)) => {
+                self.now(|code| code.library.readings.block(&binary, [start, end], code.patience))?
+            }
+            Some(Source::Jit) | None => Some(Arc::new(Block { start, end, shape: None })),
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! What one process has waiting.
+//!
+//! A sample is named with the mappings that its process had at its time. So while one waits for a loader, the records
+//! that would change that process wait behind it, in order. Other processes go on.
+
+use std::collections::VecDeque;
+
+use crate::Timestamp;
+use crate::aggregator::{Draft, NewSample};
+use crate::records::{Record, RecordKind};
+use crate::tracker::Lookup;
+
+#[derive(Default)]
+pub struct Backlog {
+    /// Samples that are under way.
+    pub drafts: Vec<Draft>,
+    /// What all of `held` waits for, if that is not the end of the drafts.
+    pub awaited: Option<Awaited>,
+    pub held: VecDeque<Turn>,
+}
+
+pub enum Turn {
+    Sample(NewSample),
+    Change(Record),
+}
+
+pub enum Awaited {
+    /// `time` is that of the sample that needs it, and `arrived` when that arrived.
+    Lookup { number: u64, lookup: Lookup, time: u64, arrived: Timestamp },
+    /// The record of its start waits in its parent's backlog.
+    Fork,
+}
+
+impl Backlog {
+    pub fn is_empty(&self) -> bool {
+        self.drafts.is_empty() && !self.holds_records()
+    }
+
+    /// Whether a new record must get in line.
+    pub fn holds_records(&self) -> bool {
+        self.awaited.is_some() || !self.held.is_empty()
+    }
+
+    pub fn holds_exec(&self) -> bool {
+        self.held.iter().any(|turn| matches!(turn, Turn::Change(Record { kind: RecordKind::Exec { .. }, .. })))
+    }
+
+    /// The time of its first sample.
+    pub fn oldest_sample(&self) -> Option<u64> {
+        let held =
+            || self.held.iter().find_map(|turn| if let Turn::Sample(new) = turn { Some(new.time) } else { None });
+        self.drafts.first().map(|draft| draft.sample.time).or_else(held)
+    }
+
+    /// Roughly the memory that it holds.
+    pub fn footprint(&self) -> usize {
+        let of_turn = |turn: &Turn| match turn {
+            Turn::Sample(new) => size_of::<Turn>() + new.footprint(),
+            Turn::Change(record) => record.kind.footprint(),
+        };
+        self.drafts.iter().map(Draft::footprint).chain(self.held.iter().map(of_turn)).sum()
+    }
+}

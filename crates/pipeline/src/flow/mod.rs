@@ -1,0 +1,215 @@
+//! The pipeline: takes records in time order, and gives batches of named samples.
+
+mod backlog;
+#[cfg(test)]
+mod tests;
+mod turns;
+mod upkeep;
+
+use std::io;
+use std::rc::Rc;
+use std::sync::{Arc, MutexGuard};
+use std::time::{Duration, Instant};
+
+use hotspur_memory::{Detail, MemoryBudget};
+use hotspur_profile::Event;
+use rustc_hash::FxHashMap;
+
+use self::backlog::{Backlog, Turn};
+use self::upkeep::Upkeep;
+use crate::aggregator::{Aggregator, NewSample};
+use crate::library::Library;
+use crate::loaders::{Errands, Loaders, Patience, Stalls};
+use crate::records::{RawSample, Record, RecordKind};
+use crate::tracker::{Finding, ProcessTable};
+use crate::{
+    Batch, KernelNames, LOST_BACKLOG, Labeling, Loss, Machine, Mounts, Recursion, TableStore, Tallied, Timestamp,
+};
+
+/// The outbox takes this many however short memory is.
+const FEW_SAMPLES: usize = 256;
+/// For all that waits; less if that is over a quarter of the heap.
+const MAX_WAITING_BYTES: usize = 24 << 20;
+/// After this, a sample keeps offsets in place of the names that it lacks.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+const LONGEST_WAIT_WHEN_FULL: Duration = Duration::from_secs(1);
+/// Between looks at a loader that gives no sign.
+const WATCH_EVERY: Duration = Duration::from_millis(50);
+
+pub struct PipelineOptions {
+    pub recursion: Recursion,
+    pub tables: TableStore,
+    pub budget: MemoryBudget,
+    /// With these, loaders get threads of their own. Without, [`Pipeline::settle`] runs their jobs itself.
+    pub mounts: Option<Arc<dyn Mounts>>,
+    /// Whether branch records are counted apart from their samples; see [`Pipeline::take_tallied`].
+    pub tallies_branches: bool,
+}
+
+/// It stays on the thread that made it.
+pub struct Pipeline {
+    machine: Arc<dyn Machine>,
+    budget: MemoryBudget,
+    processes: ProcessTable,
+    /// Of the processes that have anything waiting.
+    backlogs: FxHashMap<u32, Backlog>,
+    /// By pid, and a number that tells the awaited one from one that was given up.
+    lookups: Errands<(u32, u64), Option<Finding>>,
+    last_lookup: u64,
+    loaders: Rc<Loaders>,
+    stalls: Stalls,
+    library: Library,
+    tables: TableStore,
+    aggregator: Aggregator,
+    upkeep: Upkeep,
+    /// When the newest batch of records arrived.
+    arrived: Timestamp,
+    /// What arrived before this waits no longer.
+    overdue_before: Timestamp,
+    newest_sample: u64,
+}
+
+impl Pipeline {
+    pub fn new(machine: Arc<dyn Machine>, options: PipelineOptions) -> io::Result<Self> {
+        let PipelineOptions { recursion, tables, budget, mounts, tallies_branches } = options;
+        let loaders = Rc::new(Loaders::new(mounts.clone())?);
+        Ok(Self {
+            processes: ProcessTable::new(&machine, &budget),
+            backlogs: FxHashMap::default(),
+            lookups: Errands::new(&loaders),
+            last_lookup: 0,
+            stalls: Stalls::new(&loaders, mounts),
+            library: Library::new(&machine, &loaders, &budget),
+            aggregator: Aggregator::new(&machine, recursion, tallies_branches),
+            upkeep: Upkeep::default(),
+            arrived: machine.now(),
+            overdue_before: Timestamp::ZERO,
+            newest_sample: 0,
+            machine,
+            budget,
+            loaders,
+            tables,
+        })
+    }
+
+    /// What samples' indexes stand for. A branch filter is an event's `branch_sample_type`.
+    pub fn set_events(&mut self, events: Vec<Arc<Event>>, branch_filters: Vec<u64>) {
+        (self.aggregator.events, self.aggregator.branch_filters) = (events, branch_filters);
+    }
+
+    pub fn events(&self) -> &[Arc<Event>] {
+        &self.aggregator.events
+    }
+
+    /// Without this, every process is kept, under its executable's name.
+    pub fn label_with(&mut self, labeling: Box<dyn Labeling>) {
+        self.aggregator.labeling = Some(labeling);
+    }
+
+    /// Call it before each batch of records. Perf maps are read once for each.
+    pub fn begin_batch(&mut self) {
+        self.library.perf_maps.batch += 1;
+        self.arrived = self.machine.now();
+        self.aggregator.labeling.iter_mut().for_each(|labeling| labeling.refresh());
+    }
+
+    pub fn add(&mut self, record: Record) {
+        self.relieve_if_short(record.time);
+        match record.kind {
+            RecordKind::Sample(raw) => self.add_sample(record.time, raw),
+            RecordKind::Fork { pid, parent } => self.add_fork(record.time, pid, parent),
+            RecordKind::Map { pid, .. }
+            | RecordKind::Exec { pid }
+            | RecordKind::Root { pid, .. }
+            | RecordKind::Exit { pid } => self.line_up(pid, Turn::Change(record)),
+            RecordKind::SideBandLost => self.doubt_all(record.time),
+            RecordKind::KernelMap(mapped) => self.change_kernel().map(&mapped),
+            RecordKind::KernelCodeAdded { address, len, name } => self.change_kernel().register(address, len, &name),
+            RecordKind::KernelCodeRemoved { address } => self.change_kernel().unregister(address),
+        }
+    }
+
+    fn add_sample(&mut self, time: u64, raw: RawSample) {
+        let Aggregator { outbox, events, .. } = &mut self.aggregator;
+        // Named samples keep their names alive until the batch is handed on.
+        if outbox.batch.samples.len() >= FEW_SAMPLES && !self.budget.allows(Detail::Samples, 0) {
+            return outbox.batch.losses.push(Loss { event: events[raw.event].clone(), reason: LOST_BACKLOG, count: 1 });
+        }
+        self.newest_sample = self.newest_sample.max(time);
+        let (pid, patience) = (raw.pid, Patience::new(self.library.perf_maps.batch, self.arrived));
+        let sample = NewSample::new(time, raw, patience, &mut self.aggregator);
+        self.line_up(pid, Turn::Sample(sample));
+    }
+
+    fn change_kernel(&mut self) -> MutexGuard<'_, dyn KernelNames + 'static> {
+        self.aggregator.branch_tally.iter_mut().for_each(|tally| tally.close());
+        self.aggregator.kernel.names()
+    }
+
+    /// Whether some record is still to be dealt with.
+    pub fn is_waiting(&self) -> bool {
+        !self.backlogs.is_empty()
+    }
+
+    /// Whether so much waits that no more records should be added. It passes within about a second.
+    pub fn is_full(&self) -> bool {
+        let bytes =
+            || self.backlogs.values().map(Backlog::footprint).sum::<usize>() + self.aggregator.outbox.footprint();
+        self.is_waiting() && bytes() >= MAX_WAITING_BYTES.min(self.budget.heap_limit() / 4)
+    }
+
+    /// Goes on with what waits as the loaders answer, until nothing is left or the time is up. Tells which.
+    pub fn settle(&mut self, longest: Duration) -> bool {
+        let started = Instant::now();
+        let longest_wait = if self.is_full() { LONGEST_WAIT_WHEN_FULL } else { LONGEST_WAIT };
+        loop {
+            // In this order, no job can end unnoticed.
+            let were_working = self.loaders.watch();
+            self.overdue_before = self.machine.now().saturating_sub(longest_wait);
+            self.library.receive(&mut self.tables);
+            self.resume();
+            self.library.readings.dispatch(&self.tables);
+            if !self.loaders.dispatch() && !were_working && !self.is_waiting() {
+                return true;
+            }
+            let Some(left) = longest.checked_sub(started.elapsed()) else { return false };
+            self.loaders.await_answers(left.min(WATCH_EVERY));
+        }
+    }
+
+    /// `until` is the time up to which the records are complete.
+    pub fn take_batch(&mut self, until: u64) -> Batch {
+        let unfinished = self.backlogs.values().filter_map(Backlog::oldest_sample).min();
+        self.sweep_if_due(unfinished.map_or(until, |unfinished| unfinished.min(until)), until);
+        self.tables.publish(&mut self.processes, &self.library);
+
+        let outbox = &mut self.aggregator.outbox;
+        outbox.add_late_names(self.library.perf_maps.late_names.drain(..), Timestamp::from_nanos(self.newest_sample));
+        let mut batch = outbox.take(Timestamp::from_nanos(until), unfinished.map(Timestamp::from_nanos));
+        batch.unwinding.tables_evicted = self.tables.take_evicted();
+        batch.unwinding.table_bytes = self.tables.bytes_in_use();
+        batch.loaders.stalled_mounts = self.stalls.update();
+        batch.loaders.are_stuck = self.loaders.are_stuck();
+        batch
+    }
+
+    /// Has perf maps read once more, for the frames that had no name. Call it when the last sample is finished.
+    pub fn seek_last_names(&mut self) {
+        for process in self.processes.iter() {
+            process
+                .jit
+                .get()
+                .into_iter()
+                .for_each(|jit| self.library.perf_maps.read_for_last_time(jit, &process.relatives));
+        }
+    }
+
+    /// The branch records that are counted to the end. With `is_last`, all are.
+    pub fn take_tallied(&mut self, is_last: bool) -> Vec<Tallied> {
+        let Some(tally) = &mut self.aggregator.branch_tally else { return Vec::new() };
+        if is_last {
+            tally.close();
+        }
+        tally.take_closed()
+    }
+}

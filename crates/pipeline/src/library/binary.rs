@@ -1,0 +1,124 @@
+//! One binary as the pipeline holds it: what it has answered, and the file that is lent out to answer more.
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+
+use hotspur_binary::{BinaryReader, DebugSource, Segments};
+use hotspur_profile::BinaryId;
+
+use super::questions::{Answers, Questions};
+use crate::loaders::{Lane, Loaders};
+use crate::machine::files::DebugSearch;
+use crate::{CodeFile, NewFile};
+
+pub struct LoadedBinary {
+    pub id: Arc<BinaryId>,
+    /// Names its unwind table. A number is never reused, and changes if the rules do, since the kernel remembers some.
+    pub(super) table: Cell<u32>,
+    pub(super) segments: Segments,
+    pub(super) answers: RefCell<Answers>,
+    pub(super) questions: RefCell<Questions>,
+    pub(super) file: RefCell<Loan>,
+    pub(super) debug: RefCell<DebugState>,
+    pub(super) whereabouts: Cell<Whereabouts>,
+}
+
+pub enum Loan {
+    Home(Box<dyn CodeFile>),
+    WithLoader,
+    /// The file could not be had.
+    NoFile,
+    /// It was cut short, or could not be read, after it was opened.
+    Damaged,
+}
+
+pub enum DebugState {
+    ToSeek(DebugSearch),
+    Sought,
+    /// The reader has yet to be told.
+    Found(DebugSource),
+    Settled,
+}
+
+/// The devices that reading it may wait for, and the process that it was opened for.
+#[derive(Clone, Copy, Default)]
+pub struct Whereabouts {
+    pub file: u64,
+    pub debug_file: u64,
+    pub program: u64,
+    pub pid: u32,
+}
+
+impl LoadedBinary {
+    pub(super) fn new(id: BinaryId, table: u32, new: NewFile, whereabouts: Whereabouts) -> Self {
+        Self {
+            id: Arc::new(id),
+            table: table.into(),
+            segments: new.segments,
+            answers: RefCell::default(),
+            questions: RefCell::default(),
+            file: new.code.map_or(Loan::NoFile, Loan::Home).into(),
+            debug: new.debug_search.map_or(DebugState::Settled, DebugState::ToSeek).into(),
+            whereabouts: whereabouts.into(),
+        }
+    }
+
+    pub fn table(&self) -> u32 {
+        self.table.get()
+    }
+
+    pub fn has_file(&self) -> bool {
+        matches!(*self.file.borrow(), Loan::Home(_) | Loan::WithLoader)
+    }
+
+    pub(super) fn is_damaged(&self) -> bool {
+        matches!(*self.file.borrow(), Loan::Damaged)
+    }
+
+    pub(super) fn read_lane(&self) -> Lane {
+        let Whereabouts { file, debug_file, .. } = self.whereabouts.get();
+        Lane::Read { file, debug_file }
+    }
+
+    pub(super) fn search_lane(&self) -> Lane {
+        let Whereabouts { file, program, .. } = self.whereabouts.get();
+        Lane::DebugSearch { file, program }
+    }
+
+    /// `None` unless the reader is here. `tend` must not read the file.
+    pub(super) fn with_reader<T>(&self, tend: impl FnOnce(&mut BinaryReader) -> T) -> Option<T> {
+        let Loan::Home(file) = &mut *self.file.borrow_mut() else { return None };
+        file.reader().map(tend)
+    }
+
+    pub(super) fn cached_answers(&self) -> usize {
+        self.answers.borrow().len()
+    }
+
+    pub(super) fn forget_answers(&self) {
+        self.answers.take();
+        self.with_reader(BinaryReader::forget_functions);
+    }
+
+    /// About how many bytes [`Self::trim`] would free.
+    pub(super) fn index_bytes(&self) -> usize {
+        self.with_reader(|reader| reader.index_bytes()).unwrap_or(0)
+    }
+
+    pub(super) fn idle_index_bytes(&self) -> usize {
+        self.with_reader(|reader| if reader.is_idle() { reader.index_bytes() } else { 0 }).unwrap_or(0)
+    }
+
+    pub(super) fn trim(&self) {
+        self.with_reader(BinaryReader::trim);
+    }
+
+    /// Letting go of the last file of a detached mount tears the mount down, so a loader does it.
+    pub(super) fn close(&self, afterwards: Loan, loaders: &Loaders) {
+        self.trim();
+        let (file, debug) = (self.file.replace(afterwards), self.debug.replace(DebugState::Settled));
+        if let Loan::Home(file) = file {
+            loaders.submit(self.read_lane(), self.whereabouts.get().pid, move || drop((file, debug)));
+        }
+    }
+}

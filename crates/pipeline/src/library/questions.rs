@@ -1,0 +1,90 @@
+//! What samples want to know of one binary, and how a loader answers it. All places are file offsets.
+
+use std::sync::Arc;
+
+use hotspur_abi::arch::PackedRule;
+use hotspur_abi::sample::Frame;
+use hotspur_abi::tables::{ChunkKey, Row};
+use hotspur_binary::Straightness;
+use hotspur_profile::{BinaryId, Block, Location, Site};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::CodeFile;
+
+#[derive(Default)]
+pub struct Questions {
+    pub locations: FxHashSet<Frame>,
+    pub blocks: FxHashMap<[u64; 2], [Site; 2]>,
+    pub rules: FxHashSet<u64>,
+    /// Each with an offset in it.
+    pub chunks: FxHashMap<ChunkKey, u64>,
+}
+
+#[derive(Default)]
+pub struct Answers {
+    pub locations: FxHashMap<Frame, Arc<Location>>,
+    /// `None` for an impossible one.
+    pub blocks: FxHashMap<[u64; 2], Option<Arc<Block>>>,
+    pub rules: FxHashMap<u64, PackedRule>,
+}
+
+/// `None` in place of rows that the file would not give.
+pub type BuiltChunks = Vec<(ChunkKey, Option<Vec<Row>>)>;
+
+impl Questions {
+    pub fn len(&self) -> usize {
+        self.locations.len() + self.blocks.len() + self.rules.len() + self.chunks.len()
+    }
+
+    /// Chunks past `max_rows` are left out: no sample waits for one, and a later one will ask again.
+    pub fn answer(self, file: &mut dyn CodeFile, id: &Arc<BinaryId>, max_rows: usize) -> (Answers, BuiltChunks) {
+        let (mut chunks, mut rows_built) = (Vec::new(), 0);
+        for (key, offset) in self.chunks {
+            if rows_built < max_rows {
+                let rows = file.unwind_rows(offset);
+                rows_built += rows.as_ref().map_or(0, Vec::len);
+                chunks.push((key, rows));
+            }
+        }
+        let rules = self.rules.into_iter().map(|offset| (offset, file.unwind_rule(offset))).collect();
+
+        // Neighbouring addresses share most of the debug information that must be read.
+        let mut frames = Vec::from_iter(self.locations);
+        frames.sort_unstable_by_key(|frame| frame.instruction());
+        let name =
+            |frame: Frame| (frame, Location::new(Some(id.clone()), frame.address(), file.lines(frame.instruction())));
+        let locations = frames.into_iter().map(name).collect();
+
+        let follow = |(ends, sites)| (ends, block(sites, file.straightness(ends)));
+        (Answers { locations, rules, blocks: self.blocks.into_iter().map(follow).collect() }, chunks)
+    }
+
+    /// Samples repeat their questions for as long as a loader is at them.
+    pub fn drop_answered(&mut self, answers: &Answers, chunks: &BuiltChunks) {
+        self.locations.retain(|frame| !answers.locations.contains_key(frame));
+        self.blocks.retain(|ends, _| !answers.blocks.contains_key(ends));
+        self.rules.retain(|offset| !answers.rules.contains_key(offset));
+        chunks.iter().for_each(|(key, _)| _ = self.chunks.remove(key));
+    }
+}
+
+pub fn block([start, end]: [Site; 2], straightness: Straightness) -> Option<Arc<Block>> {
+    let shape = match straightness {
+        Straightness::Impossible => return None,
+        Straightness::Straight(shape) => Some(shape),
+        Straightness::Unreadable => None,
+    };
+    Some(Arc::new(Block { start, end, shape }))
+}
+
+impl Answers {
+    pub fn len(&self) -> usize {
+        self.locations.len() + self.blocks.len() + self.rules.len()
+    }
+
+    pub fn extend(&mut self, more: Self) {
+        self.locations.extend(more.locations);
+        self.blocks.extend(more.blocks);
+        self.rules.extend(more.rules);
+    }
+}

@@ -1,0 +1,174 @@
+//! Threads that do whatever may wait for a target: opening and reading its files, and its entries in `/proc`.
+//!
+//! A read of a mount that hangs cannot be interrupted. So jobs run one at a time in each [`Lane`], and a lane whose
+//! job hangs is set aside with its thread, until that job returns. The other lanes get a new thread.
+
+mod errands;
+mod pool;
+mod progress;
+mod stalls;
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+use std::{io, thread};
+
+pub use errands::Errands;
+use rustc_hash::FxHashMap;
+pub use stalls::Stalls;
+
+use self::pool::Pool;
+use crate::Timestamp;
+
+/// The names of those that open, and of those that read.
+pub const LOADER_THREADS: [&str; 2] = ["hotspur-open", "hotspur-read"];
+
+/// Jobs that would all hang if one did. Its numbers are devices, and `program` is that of the process's executable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Lane {
+    /// The way to a file leads through its process's root.
+    Open {
+        file: u64,
+        program: u64,
+    },
+    DebugSearch {
+        file: u64,
+        program: u64,
+    },
+    Read {
+        file: u64,
+        debug_file: u64,
+    },
+    PerfMaps {
+        program: u64,
+    },
+    /// By its pid. Its entries in `/proc` are locked while it waits in some calls of its own.
+    Process(u32),
+}
+
+/// What threads need to know of the file systems that they wait for.
+pub trait Mounts: Send + Sync {
+    /// The mount for which a job in this lane most likely waits, as the process sees it.
+    fn blame(&self, lane: Lane, pid: u32) -> String;
+    /// Runs a job so that the program can exit even if the job never returns.
+    fn shield(&self, lane: Lane, job: &mut dyn FnMut());
+}
+
+struct Job {
+    lane: Lane,
+    /// The process that it is for.
+    pid: u32,
+    run: Box<dyn FnOnce() + Send>,
+}
+
+pub struct Loaders {
+    /// `None` if the caller runs the jobs.
+    pools: Option<Pools>,
+    inline: RefCell<Vec<Job>>,
+    has_new_jobs: Cell<bool>,
+    /// With the process of the job that hangs.
+    set_aside: RefCell<FxHashMap<Lane, u32>>,
+}
+
+/// A process may end at any moment, so its files are not opened behind a long reading of another's.
+struct Pools {
+    openers: Pool,
+    readers: Pool,
+}
+
+impl Loaders {
+    /// The calling thread is unparked when there are answers. Without `mounts`, it runs the jobs itself.
+    pub fn new(mounts: Option<Arc<dyn Mounts>>) -> io::Result<Self> {
+        let start = |mounts: Arc<dyn Mounts>| -> io::Result<_> {
+            let openers = Pool::start(LOADER_THREADS[0], mounts.clone())?;
+            Ok(Pools { openers, readers: Pool::start(LOADER_THREADS[1], mounts)? })
+        };
+        let (inline, has_new_jobs, set_aside) = Default::default();
+        Ok(Self { pools: mounts.map(start).transpose()?, inline, has_new_jobs, set_aside })
+    }
+
+    fn pool(&self, lane: Lane) -> Option<&Pool> {
+        self.pools.as_ref().map(|pools| match lane {
+            Lane::Open { .. } | Lane::DebugSearch { .. } | Lane::Process(_) => &pools.openers,
+            Lane::Read { .. } | Lane::PerfMaps { .. } => &pools.readers,
+        })
+    }
+
+    fn all_pools(&self) -> impl Iterator<Item = &Pool> {
+        self.pools.iter().flat_map(|pools| [&pools.openers, &pools.readers])
+    }
+
+    pub fn is_set_aside(&self, lane: Lane) -> bool {
+        self.set_aside.borrow().contains_key(&lane)
+    }
+
+    /// Whether a new job may be submitted.
+    pub fn accepts(&self, lane: Lane) -> bool {
+        !self.is_set_aside(lane) && self.pool(lane).is_none_or(|pool| pool.has_room(lane))
+    }
+
+    /// It may not start until [`Self::dispatch`].
+    pub fn submit(&self, lane: Lane, pid: u32, run: impl FnOnce() + Send + 'static) {
+        let job = Job { lane, pid, run: Box::new(run) };
+        match self.pool(lane) {
+            Some(pool) => pool.push(job),
+            None => self.inline.borrow_mut().push(job),
+        }
+        self.has_new_jobs.set(true);
+    }
+
+    /// Starts the jobs that were submitted, with one wake-up for all. Tells whether there were any.
+    pub fn dispatch(&self) -> bool {
+        let has_new_jobs = self.has_new_jobs.take();
+        if has_new_jobs {
+            self.all_pools().for_each(Pool::wake);
+            self.inline.take().into_iter().for_each(|job| (job.run)());
+        }
+        has_new_jobs
+    }
+
+    /// Returns when a thread has run out of jobs, or at the latest after that long.
+    pub fn await_answers(&self, longest: Duration) {
+        if self.pools.is_some() {
+            thread::park_timeout(longest);
+        }
+    }
+
+    /// Looks for jobs that hang, and for those that no longer do. Tells whether any other job is still to finish.
+    pub fn watch(&self) -> bool {
+        let mut set_aside = self.set_aside.borrow_mut();
+        set_aside.clear();
+        self.all_pools().filter(|pool| pool.watch(&mut set_aside)).count() > 0
+    }
+
+    /// Whether jobs wait, and no thread has come for them in a long time.
+    pub fn are_stuck(&self) -> bool {
+        self.all_pools().any(Pool::is_stuck)
+    }
+}
+
+/// Whether one sample still waits for loaders.
+pub struct Patience {
+    /// The number of the batch of records that it came in, and when that was.
+    pub batch: u64,
+    pub arrived: Timestamp,
+    pub is_overdue: bool,
+    /// It went without an answer.
+    pub ran_out: bool,
+}
+
+impl Patience {
+    pub fn new(batch: u64, arrived: Timestamp) -> Self {
+        Self { batch, arrived, is_overdue: false, ran_out: false }
+    }
+
+    /// Ready if the sample must do without an answer from that lane.
+    pub fn wait_for(&mut self, loaders: &Loaders, lane: Lane) -> Poll<()> {
+        if !self.is_overdue && !loaders.is_set_aside(lane) {
+            return Poll::Pending;
+        }
+        self.ran_out = true;
+        Poll::Ready(())
+    }
+}

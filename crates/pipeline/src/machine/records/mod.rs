@@ -1,0 +1,278 @@
+//! What the kernel reports, in one form for every source.
+
+pub mod examples;
+
+use std::ffi::OsStr;
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use hotspur_abi::arch::Registers;
+use hotspur_abi::sample::{Frame, StackEnd};
+use linux_perf_event_reader::constants::PERF_RECORD_MISC_MMAP_BUILD_ID;
+use linux_perf_event_reader::{EventRecord, Mmap2FileId, RawEventRecord, RecordType};
+
+/// perf's call chains mark where the kernel's part and the user's begin with numbers from here up.
+pub const FIRST_CONTEXT_MARKER: u64 = -4095_i64 as u64;
+
+#[derive(Debug)]
+pub struct Record {
+    /// In nanoseconds.
+    pub time: u64,
+    pub kind: RecordKind,
+}
+
+#[derive(Debug)]
+pub enum RecordKind {
+    Sample(RawSample),
+    Map {
+        pid: u32,
+        mapped: MappedCode,
+    },
+    Exec {
+        pid: u32,
+    },
+    /// The root of a process that has just exec'd, if that is not the agent's.
+    Root {
+        pid: u32,
+        root: Arc<OwnedFd>,
+    },
+    Fork {
+        pid: u32,
+        parent: u32,
+    },
+    /// A process's first thread ended. Others may go on.
+    Exit {
+        pid: u32,
+    },
+    /// Where a recording's kernel, or one of its modules, was.
+    KernelMap(MappedCode),
+    KernelCodeAdded {
+        address: u64,
+        len: u32,
+        name: String,
+    },
+    KernelCodeRemoved {
+        address: u64,
+    },
+    /// Some of the records about processes are missing.
+    SideBandLost,
+}
+
+#[derive(Debug)]
+pub struct RawSample {
+    /// An index into the source's events.
+    pub event: usize,
+    pub pid: u32,
+    pub tid: u32,
+    pub thread_name: ThreadName,
+    pub period: u64,
+    /// Leaf first.
+    pub kernel_stack: Vec<u64>,
+    pub user_stack: UserStack,
+    /// What the sample cost, such as a load's latency or a wait's length. `None` if nothing was measured.
+    pub weight: Option<u64>,
+    /// perf's `data_src` word, if the event asked for it.
+    pub data_source: Option<u64>,
+    /// How many occurrences it stands for: more than 1 where short waits were thinned out. `period` covers
+    /// them all, and each has the same `weight`.
+    pub occurrences: u64,
+    /// Newest first, empty entries included.
+    pub branches: Vec<BranchRecord>,
+}
+
+impl RawSample {
+    /// Roughly the memory that it holds on the heap.
+    pub fn footprint(&self) -> usize {
+        let user = match &self.user_stack {
+            UserStack::Walked { frames, .. } | UserStack::Chain(frames) => size_of_val(&frames[..]),
+            UserStack::Copied(copy) => copy.footprint(),
+            _ => 0,
+        };
+        size_of_val(&self.kernel_stack[..]) + size_of_val(&self.branches[..]) + user
+    }
+
+    /// Keeps the leaf of a stack copy, and frees the rest.
+    pub fn drop_stack_copy(&mut self) {
+        if let UserStack::Copied(copy) = &self.user_stack {
+            self.user_stack = UserStack::CopyLost { leaf: Some(copy.registers.ip) };
+        }
+    }
+}
+
+/// The kernel's `perf_branch_entry`, with its flags as a little-endian machine lays them out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BranchRecord {
+    pub from: u64,
+    pub to: u64,
+    pub flags: u64,
+}
+
+impl BranchRecord {
+    pub fn is_empty(&self) -> bool {
+        (self.from, self.to) == (0, 0)
+    }
+
+    /// Since the branch before; 0 if unknown.
+    pub fn cycles(&self) -> u16 {
+        (self.flags >> 4) as u16
+    }
+
+    pub fn is_mispredicted(&self) -> bool {
+        self.flags & 1 != 0
+    }
+
+    /// Whether it was only speculated.
+    pub fn is_wrong_path(&self) -> bool {
+        (self.flags >> 24) & 3 == 1
+    }
+}
+
+/// As the kernel keeps it: any bytes, up to the first zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ThreadName(pub [u8; 16]);
+
+impl ThreadName {
+    pub fn to_text(self) -> String {
+        String::from_utf8_lossy(self.0.split(|byte| *byte == 0).next().unwrap_or_default()).into_owned()
+    }
+}
+
+#[derive(Debug)]
+pub enum UserStack {
+    KernelThread,
+    /// The task's memory is gone, or it never runs user code.
+    None,
+    Walked {
+        frames: Vec<Frame>,
+        end: StackEnd,
+        generation: u64,
+    },
+    Copied(Box<StackCopy>),
+    /// Leaf first, as frame pointers or branch records gave it. It may end anywhere, and hold addresses of no code.
+    Chain(Vec<Frame>),
+    /// There was no room for the copy. The leaf is known if the sample struck in user code.
+    CopyLost {
+        leaf: Option<u64>,
+    },
+}
+
+impl UserStack {
+    /// From branch records in call-stack mode, which are the calls that have not returned, newest first.
+    pub fn from_call_records(leaf: Option<u64>, calls: &[BranchRecord]) -> Self {
+        let calls = || calls.iter().filter(|call| call.from != 0);
+        let leaf = leaf.or_else(|| calls().next().map(|call| call.to));
+        // A record has the address of the call itself, not the one that it returns to.
+        Self::Chain(leaf.into_iter().chain(calls().map(|call| call.from)).map(Frame::interrupted).collect())
+    }
+}
+
+/// The top of a user stack. It may hold secrets, so its bytes never leave the unwinder.
+pub struct StackCopy {
+    pub registers: Registers,
+    /// From the stack pointer upwards.
+    pub bytes: Vec<u8>,
+    /// Whether the stack goes on past the copy.
+    pub is_partial: bool,
+    /// The callers that the kernel found by frame pointers. They are true only as far as the code keeps those.
+    pub chain: Vec<Frame>,
+}
+
+impl StackCopy {
+    pub fn word_at(&self, address: u64) -> Option<u64> {
+        let bytes = self.bytes.get(usize::try_from(address.checked_sub(self.registers.sp)?).ok()?..)?;
+        bytes.first_chunk().map(|word| u64::from_le_bytes(*word))
+    }
+
+    /// Roughly the memory that it holds.
+    pub fn footprint(&self) -> usize {
+        size_of::<Self>() + self.bytes.len() + size_of_val(&self.chain[..])
+    }
+}
+
+impl std::fmt::Debug for StackCopy {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "StackCopy({} bytes)", self.bytes.len())
+    }
+}
+
+/// An executable mapping.
+#[derive(Clone, Debug)]
+pub struct MappedCode {
+    pub addresses: Range<u64>,
+    pub file_offset: u64,
+    /// A path, or one of the kernel's names for memory without a file.
+    pub name: PathBuf,
+    pub inode: Inode,
+    /// Only in some recordings, in place of the inode.
+    pub build_id: Box<[u8]>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Inode {
+    pub device: u64,
+    pub number: u64,
+}
+
+impl RecordKind {
+    /// Reads one of perf's records about processes and code. `None` for any other, or a damaged one.
+    pub fn from_side_band(raw: &RawEventRecord) -> Option<Self> {
+        if raw.record_type == RecordType::KSYMBOL {
+            return kernel_code(&raw.data.as_slice());
+        }
+        // We ask for no build ids, and the parser panics on a record that falsely claims one.
+        let misc = raw.misc & !PERF_RECORD_MISC_MMAP_BUILD_ID;
+        Some(match RawEventRecord::new(raw.record_type, misc, raw.data, raw.parse_info).parse().ok()? {
+            EventRecord::Mmap2(map) => {
+                let inode = match map.file_id {
+                    Mmap2FileId::InodeAndVersion(id) => {
+                        Inode { device: rustix::fs::makedev(id.major, id.minor), number: id.inode }
+                    }
+                    Mmap2FileId::BuildId(_) => Inode::default(),
+                };
+                let mapped = MappedCode {
+                    addresses: map.address..map.address.checked_add(map.length)?,
+                    file_offset: map.page_offset,
+                    name: OsStr::from_bytes(&map.path.as_slice()).into(),
+                    inode,
+                    build_id: Box::default(),
+                };
+                Self::Map { pid: map.pid as u32, mapped }
+            }
+            EventRecord::Comm(comm) if comm.is_execve => Self::Exec { pid: comm.pid as u32 },
+            EventRecord::Fork(task) if task.pid == task.tid => {
+                Self::Fork { pid: task.pid as u32, parent: task.ppid as u32 }
+            }
+            EventRecord::Exit(task) if task.pid == task.tid => Self::Exit { pid: task.pid as u32 },
+            EventRecord::Lost(_) => Self::SideBandLost,
+            _ => return None,
+        })
+    }
+
+    /// Roughly the memory that it holds.
+    pub fn footprint(&self) -> usize {
+        size_of::<Record>()
+            + match self {
+                Self::Sample(sample) => sample.footprint(),
+                Self::Map { mapped, .. } | Self::KernelMap(mapped) => mapped.name.as_os_str().len(),
+                Self::KernelCodeAdded { name, .. } => name.len(),
+                _ => 0,
+            }
+    }
+}
+
+fn kernel_code(body: &[u8]) -> Option<RecordKind> {
+    const REMOVED: u16 = 1;
+    let (address, body) = body.split_first_chunk()?;
+    let (len, body) = body.split_first_chunk()?;
+    let (flags, name) = body.get(2..)?.split_first_chunk()?;
+    let address = u64::from_ne_bytes(*address);
+    Some(if u16::from_ne_bytes(*flags) & REMOVED != 0 {
+        RecordKind::KernelCodeRemoved { address }
+    } else {
+        let name = std::ffi::CStr::from_bytes_until_nul(name).ok()?.to_string_lossy().into_owned();
+        RecordKind::KernelCodeAdded { address, len: u32::from_ne_bytes(*len), name }
+    })
+}

@@ -1,0 +1,106 @@
+//! What a loader must find out about a process where the records do not reach, and what the table makes of it.
+
+use std::io;
+use std::rc::Rc;
+
+use hotspur_memory::MemoryBudget;
+
+use super::table::file_name;
+use super::{Mapping, Mappings, ProcessTable};
+use crate::{Cgroups, LiveProcesses, ProcessFacts, without_deleted_mark};
+
+/// No record tells that a process was moved to another cgroup.
+const READ_CGROUPS_EVERY_NANOS: u64 = 5_000_000_000;
+const RETRY_AFTER_NANOS: u64 = 1_000_000_000;
+/// Programs that are not position-independent are linked below this.
+const FIXED_ADDRESSES_END: u64 = 1 << 32;
+
+#[derive(Clone)]
+pub enum Lookup {
+    Program {
+        pid: u32,
+        thread: u32,
+    },
+    /// Tasks to ask in turn, each with what was last known of it. One that ended before it was looked at has the
+    /// cgroups of its nearest ancestor.
+    Cgroups(Vec<(u32, Option<Cgroups>)>),
+}
+
+pub enum Finding {
+    Program(io::Result<Option<ProcessFacts>>),
+    Cgroups(Option<Cgroups>),
+}
+
+impl Lookup {
+    pub fn run(self, processes: &dyn LiveProcesses, budget: &MemoryBudget) -> Finding {
+        match self {
+            Self::Program { pid, thread } => {
+                Finding::Program(processes.describe(pid, thread, &|len| Mappings::may_grow(len, budget)))
+            }
+            Self::Cgroups(tasks) => {
+                Finding::Cgroups(tasks.into_iter().find_map(|(task, known)| processes.cgroups(task).or(known)))
+            }
+        }
+    }
+
+    /// What to go by if no loader answers in time.
+    pub fn unanswered(self) -> Finding {
+        match self {
+            Self::Program { .. } => Finding::Program(Err(io::ErrorKind::TimedOut.into())),
+            Self::Cgroups(tasks) => Finding::Cgroups(tasks.into_iter().find_map(|(_, known)| known)),
+        }
+    }
+}
+
+impl ProcessTable {
+    /// What must be learnt before a sample of this thread can be named.
+    pub fn lookup_for(&self, pid: u32, thread: u32, time: u64, wants_cgroups: bool) -> Option<Lookup> {
+        self.machine.processes()?;
+        let Some(process) = self.get(pid).filter(|process| process.doubted_from.is_none_or(|from| time < from)) else {
+            return Some(Lookup::Program { pid, thread });
+        };
+        (wants_cgroups && time >= process.cgroups_due).then(|| {
+            let known = |pid| (pid, self.get(pid).and_then(|process| process.cgroups.clone()));
+            let family = [pid].into_iter().chain(process.relatives.ancestors()).map(known);
+            Lookup::Cgroups((thread != pid).then_some((thread, None)).into_iter().chain(family).collect())
+        })
+    }
+
+    /// `time` is that of the sample that asked. `has_execed_since` says that the finding is about a later program.
+    pub fn learn(&mut self, pid: u32, time: u64, finding: Finding, has_execed_since: bool) {
+        match finding {
+            Finding::Program(facts) => {
+                self.entry(pid, time).doubted_from = facts.is_err().then_some(time + RETRY_AFTER_NANOS);
+                self.learn_program(pid, time, facts.ok().flatten().unwrap_or_default(), has_execed_since);
+            }
+            Finding::Cgroups(cgroups) => {
+                if let Some(process) = self.get_mut(pid) {
+                    (process.cgroups, process.cgroups_due) = (cgroups, time + READ_CGROUPS_EVERY_NANOS);
+                }
+            }
+        }
+    }
+
+    fn learn_program(&mut self, pid: u32, time: u64, facts: ProcessFacts, has_execed_since: bool) {
+        let since = self.next_generation();
+        let process = self.entry(pid, time);
+        let mut found = Mappings::default();
+        for mapped in facts.mapped.into_iter().filter(|_| !has_execed_since) {
+            if facts.executable.as_ref() == Some(&mapped.name) {
+                process.relatives.program_device = mapped.inode.device;
+            }
+            let mapping = Mapping::new(mapped, facts.time, since);
+            found.insert(process.mappings.same_as(&mapping).unwrap_or(mapping));
+        }
+        // Otherwise the records are all there is. Had they missed an exec, samples would fall outside the
+        // randomly placed mappings; but not outside one at a fixed address.
+        process.mappings = Rc::new(if found.is_empty() { process.mappings.above(FIXED_ADDRESSES_END) } else { found });
+
+        if let Some(path) = facts.executable.filter(|_| !has_execed_since || process.executable.is_none()) {
+            (process.executable, process.awaits_executable) = (file_name(without_deleted_mark(&path)), false);
+        }
+        if let Some(parent) = facts.parent.filter(|_| process.relatives.ancestors().next().is_none()) {
+            process.relatives = process.relatives.of_child(parent, pid);
+        }
+    }
+}

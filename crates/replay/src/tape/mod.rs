@@ -1,0 +1,140 @@
+//! The stored form of a replay: one line of JSON for each entry.
+
+pub mod run;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
+
+use bytemuck::Zeroable;
+use hotspur_abi::arch::Registers;
+use hotspur_pipeline::records::{Inode, MappedCode, RawSample, StackCopy, ThreadName, UserStack};
+use serde::{Deserialize, Serialize};
+
+#[derive(Default)]
+pub struct Tape(pub(crate) Vec<TapeEntry>);
+
+impl Tape {
+    pub fn parse(text: &str) -> serde_json::Result<Self> {
+        text.lines().map(serde_json::from_str).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn to_text(&self) -> serde_json::Result<String> {
+        self.0.iter().map(|entry| Ok(serde_json::to_string(entry)? + "\n")).collect()
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TapeEntry {
+    Sample(u64, TapedSample),
+    Map(u64, u32, TapedMapping),
+    Exec(u64, u32),
+    /// The time, the child and the parent.
+    Fork(u64, u32, u32),
+    Exit(u64, u32),
+    /// The records since the last of these arrived together, and are complete up to this time.
+    BatchEnd(u64),
+    /// One answer of `/proc`, in the order in which they were given.
+    Process {
+        pid: u32,
+        mapped: Vec<TapedMapping>,
+        executable: Option<String>,
+        parent: Option<u32>,
+    },
+    File(TapedFile),
+    /// The lines that cover an address that was seen.
+    PerfMap {
+        pid: u32,
+        lines: Vec<String>,
+    },
+    /// An address, and its function if it has one.
+    Kernel(u64, Option<String>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct TapedSample {
+    pub pid: u32,
+    pub tid: u32,
+    pub kernel_stack: Vec<u64>,
+    /// `None` for a task without a user stack.
+    pub stack: Option<TapedStack>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct TapedStack {
+    pub registers: Vec<u64>,
+    pub len: usize,
+    pub is_partial: bool,
+    /// By their distance from the stack pointer. The others were not read, and are replayed as zeros.
+    pub words: BTreeMap<usize, u64>,
+    pub chain: Vec<u64>,
+}
+
+impl TapedSample {
+    pub fn to_raw(&self) -> RawSample {
+        let user_stack = self.stack.as_ref().map_or(UserStack::None, |stack| UserStack::Copied(stack.to_copy().into()));
+        let (pid, tid, kernel_stack) = (self.pid, self.tid, self.kernel_stack.clone());
+        RawSample { pid, tid, thread_name: ThreadName::default(), kernel_stack, user_stack, ..RawSample::example() }
+    }
+}
+
+impl TapedStack {
+    /// Without any words yet.
+    pub fn of(copy: &StackCopy) -> Self {
+        Self {
+            registers: bytemuck::cast_slice(&[copy.registers]).into(),
+            len: copy.bytes.len(),
+            is_partial: copy.is_partial,
+            words: BTreeMap::new(),
+            chain: bytemuck::cast_slice(&copy.chain).into(),
+        }
+    }
+
+    fn to_copy(&self) -> StackCopy {
+        let mut registers = [Registers::zeroed()];
+        bytemuck::cast_slice_mut(&mut registers).copy_from_slice(&self.registers);
+        let mut bytes = vec![0; self.len];
+        self.words.iter().for_each(|(at, word)| bytes[*at..][..8].copy_from_slice(&word.to_le_bytes()));
+        let chain = bytemuck::cast_slice(&self.chain).into();
+        StackCopy { registers: registers[0], bytes, is_partial: self.is_partial, chain }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct TapedMapping {
+    addresses: Range<u64>,
+    file_offset: u64,
+    name: String,
+}
+
+impl TapedMapping {
+    pub fn of(mapped: &MappedCode) -> Self {
+        Self { addresses: mapped.addresses.clone(), file_offset: mapped.file_offset, name: short_path(&mapped.name) }
+    }
+
+    pub fn to_code(&self) -> MappedCode {
+        let (addresses, file_offset, name) = (self.addresses.clone(), self.file_offset, self.name.clone().into());
+        MappedCode { addresses, file_offset, name, inode: Inode::default(), build_id: Box::default() }
+    }
+}
+
+/// What a file answered, by file offset.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct TapedFile {
+    pub name: String,
+    pub rules: BTreeMap<u64, u64>,
+    /// The innermost inlined function first.
+    pub functions: BTreeMap<u64, Vec<String>>,
+}
+
+/// `/usr/lib/libc.so.6` becomes `/libc.so.6`. The kernel's names for memory without a file stay as they are.
+pub fn short_path(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    if text.starts_with("//") { text.into() } else { without_folders(&text) }
+}
+
+/// Of the one path in a text.
+pub fn without_folders(text: &str) -> String {
+    text.find('/').zip(text.rfind('/')).map_or(text.into(), |(first, last)| [&text[..first], &text[last..]].concat())
+}
