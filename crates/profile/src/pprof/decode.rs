@@ -10,7 +10,7 @@ use super::columns::{self, EventColumns, NameAndUnit};
 use super::limits::{self, Expansion, ExpansionMeter, at_most, at_most_bytes};
 use super::metadata::ProfileMetadata;
 use super::weights::without_bucket_labels;
-use super::{ReadError, branches, fields, kinds, wire};
+use super::{ReadError, branches, fields, kinds, sums, wire};
 use crate::{BinaryId, Bucket, Function, LabelValue, Labels, Line, Location, Profile, StackKey};
 
 /// A stack of one event, a block, an edge or a set of labels, in a hash table that may be half empty.
@@ -67,7 +67,7 @@ pub fn decode(encoded: &[u8], meter: ExpansionMeter) -> Result<Profile, ReadErro
         }
         Ok(())
     })?;
-    Ok(profile)
+    sums::check(&profile, &mut decoder.meter).map(|()| profile)
 }
 
 /// What each use of a sample's stack and labels costs whoever reads the profile.

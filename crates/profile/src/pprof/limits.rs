@@ -28,6 +28,8 @@ pub enum Expansion {
     Frames,
     /// The steps of one walk over all stacks of all events. A long name takes several.
     Calls,
+    /// The totals and buckets of weights that a report keeps, for all functions of all events.
+    Sums,
     /// The heap that the profile takes, apart from its frames.
     Memory,
     /// The bytes that it would take with every reference to a frame or a string written out.
@@ -41,6 +43,7 @@ impl Expansion {
             // A recording is cut at 32 million. `record` is cut at half that, but weights store a stack twice.
             Self::Frames => (34_000_000, 32),
             Self::Calls => (34_000_000, 1024),
+            Self::Sums => (4_000_000, 32),
             Self::Memory => (128 << 20, 256),
             Self::WrittenOut => (1 << 30, 0),
         };
@@ -58,6 +61,7 @@ impl Expansion {
             Self::Unpacked => format!("{file_bytes} bytes of it unpack to over {mebibytes} MiB"),
             Self::Frames => format!("its {file_bytes} bytes expand to over {millions} million frames"),
             Self::Calls => format!("its {file_bytes} bytes expand to over {millions} million calls"),
+            Self::Sums => format!("its {file_bytes} bytes expand to over {millions} million sums by function"),
             Self::Memory => format!("its {file_bytes} bytes would take over {mebibytes} MiB of memory"),
             Self::WrittenOut => format!("it expands to over {} GiB", limit >> 30),
         }))

@@ -9,6 +9,7 @@ mod foreign;
 mod kinds;
 mod limits;
 mod metadata;
+mod sums;
 mod survey;
 #[cfg(test)]
 mod tests;
