@@ -49,7 +49,7 @@ fn the_places_where_unwinders_go_wrong() {
 
 #[test]
 fn cpp() {
-    check("cpp", 29, &Program::new("shapes.cpp").command(), &["_start;__libc_start_main"]);
+    check("cpp", 7, &Program::new("shapes.cpp").command(), &["_start;__libc_start_main"]);
 }
 
 #[test]

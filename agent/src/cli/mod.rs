@@ -78,12 +78,16 @@ pub fn main() -> ExitCode {
         Command::Doctor(command) => command.run(),
         Command::Completions(command) => command.run(),
     };
-    let Err(error) = result else { return ExitCode::SUCCESS };
+    let result = result.inspect_err(print_error);
+    resources::close_standard_streams();
+    if result.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn print_error(error: &anyhow::Error) {
     // Each error states its own cause and remedy. Its sources would only add error numbers.
     error.chain().skip(1).for_each(|source| tracing::debug!("caused by: {source}"));
     let lines: Vec<_> = error.to_string().lines().map(printable).collect();
     _ = writeln!(io::stderr(), "error: {}", lines.join("\n"));
-    ExitCode::FAILURE
 }
 
 #[cfg(test)]

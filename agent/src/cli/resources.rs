@@ -1,7 +1,10 @@
 //! What the process may use: its memory, and its descriptors.
-#![allow(unsafe_code, reason = "a child's limit is set between fork and exec")]
+#![allow(unsafe_code, reason = "it sets a child's limit between fork and exec, and replaces descriptors")]
 
 use std::alloc::System;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 
 use cap::Cap;
 use hotspur_memory::MemoryBudget;
@@ -15,6 +18,16 @@ static ALLOCATOR: Cap<System> = Cap::new(System, usize::MAX);
 /// It has no limit until sampling starts.
 pub fn memory_budget() -> MemoryBudget {
     MemoryBudget::measured_by(|| ALLOCATOR.allocated())
+}
+
+/// A loader that is left behind on a hung mount shares our descriptors, and would keep the end of a pipe open.
+pub fn close_standard_streams() {
+    _ = io::stdout().flush();
+    let Ok(null) = File::options().read(true).write(true).open("/dev/null") else { return };
+    for stream in [libc::STDIN_FILENO, libc::STDOUT_FILENO, libc::STDERR_FILENO] {
+        // SAFETY: each number stays an open descriptor, which is all that its users count on.
+        unsafe { libc::dup2(null.as_raw_fd(), stream) };
+    }
 }
 
 /// The limit on descriptors that the process was started with.

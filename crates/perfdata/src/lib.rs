@@ -3,4 +3,4 @@
 mod machine;
 mod recording;
 
-pub use recording::{Options, ReadError, START_LEN, examples, is_recording, read};
+pub use recording::{Options, RecordingError, START_LEN, examples, is_recording, read};

@@ -10,7 +10,7 @@ use hotspur_profile::Function;
 pub use perf_map::PerfMap;
 
 /// The first that knows a label is the one that wrote it.
-const RUNTIMES: &[&dyn Runtime] = &[&python::Python, &node::Node, &java::Java];
+const RUNTIMES: &[&dyn Runtime] = &[&python::Python, &node::NodeJs, &java::Java];
 
 /// A label is what a runtime calls a piece of the code that it generated.
 trait Runtime {

@@ -7,7 +7,7 @@ use std::process::Command;
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use crate::harness::{Agent, DecodedStack, Process, Program, Record, copy_program, take_turn, wait_until};
+use crate::harness::{Agent, DecodedStack, HOTSPUR, Process, Program, Record, copy_program, take_turn, wait_until};
 
 const STALLED: &str = "hotspur_mount_stalled";
 
@@ -94,6 +94,17 @@ fn a_hung_mount_costs_only_its_own_names_and_does_not_hold_up_the_exit() {
         let log = agent.process.stderr();
         assert_eq!(log.matches(mount.path().to_str().unwrap()).count(), 1, "{log}");
     }
+}
+
+#[test]
+fn a_recording_ends_says_why_names_are_missing_and_closes_its_output() {
+    let mut mount = FuseMount::new();
+    let app = mount.running_app();
+    mount.order("hang");
+    let mut pipeline = Command::new("sh");
+    pipeline.args(["-c", r#""$0" record -p "$1" -d 1s -o /dev/null 2>&1 | cat"#, HOTSPUR, &app.pid().to_string()]);
+    let output = Process::spawn(&mut pipeline).finish();
+    assert!(output.contains(&format!("the mount {} does not answer", mount.path().display())), "{output}");
 }
 
 #[test]

@@ -67,7 +67,12 @@ impl Image {
     }
 
     fn new(bytes: ImageBytes, budget: &MemoryBudget) -> Result<Self, ImageError> {
-        Ok(Self { headers: Headers::parse(bytes.as_slice())?, bytes, device: 0, budget: budget.clone() })
+        let headers = Headers::parse(bytes.as_slice());
+        // A failed read shows as zeros, which say nothing about the file.
+        if matches!(&bytes, ImageBytes::Mapped(map) if map.is_damaged()) {
+            return Err(io::Error::other("its headers could not be read").into());
+        }
+        Ok(Self { headers: headers?, bytes, device: 0, budget: budget.clone() })
     }
 
     /// That of its file; 0 if it is in memory.

@@ -29,6 +29,12 @@ fn device_name(device: u64) -> String {
 }
 
 impl Mounts for OwnMounts {
+    /// FUSE and NFS list themselves here, under the number that stands in for a disk or that of the disk they serve.
+    fn has_server(&self, device: u64) -> bool {
+        let suffix = if major(device) == 0 { "" } else { "-fuseblk" };
+        device != 0 && Path::new(&format!("/sys/class/bdi/{}{suffix}", device_name(device))).exists()
+    }
+
     fn blame(&self, lane: Lane, pid: u32) -> String {
         let tables = [pid.to_string(), "self".into()].map(|task| std::fs::read(format!("/proc/{task}/mountinfo")));
         let blamed = tables.iter().flatten().find_map(|table| blame_in(&String::from_utf8_lossy(table), lane));
@@ -38,11 +44,7 @@ impl Mounts for OwnMounts {
 
     /// Once a FUSE server has taken a request, not even SIGKILL ends the thread that waits for the answer.
     fn shield(&self, lane: Lane, job: &mut dyn FnMut()) {
-        // File systems with a server list themselves here, under the number that stands in for a disk.
-        let has_server = |device: &u64| {
-            *device != 0 && major(*device) == 0 && Path::new("/sys/class/bdi").join(device_name(*device)).exists()
-        };
-        if devices_and_folder(lane).0.iter().any(has_server) { shielded(job) } else { job() }
+        if devices_and_folder(lane).0.into_iter().any(|device| self.has_server(device)) { shielded(job) } else { job() }
     }
 }
 

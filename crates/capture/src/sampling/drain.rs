@@ -78,7 +78,7 @@ impl Drainer {
         Ok(Self {
             programs,
             cpus,
-            roots: Roots::new(),
+            roots: Roots::new().map_err(|source| CaptureError::system("start a thread", source))?,
             queue,
             waits,
             walks_in_kernel,
@@ -181,6 +181,7 @@ impl Drainer {
             .iter()
             .any(|record| matches!(&record.kind, RecordKind::Map { mapped, .. } if mapped.inode.number != 0))
             || (self.walks_in_kernel && self.held.iter().any(Decoded::lacked_a_table));
+        self.roots.close_unused();
         for record in side_band {
             let root = match record.kind {
                 RecordKind::Exec { pid } => self.roots.hold(pid).map(|root| RecordKind::Root { pid, root }),

@@ -2,7 +2,9 @@
 //! before its samples are named.
 
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
+use std::sync::mpsc::{self, SyncSender, TrySendError};
+use std::{io, thread};
 
 use hotspur_files::Root;
 use rustc_hash::FxHashMap;
@@ -16,7 +18,9 @@ type RootIdentity = (u64, u64);
 
 pub struct Roots {
     own: Option<RootIdentity>,
-    held: FxHashMap<RootIdentity, Weak<OwnedFd>>,
+    held: FxHashMap<RootIdentity, Arc<OwnedFd>>,
+    /// Letting go of the last hold on a root unmounts it, which may write a disk's cache out or wait for a server.
+    closer: SyncSender<Arc<OwnedFd>>,
 }
 
 fn identify(folder: &str) -> Option<RootIdentity> {
@@ -26,19 +30,30 @@ fn identify(folder: &str) -> Option<RootIdentity> {
 }
 
 impl Roots {
-    pub fn new() -> Self {
-        Self { own: identify("/"), held: FxHashMap::default() }
+    pub fn new() -> io::Result<Self> {
+        let (closer, unused) = mpsc::sync_channel(MAX_HELD);
+        thread::Builder::new().name("hotspur-close".into()).spawn(|| unused.into_iter().for_each(drop))?;
+        Ok(Self { own: identify("/"), held: FxHashMap::default(), closer })
+    }
+
+    /// Closes those that the pipeline has let go of. While closing hangs they stay, and count towards the limit.
+    pub fn close_unused(&mut self) {
+        let unused = Vec::from_iter(self.held.extract_if(|_, root| Arc::strong_count(root) == 1));
+        for (identity, root) in unused {
+            if let Err(TrySendError::Full(root)) = self.closer.try_send(root) {
+                self.held.insert(identity, root);
+            }
+        }
     }
 
     /// `None` for a process that shares our root, or has ended already.
     pub fn hold(&mut self, pid: u32) -> Option<Arc<OwnedFd>> {
         let identity = identify(&format!("/proc/{pid}/root")).filter(|identity| Some(*identity) != self.own)?;
-        if let Some(root) = self.held.get(&identity).and_then(Weak::upgrade) {
-            return Some(root);
+        if let Some(root) = self.held.get(&identity) {
+            return Some(root.clone());
         }
-        self.held.retain(|_, root| root.strong_count() > 0);
         let Root(root) = (self.held.len() < MAX_HELD).then(|| Root::of_task(pid).ok())??;
-        self.held.insert(identity, Arc::downgrade(&root));
+        self.held.insert(identity, root.clone());
         Some(root)
     }
 }

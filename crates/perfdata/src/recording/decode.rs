@@ -5,7 +5,7 @@ use perf_event_open_sys::bindings as sys;
 use rustc_hash::FxHashMap;
 
 use super::header::Header;
-use super::losses::{Loss, Losses};
+use super::losses::{LossRecord, Losses};
 use super::order::Order;
 use super::sample::SampleFields;
 use super::side_band::{self, Change};
@@ -67,19 +67,23 @@ impl Decoder {
             sys::PERF_RECORD_SAMPLE => {
                 let event = attributes.of_sample(body);
                 if event.and_then(|event| self.sample(event, raw)).is_none() {
-                    self.losses.add(Loss::Damaged, event.unwrap_or(0), 1);
+                    self.losses.add(LossRecord::Damaged, event.unwrap_or(0), 1);
                     return None;
                 }
             }
             sys::PERF_RECORD_LOST => {
-                self.losses.add(Loss::InRing, attributes.with_id(body.u64()?).unwrap_or(0), body.u64()?);
+                self.losses.add(LossRecord::InRing, attributes.with_id(body.u64()?).unwrap_or(0), body.u64()?);
             }
             sys::PERF_RECORD_LOST_SAMPLES => {
                 const FILTERED_ON_PURPOSE: u16 = 1 << 15;
                 let (event, time) = attributes.trailer(body);
                 let is_final = attributes.all.get(event)?.reads(sys::PERF_FORMAT_LOST) && time.unwrap_or(0) == 0;
                 if raw.misc & FILTERED_ON_PURPOSE == 0 {
-                    self.losses.add(if is_final { Loss::FinalCount } else { Loss::Dropped }, event, body.u64()?);
+                    self.losses.add(
+                        if is_final { LossRecord::FinalCount } else { LossRecord::Dropped },
+                        event,
+                        body.u64()?,
+                    );
                 }
             }
             ATTRIBUTE => {

@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 
-use super::ReadError;
+use super::RecordingError;
 use super::attributes::{Attributes, MAX_EVENTS};
 use super::fields::Fields;
 use crate::machine::SharedHost;
@@ -49,7 +49,7 @@ impl Header {
         Fields { rest: bytes, is_big_endian: self.is_big_endian }
     }
 
-    pub fn read_file(&mut self, file: &File) -> Result<DataSection, ReadError> {
+    pub fn read_file(&mut self, file: &File) -> Result<DataSection, RecordingError> {
         let file_len = file.metadata()?.len();
         let section = |offset: u64, len: u64| -> io::Result<Option<Vec<u8>>> {
             if len > MAX_SECTION || offset.saturating_add(len) > file_len {
@@ -58,21 +58,21 @@ impl Header {
             let mut bytes = vec![0; len as usize];
             file.read_exact_at(&mut bytes, offset).map(|()| Some(bytes))
         };
-        let header = section(0, FILE_HEADER_SIZE)?.ok_or(ReadError::Header)?;
+        let header = section(0, FILE_HEADER_SIZE)?.ok_or(RecordingError::Header)?;
         let words: Vec<_> = self.fields(&header).words().collect();
         let &[_, _, entry_size, table_offset, table_len, offset, len, _, _, features, ..] = &words[..] else {
-            return Err(ReadError::Header);
+            return Err(RecordingError::Header);
         };
 
-        let table = section(table_offset, table_len)?.filter(|_| entry_size >= 80).ok_or(ReadError::Header)?;
+        let table = section(table_offset, table_len)?.filter(|_| entry_size >= 80).ok_or(RecordingError::Header)?;
         // Every event's ids have a place of their own, so together they fit in the file.
         let mut room = file_len.min(MAX_SECTION);
         for entry in table.chunks_exact(entry_size as usize) {
             let (attribute, place) = entry.split_at(entry.len() - 16);
-            let (ids_offset, ids_len) = self.place(place).ok_or(ReadError::Header)?;
-            room = room.checked_sub(ids_len).ok_or(ReadError::Header)?;
-            let ids = section(ids_offset, ids_len)?.ok_or(ReadError::Header)?;
-            self.attributes.add(self.fields(attribute), self.fields(&ids)).ok_or(ReadError::Header)?;
+            let (ids_offset, ids_len) = self.place(place).ok_or(RecordingError::Header)?;
+            room = room.checked_sub(ids_len).ok_or(RecordingError::Header)?;
+            let ids = section(ids_offset, ids_len)?.ok_or(RecordingError::Header)?;
+            self.attributes.add(self.fields(attribute), self.fields(&ids)).ok_or(RecordingError::Header)?;
         }
         if len == 0 {
             return Ok(DataSection { offset, len: None, is_cut_off: true });

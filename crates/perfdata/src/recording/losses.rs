@@ -14,7 +14,7 @@ pub struct Losses {
 }
 
 #[derive(Clone, Copy)]
-pub enum Loss {
+pub enum LossRecord {
     InRing,
     FinalCount,
     Dropped,
@@ -22,12 +22,12 @@ pub enum Loss {
 }
 
 impl Losses {
-    pub fn add(&mut self, loss: Loss, event: usize, count: u64) {
+    pub fn add(&mut self, loss: LossRecord, event: usize, count: u64) {
         let counts = match loss {
-            Loss::InRing => &mut self.in_rings,
-            Loss::FinalCount => &mut self.by_event,
-            Loss::Dropped => &mut self.dropped,
-            Loss::Damaged => &mut self.damaged,
+            LossRecord::InRing => &mut self.in_rings,
+            LossRecord::FinalCount => &mut self.by_event,
+            LossRecord::Dropped => &mut self.dropped,
+            LossRecord::Damaged => &mut self.damaged,
         };
         let total = counts.entry(event).or_default();
         *total = total.saturating_add(count);

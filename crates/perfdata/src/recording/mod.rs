@@ -38,7 +38,7 @@ const MAGIC: &[u8] = b"PERFILE2";
 const BIG_ENDIAN_MAGIC: &[u8] = b"2ELIFREP";
 
 #[derive(Debug, thiserror::Error)]
-pub enum ReadError {
+pub enum RecordingError {
     #[error("it is a perf.data recording whose header is truncated or damaged; copy or record it again")]
     Header,
     #[error("it is too large: its zstd data unpacks to far more than real samples do; record it again without -z")]
@@ -63,13 +63,13 @@ pub fn read(
     mut file: File,
     options: &Options,
     progress: &ProgressBar,
-) -> Result<(Profile, Vec<String>), ReadError> {
+) -> Result<(Profile, Vec<String>), RecordingError> {
     let metadata = file.metadata()?;
     let written = metadata.modified().ok().filter(|_| metadata.is_file());
     let host = SharedHost::new(RecordedHost::new(options.symfs.clone(), written));
     let mut header = Header::new(start.starts_with(BIG_ENDIAN_MAGIC), host);
 
-    let data = if header.fields(start).words().nth(1).ok_or(ReadError::Header)? == PIPE_HEADER_SIZE {
+    let data = if header.fields(start).words().nth(1).ok_or(RecordingError::Header)? == PIPE_HEADER_SIZE {
         DataSection { offset: PIPE_HEADER_SIZE, len: None, is_cut_off: false }
     } else {
         if !metadata.is_file() {
@@ -91,13 +91,13 @@ pub fn read(
     let input = BufReader::with_capacity(256 << 10, progress.wrap_read(file.take(data.len.unwrap_or(u64::MAX))));
     let fault = match stream::each_record(input, is_big_endian, |record| collector.push(record)) {
         Err(Stop::Io(error)) => return Err(error.into()),
-        Err(Stop::Bomb) => return Err(ReadError::Bomb),
+        Err(Stop::Bomb) => return Err(RecordingError::Bomb),
         Ok(()) if !data.is_cut_off => None,
         Err(Stop::Damaged) if !data.is_cut_off => Some("damaged partway"),
         _ => Some("cut off (truncated)"),
     };
     if !collector.has_events() {
-        return Err(ReadError::Header);
+        return Err(RecordingError::Header);
     }
     let (profile, mut warnings) = collector.finish();
     if let Some(fault) = fault {

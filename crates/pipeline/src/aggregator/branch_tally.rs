@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::branches;
 use super::process_code::ProcessCode;
-use crate::library::Source;
+use crate::library::CodeSource;
 use crate::records::BranchRecord;
 
 const MAX_OPEN: usize = 200_000;
@@ -67,7 +67,7 @@ impl PlaceSpan {
         let Some(mapping) = code.process.mappings.find(address) else {
             return Self::KERNEL.place(address).map(|_| Self::KERNEL);
         };
-        let Source::Binary(binary) = code.now(|code| code.source(mapping))? else { return None };
+        let CodeSource::Binary(binary) = code.now(|code| code.source(mapping))? else { return None };
         let table = binary.table();
         let (start, len) = (mapping.addresses.start, mapping.addresses.end - mapping.addresses.start);
         let fits = table < MAX_TABLE && mapping.file_offset.checked_add(len)? < 1 << OFFSET_BITS;

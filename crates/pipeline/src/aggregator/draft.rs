@@ -6,10 +6,10 @@ use std::task::{Poll, ready};
 use hotspur_profile::{Branch, Location, Marker, MemoryLevel, Sample, StackKey, Totals, Weights, collapse_recursion};
 
 use super::branch_tally::TallyProgress;
-use super::frame_names::FrameNames;
+use super::frame_names::UserFrameNames;
 use super::process_code::ProcessCode;
 use super::{Aggregator, Identity, Recursion, branches};
-use crate::library::Library;
+use crate::library::CodeLibrary;
 use crate::loaders::Patience;
 use crate::records::{RawSample, UserStack};
 use crate::tracker::Process;
@@ -26,7 +26,11 @@ pub struct NewSample {
 
 impl NewSample {
     pub fn new(time: u64, raw: RawSample, patience: Patience, aggregator: &mut Aggregator) -> Self {
-        let mut stack = Vec::new();
+        let user_frames = match &raw.user_stack {
+            UserStack::Walked { frames, .. } | UserStack::Chain(frames) => frames.len(),
+            _ => 0,
+        };
+        let mut stack = Vec::with_capacity(raw.kernel_stack.len() + user_frames + 1);
         aggregator.kernel.name(&raw.kernel_stack, &mut stack);
         Self { time, raw, patience, stack }
     }
@@ -43,7 +47,7 @@ pub struct Draft {
     pub sample: NewSample,
     identity: Identity,
     walk: UserWalk,
-    names: FrameNames,
+    names: UserFrameNames,
     tally: TallyProgress,
 }
 
@@ -53,7 +57,7 @@ impl Draft {
         let counts = &mut aggregator.outbox.batch.unwinding;
         counts.in_kernel += u64::from(matches!(stack, UserStack::Walked { .. }));
         counts.in_user_space += u64::from(matches!(stack, UserStack::Copied(_) | UserStack::CopyLost { .. }));
-        let names = FrameNames::new(matches!(stack, UserStack::Chain(_)));
+        let names = UserFrameNames::new(matches!(stack, UserStack::Chain(_)));
         let walk = UserWalk::new(stack, process);
         Self { sample, identity, walk, names, tally: TallyProgress::default() }
     }
@@ -68,7 +72,7 @@ impl Draft {
         &mut self,
         machine: &dyn Machine,
         process: &mut Process,
-        library: &mut Library,
+        library: &mut CodeLibrary,
         tables: &mut TableStore,
         aggregator: &mut Aggregator,
     ) -> Poll<()> {

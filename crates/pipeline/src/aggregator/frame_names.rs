@@ -10,7 +10,7 @@ use super::process_code::ProcessCode;
 
 static UNMAPPED: LazyLock<Arc<BinaryId>> = LazyLock::new(|| Arc::new(BinaryId::unmapped()));
 
-pub struct FrameNames {
+pub struct UserFrameNames {
     /// A chain of frame pointers may hold addresses of no code. Any other stack ends at one.
     keeps_unmapped: bool,
     /// How many frames are in the stack.
@@ -19,7 +19,7 @@ pub struct FrameNames {
     waited_at: Option<usize>,
 }
 
-impl FrameNames {
+impl UserFrameNames {
     pub fn new(keeps_unmapped: bool) -> Self {
         Self { keeps_unmapped, named: 0, waited_at: None }
     }

@@ -14,7 +14,7 @@ use std::sync::{Arc, LazyLock};
 
 pub use draft::{Draft, NewSample};
 use hotspur_profile::{Event, Origin};
-pub use outbox::Outbox;
+pub use outbox::SampleOutbox;
 use serde::Deserialize;
 
 use self::branch_tally::BranchTally;
@@ -60,7 +60,7 @@ pub struct Aggregator {
     /// If present, it takes the samples' branch records.
     pub branch_tally: Option<BranchTally>,
     pub kernel: KernelFrames,
-    pub outbox: Outbox,
+    pub outbox: SampleOutbox,
     recursion: Recursion,
 }
 
@@ -72,7 +72,7 @@ impl Aggregator {
             labeling: None,
             branch_tally: tallies_branches.then(BranchTally::default),
             kernel: KernelFrames::new(machine),
-            outbox: Outbox::default(),
+            outbox: SampleOutbox::default(),
             recursion,
         }
     }

@@ -8,7 +8,7 @@ use super::batch::{Batch, Timestamp};
 const SAMPLE_BYTES: usize = size_of::<(Timestamp, Sample)>() + 256;
 
 #[derive(Default)]
-pub struct Outbox {
+pub struct SampleOutbox {
     /// What is to be handed on. Its samples are in the order in which they were finished.
     pub batch: Batch,
     /// Each with a time that no sample is after which it may apply to.
@@ -16,7 +16,7 @@ pub struct Outbox {
     handed_on: Timestamp,
 }
 
-impl Outbox {
+impl SampleOutbox {
     pub fn footprint(&self) -> usize {
         self.batch.samples.len() * SAMPLE_BYTES
     }

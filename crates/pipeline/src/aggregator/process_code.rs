@@ -8,13 +8,13 @@ use hotspur_profile::{Block, Location, Site};
 
 use super::branches::BranchCode;
 use super::kernel_frames::KernelFrames;
-use crate::library::{Library, Source};
+use crate::library::{CodeLibrary, CodeSource};
 use crate::loaders::Patience;
 use crate::tracker::{Mapping, Process};
 
 pub struct ProcessCode<'a> {
     pub process: &'a Process,
-    pub library: &'a mut Library,
+    pub library: &'a mut CodeLibrary,
     pub kernel: &'a mut KernelFrames,
     pub patience: &'a mut Patience,
     /// Some site or block is still to come, so what was made of them is void.
@@ -22,21 +22,21 @@ pub struct ProcessCode<'a> {
 }
 
 impl ProcessCode<'_> {
-    pub fn source(&mut self, mapping: &Mapping) -> Poll<Source> {
+    pub fn source(&mut self, mapping: &Mapping) -> Poll<CodeSource> {
         let source = ready!(self.library.source(mapping, &self.process.relatives, self.patience));
-        if matches!(source, Source::Jit) {
+        if matches!(source, CodeSource::Jit) {
             ready!(self.library.perf_maps.refresh(self.process.jit(), &self.process.relatives, self.patience));
         }
         Poll::Ready(source)
     }
 
     /// `source` is that of the mapping, in which the frame lies.
-    pub fn location(&mut self, frame: Frame, mapping: &Mapping, source: &Source) -> Poll<Arc<Location>> {
+    pub fn location(&mut self, frame: Frame, mapping: &Mapping, source: &CodeSource) -> Poll<Arc<Location>> {
         match source {
-            Source::Binary(binary) => {
+            CodeSource::Binary(binary) => {
                 self.library.readings.location(binary, frame.at(mapping.offset_of(frame.address())), self.patience)
             }
-            Source::Jit => Poll::Ready(self.process.jit().location(frame)),
+            CodeSource::Jit => Poll::Ready(self.process.jit().location(frame)),
         }
     }
 
@@ -52,11 +52,11 @@ impl BranchCode for ProcessCode<'_> {
     fn site(&mut self, address: u64) -> Option<Site> {
         let location = match self.process.mappings.find(address) {
             Some(mapping) => match self.now(|code| code.source(mapping))? {
-                Source::Binary(binary) => {
+                CodeSource::Binary(binary) => {
                     return self
                         .now(|code| code.library.readings.site(&binary, mapping.offset_of(address), code.patience));
                 }
-                Source::Jit => self.process.jit().location(Frame::interrupted(address)),
+                CodeSource::Jit => self.process.jit().location(Frame::interrupted(address)),
             },
             None if address.cast_signed() < 0 => {
                 let mut named = Vec::new();
@@ -70,10 +70,10 @@ impl BranchCode for ProcessCode<'_> {
 
     fn block(&mut self, address: u64, start: Site, end: Site) -> Option<Arc<Block>> {
         match self.process.mappings.find(address).and_then(|mapping| self.library.known_source(mapping)) {
-            Some(Source::Binary(binary)) => {
+            Some(CodeSource::Binary(binary)) => {
                 self.now(|code| code.library.readings.block(&binary, [start, end], code.patience))?
             }
-            Some(Source::Jit) | None => Some(Arc::new(Block { start, end, shape: None })),
+            Some(CodeSource::Jit) | None => Some(Arc::new(Block { start, end, shape: None })),
         }
     }
 }

@@ -8,10 +8,10 @@ use std::collections::VecDeque;
 use crate::Timestamp;
 use crate::aggregator::{Draft, NewSample};
 use crate::records::{Record, RecordKind};
-use crate::tracker::Lookup;
+use crate::tracker::ProcessLookup;
 
 #[derive(Default)]
-pub struct Backlog {
+pub struct ProcessBacklog {
     /// Samples that are under way.
     pub drafts: Vec<Draft>,
     /// What all of `held` waits for, if that is not the end of the drafts.
@@ -26,12 +26,12 @@ pub enum Turn {
 
 pub enum Awaited {
     /// `time` is that of the sample that needs it, and `arrived` when that arrived.
-    Lookup { number: u64, lookup: Lookup, time: u64, arrived: Timestamp },
+    Lookup { number: u64, lookup: ProcessLookup, time: u64, arrived: Timestamp },
     /// The record of its start waits in its parent's backlog.
     Fork,
 }
 
-impl Backlog {
+impl ProcessBacklog {
     pub fn is_empty(&self) -> bool {
         self.drafts.is_empty() && !self.holds_records()
     }

@@ -15,13 +15,13 @@ use hotspur_memory::{Detail, MemoryBudget};
 use hotspur_profile::Event;
 use rustc_hash::FxHashMap;
 
-use self::backlog::{Backlog, Turn};
+use self::backlog::{ProcessBacklog, Turn};
 use self::upkeep::Upkeep;
 use crate::aggregator::{Aggregator, NewSample};
-use crate::library::Library;
+use crate::library::CodeLibrary;
 use crate::loaders::{Errands, Loaders, Patience, Stalls};
 use crate::records::{RawSample, Record, RecordKind};
-use crate::tracker::{Finding, ProcessTable};
+use crate::tracker::{LookupFinding, ProcessTable};
 use crate::{
     Batch, KernelNames, LOST_BACKLOG, Labeling, Loss, Machine, Mounts, Recursion, TableStore, Tallied, Timestamp,
 };
@@ -52,13 +52,13 @@ pub struct Pipeline {
     budget: MemoryBudget,
     processes: ProcessTable,
     /// Of the processes that have anything waiting.
-    backlogs: FxHashMap<u32, Backlog>,
+    backlogs: FxHashMap<u32, ProcessBacklog>,
     /// By pid, and a number that tells the awaited one from one that was given up.
-    lookups: Errands<(u32, u64), Option<Finding>>,
+    lookups: Errands<(u32, u64), Option<LookupFinding>>,
     last_lookup: u64,
     loaders: Rc<Loaders>,
     stalls: Stalls,
-    library: Library,
+    library: CodeLibrary,
     tables: TableStore,
     aggregator: Aggregator,
     upkeep: Upkeep,
@@ -79,7 +79,7 @@ impl Pipeline {
             lookups: Errands::new(&loaders),
             last_lookup: 0,
             stalls: Stalls::new(&loaders, mounts),
-            library: Library::new(&machine, &loaders, &budget),
+            library: CodeLibrary::new(&machine, &loaders, &budget),
             aggregator: Aggregator::new(&machine, recursion, tallies_branches),
             upkeep: Upkeep::default(),
             arrived: machine.now(),
@@ -153,8 +153,9 @@ impl Pipeline {
 
     /// Whether so much waits that no more records should be added. It passes within about a second.
     pub fn is_full(&self) -> bool {
-        let bytes =
-            || self.backlogs.values().map(Backlog::footprint).sum::<usize>() + self.aggregator.outbox.footprint();
+        let bytes = || {
+            self.backlogs.values().map(ProcessBacklog::footprint).sum::<usize>() + self.aggregator.outbox.footprint()
+        };
         self.is_waiting() && bytes() >= MAX_WAITING_BYTES.min(self.budget.heap_limit() / 4)
     }
 
@@ -166,6 +167,7 @@ impl Pipeline {
             // In this order, no job can end unnoticed.
             let were_working = self.loaders.watch();
             self.overdue_before = self.machine.now().saturating_sub(longest_wait);
+            self.stalls.follow();
             self.library.receive(&mut self.tables);
             self.resume();
             self.library.readings.dispatch(&self.tables);
@@ -179,7 +181,7 @@ impl Pipeline {
 
     /// `until` is the time up to which the records are complete.
     pub fn take_batch(&mut self, until: u64) -> Batch {
-        let unfinished = self.backlogs.values().filter_map(Backlog::oldest_sample).min();
+        let unfinished = self.backlogs.values().filter_map(ProcessBacklog::oldest_sample).min();
         self.sweep_if_due(unfinished.map_or(until, |unfinished| unfinished.min(until)), until);
         self.tables.publish(&mut self.processes, &self.library);
 
@@ -188,7 +190,7 @@ impl Pipeline {
         let mut batch = outbox.take(Timestamp::from_nanos(until), unfinished.map(Timestamp::from_nanos));
         batch.unwinding.tables_evicted = self.tables.take_evicted();
         batch.unwinding.table_bytes = self.tables.bytes_in_use();
-        batch.loaders.stalled_mounts = self.stalls.update();
+        batch.loaders.stalled_mounts = self.stalls.report();
         batch.loaders.are_stuck = self.loaders.are_stuck();
         batch
     }

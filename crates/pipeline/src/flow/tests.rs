@@ -101,15 +101,28 @@ fn a_device_that_hangs_costs_only_its_own_names_and_only_while_it_hangs() {
     let batch = bench.settled();
     assert_eq!(stacks(&batch), ["? [truncated]", "well"]);
     assert_eq!((batch.loaders.late_samples, batch.unwinding.truncated[reason::FILE_LATE]), (1, 1));
+    assert_eq!(Vec::from_iter(batch.loaders.stalled_mounts), ["/h"]);
 
     bench.add(sampled_start(3, "/hung too").chain(sampled_start(4, "/new")));
-    let batch = bench.settled();
-    assert_eq!(stacks(&batch), ["? [truncated]", "new"]);
-    assert_eq!(Vec::from_iter(batch.loaders.stalled_mounts), ["/h"]);
+    assert_eq!(stacks(&bench.settled()), ["? [truncated]", "new"]);
 
     bench.machine.world().hung_device = None;
     while !bench.settled().loaders.stalled_mounts.is_empty() {}
     assert_eq!(bench.stacks([sample(1), sample(3)]), ["hung", "hung too"]);
+}
+
+#[test]
+fn a_hung_mount_that_many_containers_use_holds_one_thread() {
+    let mut bench = Bench::new(true);
+    bench.machine.world().hung_device = Some(b'h'.into());
+    let containers = (0..40).flat_map(|pid| {
+        let mut program = mapped(2 * CODE, "/program");
+        program.inode.device = 1000 + u64::from(pid);
+        let [exec, library] = start(pid, "/hung");
+        [exec, RecordKind::Map { pid, mapped: program }, library, sample(pid)]
+    });
+    assert_eq!(bench.stacks(containers.chain(sampled_start(99, "/well"))).last().unwrap(), "well");
+    bench.machine.world().hung_device = None;
 }
 
 #[test]

@@ -3,18 +3,18 @@
 use hotspur_memory::Detail;
 
 use super::Pipeline;
-use super::backlog::{Awaited, Backlog, Turn};
+use super::backlog::{Awaited, ProcessBacklog, Turn};
 use crate::aggregator::{Draft, NewSample};
 use crate::records::{Record, RecordKind};
-use crate::tracker::{Finding, Lookup};
+use crate::tracker::{LookupFinding, ProcessLookup};
 use crate::{Lane, Timestamp};
 
 impl Pipeline {
     /// Looks up a process that was running before the first record, so that it is known even if it ends soon.
     pub fn introduce(&mut self, pid: u32, time: u64) {
-        let mut backlog = Backlog::default();
+        let mut backlog = ProcessBacklog::default();
         if self.loaders.accepts(Lane::Process(pid)) {
-            self.look_up(pid, &mut backlog, Lookup::Program { pid, thread: pid }, (time, self.arrived), true);
+            self.look_up(pid, &mut backlog, ProcessLookup::Program { pid, thread: pid }, (time, self.arrived), true);
             self.backlogs.insert(pid, backlog);
         }
     }
@@ -23,7 +23,7 @@ impl Pipeline {
         let mut backlog = match self.backlogs.get_mut(&pid) {
             Some(backlog) if backlog.holds_records() => return backlog.held.push_back(turn),
             Some(backlog) => std::mem::take(backlog),
-            None => Backlog::default(),
+            None => ProcessBacklog::default(),
         };
         let refused = self.take_turn(pid, &mut backlog, turn);
         backlog.held.extend(refused);
@@ -42,7 +42,7 @@ impl Pipeline {
         match self.backlogs.get_mut(&parent).filter(|backlog| backlog.holds_records()) {
             Some(backlog) => {
                 backlog.held.push_back(fork(parent));
-                self.backlogs.insert(pid, Backlog { awaited: Some(Awaited::Fork), ..Backlog::default() });
+                self.backlogs.insert(pid, ProcessBacklog { awaited: Some(Awaited::Fork), ..ProcessBacklog::default() });
             }
             None => self.fork(time, pid, parent),
         }
@@ -65,7 +65,7 @@ impl Pipeline {
     }
 
     /// Gives the turn back if it must wait.
-    fn take_turn(&mut self, pid: u32, backlog: &mut Backlog, turn: Turn) -> Option<Turn> {
+    fn take_turn(&mut self, pid: u32, backlog: &mut ProcessBacklog, turn: Turn) -> Option<Turn> {
         match turn {
             Turn::Sample(sample) => self.start_sample(pid, backlog, sample).map(Turn::Sample),
             Turn::Change(_) if !backlog.drafts.is_empty() => Some(turn),
@@ -83,7 +83,6 @@ impl Pipeline {
                 self.tables.republish_if_known(pid);
             }
             RecordKind::Exec { pid } => {
-                self.seek_late_names(pid);
                 self.processes.exec(pid, time);
                 self.tables.withdraw(pid);
             }
@@ -106,7 +105,7 @@ impl Pipeline {
     }
 
     /// Gives the sample back if its process must be looked up first.
-    fn start_sample(&mut self, pid: u32, backlog: &mut Backlog, mut sample: NewSample) -> Option<NewSample> {
+    fn start_sample(&mut self, pid: u32, backlog: &mut ProcessBacklog, mut sample: NewSample) -> Option<NewSample> {
         let (time, thread, needs_cgroups) = (sample.time, sample.raw.tid, self.aggregator.needs_cgroups(&sample.raw));
         while let Some(lookup) = self.processes.lookup_for(pid, thread, time, needs_cgroups) {
             if !backlog.drafts.is_empty() {
@@ -142,8 +141,8 @@ impl Pipeline {
     fn look_up(
         &mut self,
         pid: u32,
-        backlog: &mut Backlog,
-        lookup: Lookup,
+        backlog: &mut ProcessBacklog,
+        lookup: ProcessLookup,
         (time, arrived): (u64, Timestamp),
         is_optional: bool,
     ) {
@@ -163,7 +162,7 @@ impl Pipeline {
             let is_awaited =
                 |awaited: &mut _| matches!(awaited, Awaited::Lookup { number: wanted, .. } if *wanted == number);
             if let Some(Awaited::Lookup { lookup, time, .. }) = backlog.awaited.take_if(is_awaited) {
-                let finding: Option<Finding> = answer.unwrap_or_else(|| Some(lookup.unanswered()));
+                let finding: Option<LookupFinding> = answer.unwrap_or_else(|| Some(lookup.unanswered()));
                 finding.into_iter().for_each(|finding| self.processes.learn(pid, time, finding, backlog.holds_exec()));
             }
         }
@@ -180,7 +179,7 @@ impl Pipeline {
     }
 
     /// Adds to `released` the children whose turn has come.
-    fn resume_one(&mut self, pid: u32, backlog: &mut Backlog, released: &mut Vec<u32>) {
+    fn resume_one(&mut self, pid: u32, backlog: &mut ProcessBacklog, released: &mut Vec<u32>) {
         backlog.drafts.retain_mut(|draft| !self.try_to_finish(draft));
         let is_hopeless = |awaited: &mut _| match awaited {
             Awaited::Lookup { arrived, .. } => {

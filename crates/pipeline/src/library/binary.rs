@@ -8,7 +8,7 @@ use hotspur_profile::BinaryId;
 
 use super::questions::{Answers, Questions};
 use crate::loaders::{Lane, Loaders};
-use crate::machine::files::DebugSearch;
+use crate::machine::files::SeekDebugFile;
 use crate::{CodeFile, NewFile};
 
 pub struct LoadedBinary {
@@ -20,7 +20,7 @@ pub struct LoadedBinary {
     pub(super) questions: RefCell<Questions>,
     pub(super) file: RefCell<Loan>,
     pub(super) debug: RefCell<DebugState>,
-    pub(super) whereabouts: Cell<Whereabouts>,
+    pub(super) devices: Cell<BinaryDevices>,
 }
 
 pub enum Loan {
@@ -33,7 +33,7 @@ pub enum Loan {
 }
 
 pub enum DebugState {
-    ToSeek(DebugSearch),
+    ToSeek(SeekDebugFile),
     Sought,
     /// The reader has yet to be told.
     Found(DebugSource),
@@ -42,7 +42,7 @@ pub enum DebugState {
 
 /// The devices that reading it may wait for, and the process that it was opened for.
 #[derive(Clone, Copy, Default)]
-pub struct Whereabouts {
+pub struct BinaryDevices {
     pub file: u64,
     pub debug_file: u64,
     pub program: u64,
@@ -50,7 +50,7 @@ pub struct Whereabouts {
 }
 
 impl LoadedBinary {
-    pub(super) fn new(id: BinaryId, table: u32, new: NewFile, whereabouts: Whereabouts) -> Self {
+    pub(super) fn new(id: BinaryId, table: u32, new: NewFile, devices: BinaryDevices) -> Self {
         Self {
             id: Arc::new(id),
             table: table.into(),
@@ -59,7 +59,7 @@ impl LoadedBinary {
             questions: RefCell::default(),
             file: new.code.map_or(Loan::NoFile, Loan::Home).into(),
             debug: new.debug_search.map_or(DebugState::Settled, DebugState::ToSeek).into(),
-            whereabouts: whereabouts.into(),
+            devices: devices.into(),
         }
     }
 
@@ -76,12 +76,12 @@ impl LoadedBinary {
     }
 
     pub(super) fn read_lane(&self) -> Lane {
-        let Whereabouts { file, debug_file, .. } = self.whereabouts.get();
+        let BinaryDevices { file, debug_file, .. } = self.devices.get();
         Lane::Read { file, debug_file }
     }
 
     pub(super) fn search_lane(&self) -> Lane {
-        let Whereabouts { file, program, .. } = self.whereabouts.get();
+        let BinaryDevices { file, program, .. } = self.devices.get();
         Lane::DebugSearch { file, program }
     }
 
@@ -118,7 +118,7 @@ impl LoadedBinary {
         self.trim();
         let (file, debug) = (self.file.replace(afterwards), self.debug.replace(DebugState::Settled));
         if let Loan::Home(file) = file {
-            loaders.submit(self.read_lane(), self.whereabouts.get().pid, move || drop((file, debug)));
+            loaders.submit(self.read_lane(), self.devices.get().pid, move || drop((file, debug)));
         }
     }
 }

@@ -26,13 +26,13 @@ use crate::{Machine, MappedFile, Relatives, TableStore};
 
 /// Where the names and rules of a mapping's code come from.
 #[derive(Clone)]
-pub enum Source {
+pub enum CodeSource {
     Binary(Rc<LoadedBinary>),
     /// The perf map of its process.
     Jit,
 }
 
-pub struct Library {
+pub struct CodeLibrary {
     pub readings: Readings,
     pub perf_maps: PerfMaps,
     openings: Openings,
@@ -42,7 +42,7 @@ pub struct Library {
     vdso32: Rc<FileSlot>,
 }
 
-impl Library {
+impl CodeLibrary {
     pub fn new(machine: &Arc<dyn Machine>, loaders: &Rc<Loaders>, budget: &MemoryBudget) -> Self {
         let mut shelf = Shelf::new(loaders, budget);
         Self {
@@ -65,14 +65,14 @@ impl Library {
     }
 
     /// Has the mapping's file opened, if this is its first use.
-    pub fn source(&mut self, mapping: &Mapping, relatives: &Relatives, patience: &mut Patience) -> Poll<Source> {
-        let Some(slot) = self.slot(mapping).cloned() else { return Poll::Ready(Source::Jit) };
+    pub fn source(&mut self, mapping: &Mapping, relatives: &Relatives, patience: &mut Patience) -> Poll<CodeSource> {
+        let Some(slot) = self.slot(mapping).cloned() else { return Poll::Ready(CodeSource::Jit) };
         self.openings.source(&slot, relatives, &mut self.shelf, patience)
     }
 
     /// `None` unless it is known already.
-    pub fn known_source(&self, mapping: &Mapping) -> Option<Source> {
-        self.slot(mapping).map_or(Some(Source::Jit), |slot| slot.known_source())
+    pub fn known_source(&self, mapping: &Mapping) -> Option<CodeSource> {
+        self.slot(mapping).map_or(Some(CodeSource::Jit), |slot| slot.known_source())
     }
 
     /// Takes in what the loaders have answered.

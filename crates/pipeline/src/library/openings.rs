@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::task::{Poll, ready};
 use std::time::Duration;
 
-use super::Source;
+use hotspur_profile::BinaryKind;
+
+use super::CodeSource;
 use super::readings::Readings;
 use super::shelf::Shelf;
 use crate::loaders::{Errands, Lane, Loaders, Patience};
@@ -24,10 +26,10 @@ pub struct FileSlot {
 enum FileState {
     Unopened,
     Pending(Lane),
-    Ready(Source),
+    Ready(CodeSource),
     /// Samples take `stand_in`, and do not wait for the next try.
     Failed {
-        stand_in: Source,
+        stand_in: CodeSource,
         retry: Retry,
     },
 }
@@ -54,7 +56,7 @@ impl FileSlot {
         Rc::new(Self { state: FileState::Ready(stand_in(&file, shelf)).into(), file: Arc::new(file) })
     }
 
-    pub(super) fn known_source(&self) -> Option<Source> {
+    pub(super) fn known_source(&self) -> Option<CodeSource> {
         match &*self.state.borrow() {
             FileState::Ready(source) | FileState::Failed { stand_in: source, .. } => Some(source.clone()),
             FileState::Unopened | FileState::Pending(_) => None,
@@ -63,8 +65,8 @@ impl FileSlot {
 }
 
 /// Gives offsets in place of names.
-fn stand_in(file: &MappedFile, shelf: &mut Shelf) -> Source {
-    if file.is_shared_memory() { Source::Jit } else { Source::Binary(shelf.without_names(file)) }
+fn stand_in(file: &MappedFile, shelf: &mut Shelf) -> CodeSource {
+    if file.is_shared_memory() { CodeSource::Jit } else { CodeSource::Binary(shelf.without_names(file)) }
 }
 
 pub struct Openings {
@@ -84,24 +86,25 @@ impl Openings {
         relatives: &Relatives,
         shelf: &mut Shelf,
         patience: &mut Patience,
-    ) -> Poll<Source> {
-        let lane = Lane::Open { file: slot.file.inode.device, program: relatives.program_device };
+    ) -> Poll<CodeSource> {
         let state = &mut *slot.state.borrow_mut();
         let awaited = match state {
-            FileState::Ready(Source::Binary(binary)) if binary.is_damaged() => {
-                let damaged = Source::Binary(binary.clone());
+            FileState::Ready(CodeSource::Binary(binary)) if binary.is_damaged() => {
+                let damaged = CodeSource::Binary(binary.clone());
                 let retry = Retry::after(LAST_RETRY, patience.arrived);
                 *state = FileState::Failed { stand_in: damaged.clone(), retry };
                 return Poll::Ready(damaged);
             }
             FileState::Ready(source) => return Poll::Ready(source.clone()),
             FileState::Failed { stand_in, retry } => {
-                retry.due.take_if(|due| *due <= patience.arrived && self.open(slot, lane, relatives, shelf));
+                retry.due.take_if(|due| *due <= patience.arrived && self.open(slot, relatives, shelf));
                 return Poll::Ready(stand_in.clone());
             }
             FileState::Pending(lane) => *lane,
             FileState::Unopened => {
-                if self.open(slot, lane, relatives, shelf) {
+                let lane =
+                    Lane::Open { file: slot.file.inode.device, program: self.program_device(&slot.file, relatives) };
+                if self.open(slot, relatives, shelf) {
                     *state = FileState::Pending(lane);
                 }
                 lane
@@ -111,12 +114,21 @@ impl Openings {
         Poll::Ready(stand_in(&slot.file, shelf))
     }
 
+    /// The vDSO serves all processes, and must not wait for the mounts of the first. A mount with a server has one lane
+    /// for all, or it would hold a thread for each container that uses it.
+    fn program_device(&self, file: &MappedFile, relatives: &Relatives) -> u64 {
+        let is_shared = file.kind == BinaryKind::Vdso || self.errands.loaders.has_server(file.inode.device);
+        if is_shared { 0 } else { relatives.program_device }
+    }
+
     /// False if the loaders have no room for it.
-    fn open(&mut self, slot: &Rc<FileSlot>, lane: Lane, relatives: &Relatives, shelf: &Shelf) -> bool {
+    fn open(&mut self, slot: &Rc<FileSlot>, relatives: &Relatives, shelf: &Shelf) -> bool {
+        let program = self.program_device(&slot.file, relatives);
+        let lane = Lane::Open { file: slot.file.inode.device, program };
         if !self.errands.loaders.accepts(lane) {
             return false;
         }
-        let subject = (slot.clone(), relatives.pid, relatives.program_device);
+        let subject = (slot.clone(), relatives.pid, program);
         let (machine, file, relatives, seen) =
             (self.machine.clone(), slot.file.clone(), relatives.clone(), shelf.seen());
         self.errands.send(lane, relatives.pid, subject, move || {
@@ -134,13 +146,13 @@ impl Openings {
             let (file, before) = (&slot.file, slot.state.replace(FileState::Unopened));
             let source = match opened.unwrap_or(Opened::Unavailable) {
                 // It may have left the shelf since the loader looked, and is then opened anew.
-                Opened::Known(version) => shelf.find(&file.path, version).map(Source::Binary),
+                Opened::Known(version) => shelf.find(&file.path, version).map(CodeSource::Binary),
                 Opened::New(version, new) => {
                     let binary = shelf.add(file, version, new, pid, program);
                     readings.seek_debug_file(&binary);
-                    Some(Source::Binary(binary))
+                    Some(CodeSource::Binary(binary))
                 }
-                Opened::Anonymous => Some(Source::Jit),
+                Opened::Anonymous => Some(CodeSource::Jit),
                 Opened::Unavailable => {
                     let (stand_in, pause) = match before {
                         FileState::Failed { stand_in, retry } => (stand_in, LAST_RETRY.min(2 * retry.pause)),

@@ -11,11 +11,11 @@ use hotspur_abi::tables::ChunkKey;
 use hotspur_binary::{BinaryReader, DebugSource, Improved, Straightness};
 use hotspur_profile::{Block, Location, Site};
 
-use super::binary::{DebugState, LoadedBinary, Loan, Whereabouts};
+use super::binary::{BinaryDevices, DebugState, LoadedBinary, Loan};
 use super::questions::{self, Answers, BuiltChunks, Questions};
 use super::shelf::Shelf;
 use crate::loaders::{Errands, Loaders, Patience};
-use crate::machine::files::DebugSearch;
+use crate::machine::files::SeekDebugFile;
 use crate::{CodeFile, TableStore};
 
 /// For one job. Samples that find no room ask again afterwards.
@@ -25,7 +25,7 @@ const MAX_ROWS: usize = 1 << 17;
 pub struct Readings {
     reads: Errands<Rc<LoadedBinary>, (Box<dyn CodeFile>, Answers, BuiltChunks)>,
     /// A search that failed comes back, to be tried again.
-    searches: Errands<Rc<LoadedBinary>, Result<DebugSource, (DebugSearch, io::Error)>>,
+    searches: Errands<Rc<LoadedBinary>, Result<DebugSource, (SeekDebugFile, io::Error)>>,
     /// Those with questions that no loader has yet.
     asked: Vec<Rc<LoadedBinary>>,
 }
@@ -146,7 +146,7 @@ impl Readings {
         }
         let Loan::Home(mut file) = binary.file.replace(Loan::WithLoader) else { return false };
         let (questions, id) = (binary.questions.take(), binary.id.clone());
-        self.reads.send(binary.read_lane(), binary.whereabouts.get().pid, binary.clone(), move || {
+        self.reads.send(binary.read_lane(), binary.devices.get().pid, binary.clone(), move || {
             let (answers, chunks) = questions.answer(&mut *file, &id, max_rows);
             (file, answers, chunks)
         });
@@ -158,7 +158,7 @@ impl Readings {
         match std::mem::replace(state, DebugState::Sought) {
             DebugState::ToSeek(search) if self.searches.loaders.accepts(lane) => {
                 let seek = move || search().map_err(|error| (search, error));
-                self.searches.send(lane, binary.whereabouts.get().pid, binary.clone(), seek);
+                self.searches.send(lane, binary.devices.get().pid, binary.clone(), seek);
             }
             other => *state = other,
         }
@@ -167,7 +167,7 @@ impl Readings {
     pub(super) fn receive(&mut self, shelf: &mut Shelf, tables: &mut TableStore) {
         while let Some((binary, reply)) = self.reads.receive() {
             let Some((file, answers, chunks)) = reply else {
-                binary.file.replace(Loan::NoFile);
+                shelf.remove_damaged(&binary);
                 continue;
             };
             binary.file.replace(Loan::Home(file));
@@ -203,7 +203,7 @@ impl Readings {
 fn take_in_debug_file(binary: &LoadedBinary, shelf: &mut Shelf, tables: &mut TableStore) {
     let improved = binary.with_reader(|reader| match binary.debug.replace(DebugState::Settled) {
         DebugState::Found(source) => {
-            binary.whereabouts.update(|known| Whereabouts { debug_file: source.device(), ..known });
+            binary.devices.update(|known| BinaryDevices { debug_file: source.device(), ..known });
             reader.use_debug_file(source)
         }
         other => {

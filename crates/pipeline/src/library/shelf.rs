@@ -8,7 +8,7 @@ use hotspur_memory::{Detail, MemoryBudget};
 use hotspur_profile::BinaryId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::binary::{LoadedBinary, Loan, Whereabouts};
+use super::binary::{BinaryDevices, LoadedBinary, Loan};
 use crate::loaders::Loaders;
 use crate::{FileVersion, MappedFile, NewFile};
 
@@ -95,7 +95,7 @@ impl Shelf {
     pub fn without_names(&mut self, file: &MappedFile) -> Rc<LoadedBinary> {
         let key = (file.path.clone(), Edition::Unavailable);
         self.known.get(&key).map(|shelved| shelved.binary.clone()).unwrap_or_else(|| {
-            let binary = self.load(file, NewFile::default(), Whereabouts::default());
+            let binary = self.load(file, NewFile::default(), BinaryDevices::default());
             self.keep(key, binary)
         })
     }
@@ -110,7 +110,7 @@ impl Shelf {
         program: u64,
     ) -> Rc<LoadedBinary> {
         let device = file.inode.device;
-        let loaded = self.load(file, new, Whereabouts { file: device, debug_file: device, program, pid });
+        let loaded = self.load(file, new, BinaryDevices { file: device, debug_file: device, program, pid });
         let key = (file.path.clone(), Edition::Opened(version));
         let earlier = self.known.remove(&key).map(|shelved| shelved.binary);
         let earlier = earlier.or_else(|| self.take_touched(&key, &loaded.id.build_id));
@@ -135,9 +135,9 @@ impl Shelf {
         Some(shelved.binary)
     }
 
-    fn load(&mut self, file: &MappedFile, new: NewFile, whereabouts: Whereabouts) -> Rc<LoadedBinary> {
+    fn load(&mut self, file: &MappedFile, new: NewFile, devices: BinaryDevices) -> Rc<LoadedBinary> {
         let id = BinaryId::new(file.kind, file.path.to_string_lossy(), &new.build_id);
-        Rc::new(LoadedBinary::new(id, self.next_table(), new, whereabouts))
+        Rc::new(LoadedBinary::new(id, self.next_table(), new, devices))
     }
 
     fn keep(&mut self, key: FileKey, binary: Rc<LoadedBinary>) -> Rc<LoadedBinary> {

@@ -18,13 +18,14 @@ pub use errands::Errands;
 use rustc_hash::FxHashMap;
 pub use stalls::Stalls;
 
-use self::pool::Pool;
+use self::pool::LoaderPool;
 use crate::Timestamp;
 
 /// The names of those that open, and of those that read.
 pub const LOADER_THREADS: [&str; 2] = ["hotspur-open", "hotspur-read"];
 
-/// Jobs that would all hang if one did. Its numbers are devices, and `program` is that of the process's executable.
+/// Jobs that would all hang if one did. Its numbers are devices, and `program` is that of the process's executable
+/// or 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Lane {
     /// The way to a file leads through its process's root.
@@ -49,6 +50,8 @@ pub enum Lane {
 
 /// What threads need to know of the file systems that they wait for.
 pub trait Mounts: Send + Sync {
+    /// Whether the device is known to be that of a FUSE or network mount. It must not wait.
+    fn has_server(&self, device: u64) -> bool;
     /// The mount for which a job in this lane most likely waits, as the process sees it.
     fn blame(&self, lane: Lane, pid: u32) -> String;
     /// Runs a job so that the program can exit even if the job never returns.
@@ -73,30 +76,35 @@ pub struct Loaders {
 
 /// A process may end at any moment, so its files are not opened behind a long reading of another's.
 struct Pools {
-    openers: Pool,
-    readers: Pool,
+    mounts: Arc<dyn Mounts>,
+    openers: LoaderPool,
+    readers: LoaderPool,
 }
 
 impl Loaders {
     /// The calling thread is unparked when there are answers. Without `mounts`, it runs the jobs itself.
     pub fn new(mounts: Option<Arc<dyn Mounts>>) -> io::Result<Self> {
         let start = |mounts: Arc<dyn Mounts>| -> io::Result<_> {
-            let openers = Pool::start(LOADER_THREADS[0], mounts.clone())?;
-            Ok(Pools { openers, readers: Pool::start(LOADER_THREADS[1], mounts)? })
+            let openers = LoaderPool::start(LOADER_THREADS[0], mounts.clone())?;
+            Ok(Pools { openers, readers: LoaderPool::start(LOADER_THREADS[1], mounts.clone())?, mounts })
         };
         let (inline, has_new_jobs, set_aside) = Default::default();
         Ok(Self { pools: mounts.map(start).transpose()?, inline, has_new_jobs, set_aside })
     }
 
-    fn pool(&self, lane: Lane) -> Option<&Pool> {
+    fn pool(&self, lane: Lane) -> Option<&LoaderPool> {
         self.pools.as_ref().map(|pools| match lane {
             Lane::Open { .. } | Lane::DebugSearch { .. } | Lane::Process(_) => &pools.openers,
             Lane::Read { .. } | Lane::PerfMaps { .. } => &pools.readers,
         })
     }
 
-    fn all_pools(&self) -> impl Iterator<Item = &Pool> {
+    fn all_pools(&self) -> impl Iterator<Item = &LoaderPool> {
         self.pools.iter().flat_map(|pools| [&pools.openers, &pools.readers])
+    }
+
+    pub fn has_server(&self, device: u64) -> bool {
+        self.pools.as_ref().is_some_and(|pools| pools.mounts.has_server(device))
     }
 
     pub fn is_set_aside(&self, lane: Lane) -> bool {
@@ -122,7 +130,7 @@ impl Loaders {
     pub fn dispatch(&self) -> bool {
         let has_new_jobs = self.has_new_jobs.take();
         if has_new_jobs {
-            self.all_pools().for_each(Pool::wake);
+            self.all_pools().for_each(LoaderPool::wake);
             self.inline.take().into_iter().for_each(|job| (job.run)());
         }
         has_new_jobs
@@ -144,7 +152,7 @@ impl Loaders {
 
     /// Whether jobs wait, and no thread has come for them in a long time.
     pub fn are_stuck(&self) -> bool {
-        self.all_pools().any(Pool::is_stuck)
+        self.all_pools().any(LoaderPool::is_stuck)
     }
 }
 

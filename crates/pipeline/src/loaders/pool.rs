@@ -18,7 +18,7 @@ const MAX_JOBS_IN_LANE: usize = 4096;
 /// Longer than any job holds a thread without being replaced.
 const STUCK_AFTER: Duration = Duration::from_secs(60);
 
-pub struct Pool(Arc<SharedPool>);
+pub struct LoaderPool(Arc<SharedPool>);
 
 struct SharedPool {
     name: &'static str,
@@ -43,7 +43,7 @@ struct JobQueue {
     is_closed: bool,
 }
 
-impl Pool {
+impl LoaderPool {
     pub fn start(name: &'static str, mounts: Arc<dyn Mounts>) -> io::Result<Self> {
         let (queue, has_work) = Default::default();
         let pool = Self(Arc::new(SharedPool { name, mounts, asker: thread::current(), queue, has_work }));
@@ -107,7 +107,7 @@ impl Pool {
 }
 
 /// Threads are not joined, since one may never return.
-impl Drop for Pool {
+impl Drop for LoaderPool {
     fn drop(&mut self) {
         self.0.lock().is_closed = true;
         self.0.has_work.notify_all();

@@ -25,9 +25,9 @@ impl Stalls {
         Self { mounts, errands: Errands::new(loaders), blamed: FxHashMap::default(), reported: BTreeSet::new() }
     }
 
-    /// The mounts that do not answer. It logs each once as it stalls, and once as it answers again.
-    pub fn update(&mut self) -> BTreeSet<String> {
-        let Some(mounts) = &self.mounts else { return BTreeSet::new() };
+    /// Has a loader look up the mount of each lane that was set aside since the last call.
+    pub fn follow(&mut self) {
+        let Some(mounts) = &self.mounts else { return };
         while let Some((lane, mount)) = self.errands.receive() {
             self.blamed.entry(lane).and_modify(|blamed| *blamed = mount);
         }
@@ -40,7 +40,10 @@ impl Stalls {
                 self.blamed.insert(lane, None);
             }
         }
+    }
 
+    /// The mounts that do not answer. It logs each once as it stalls, and once as it answers again.
+    pub fn report(&mut self) -> BTreeSet<String> {
         let stalled: BTreeSet<_> = self.blamed.values().flatten().cloned().collect();
         for mount in stalled.difference(&self.reported).map(|mount| printable(mount)) {
             tracing::warn!("the mount {mount} does not answer; until it does, new code in its files has no names");

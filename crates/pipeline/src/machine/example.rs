@@ -35,7 +35,7 @@ pub struct World {
     pub opened: Vec<PathBuf>,
 }
 
-/// A page of that file. Each first letter is a device of its own.
+/// A page of that file. Each first letter is a device of its own, and `h` has a server.
 pub fn mapped(start: u64, path: &str) -> MappedCode {
     let inode = Inode { device: path.as_bytes()[1].into(), number: 1 };
     MappedCode { addresses: start..start + 0x1000, file_offset: 0, name: path.into(), inode, build_id: Box::default() }
@@ -102,6 +102,10 @@ impl LiveProcesses for ExampleMachine {
 }
 
 impl Mounts for ExampleMachine {
+    fn has_server(&self, device: u64) -> bool {
+        device == u64::from(b'h')
+    }
+
     fn blame(&self, lane: Lane, _: u32) -> String {
         let Lane::Open { file, .. } = lane else { panic!("only opens hang") };
         format!("/{}", char::from(file as u8))

@@ -90,7 +90,7 @@ pub enum Opened {
 }
 
 /// Looks for a binary's debug file, which may lie on another mount. It fails if it should be tried again.
-pub type DebugSearch = Box<dyn Fn() -> io::Result<DebugSource> + Send>;
+pub type SeekDebugFile = Box<dyn Fn() -> io::Result<DebugSource> + Send>;
 
 /// By default, one that gives no names.
 #[derive(Default)]
@@ -99,7 +99,7 @@ pub struct NewFile {
     pub build_id: String,
     pub segments: Segments,
     pub code: Option<Box<dyn CodeFile>>,
-    pub debug_search: Option<DebugSearch>,
+    pub debug_search: Option<SeekDebugFile>,
 }
 
 impl NewFile {

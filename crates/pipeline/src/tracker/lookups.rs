@@ -16,7 +16,7 @@ const RETRY_AFTER_NANOS: u64 = 1_000_000_000;
 const FIXED_ADDRESSES_END: u64 = 1 << 32;
 
 #[derive(Clone)]
-pub enum Lookup {
+pub enum ProcessLookup {
     Program {
         pid: u32,
         thread: u32,
@@ -26,58 +26,63 @@ pub enum Lookup {
     Cgroups(Vec<(u32, Option<Cgroups>)>),
 }
 
-pub enum Finding {
+pub enum LookupFinding {
     Program(io::Result<Option<ProcessFacts>>),
     Cgroups(Option<Cgroups>),
+    /// They were not read, so these are only a guess.
+    LikelyCgroups(Option<Cgroups>),
 }
 
-impl Lookup {
-    pub fn run(self, processes: &dyn LiveProcesses, budget: &MemoryBudget) -> Finding {
+impl ProcessLookup {
+    pub fn run(self, processes: &dyn LiveProcesses, budget: &MemoryBudget) -> LookupFinding {
         match self {
             Self::Program { pid, thread } => {
-                Finding::Program(processes.describe(pid, thread, &|len| Mappings::may_grow(len, budget)))
+                LookupFinding::Program(processes.describe(pid, thread, &|len| Mappings::may_grow(len, budget)))
             }
             Self::Cgroups(tasks) => {
-                Finding::Cgroups(tasks.into_iter().find_map(|(task, known)| processes.cgroups(task).or(known)))
+                LookupFinding::Cgroups(tasks.into_iter().find_map(|(task, known)| processes.cgroups(task).or(known)))
             }
         }
     }
 
     /// What to go by if no loader answers in time.
-    pub fn unanswered(self) -> Finding {
+    pub fn unanswered(self) -> LookupFinding {
         match self {
-            Self::Program { .. } => Finding::Program(Err(io::ErrorKind::TimedOut.into())),
-            Self::Cgroups(tasks) => Finding::Cgroups(tasks.into_iter().find_map(|(_, known)| known)),
+            Self::Program { .. } => LookupFinding::Program(Err(io::ErrorKind::TimedOut.into())),
+            Self::Cgroups(tasks) => LookupFinding::LikelyCgroups(tasks.into_iter().find_map(|(_, known)| known)),
         }
     }
 }
 
 impl ProcessTable {
     /// What must be learnt before a sample of this thread can be named.
-    pub fn lookup_for(&self, pid: u32, thread: u32, time: u64, wants_cgroups: bool) -> Option<Lookup> {
+    pub fn lookup_for(&self, pid: u32, thread: u32, time: u64, wants_cgroups: bool) -> Option<ProcessLookup> {
         self.machine.processes()?;
         let Some(process) = self.get(pid).filter(|process| process.doubted_from.is_none_or(|from| time < from)) else {
-            return Some(Lookup::Program { pid, thread });
+            return Some(ProcessLookup::Program { pid, thread });
         };
         (wants_cgroups && time >= process.cgroups_due).then(|| {
             let known = |pid| (pid, self.get(pid).and_then(|process| process.cgroups.clone()));
             let family = [pid].into_iter().chain(process.relatives.ancestors()).map(known);
-            Lookup::Cgroups((thread != pid).then_some((thread, None)).into_iter().chain(family).collect())
+            ProcessLookup::Cgroups((thread != pid).then_some((thread, None)).into_iter().chain(family).collect())
         })
     }
 
     /// `time` is that of the sample that asked. `has_execed_since` says that the finding is about a later program.
-    pub fn learn(&mut self, pid: u32, time: u64, finding: Finding, has_execed_since: bool) {
+    pub fn learn(&mut self, pid: u32, time: u64, finding: LookupFinding, has_execed_since: bool) {
         match finding {
-            Finding::Program(facts) => {
+            LookupFinding::Program(facts) => {
                 self.entry(pid, time).doubted_from = facts.is_err().then_some(time + RETRY_AFTER_NANOS);
                 self.learn_program(pid, time, facts.ok().flatten().unwrap_or_default(), has_execed_since);
             }
-            Finding::Cgroups(cgroups) => {
-                if let Some(process) = self.get_mut(pid) {
-                    (process.cgroups, process.cgroups_due) = (cgroups, time + READ_CGROUPS_EVERY_NANOS);
-                }
-            }
+            LookupFinding::Cgroups(cgroups) => self.learn_cgroups(pid, cgroups, time + READ_CGROUPS_EVERY_NANOS),
+            LookupFinding::LikelyCgroups(cgroups) => self.learn_cgroups(pid, cgroups, time + 1),
+        }
+    }
+
+    fn learn_cgroups(&mut self, pid: u32, cgroups: Option<Cgroups>, next_due: u64) {
+        if let Some(process) = self.get_mut(pid) {
+            (process.cgroups, process.cgroups_due) = (cgroups, next_due);
         }
     }
 

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use hotspur_profile::{LabelValue, Labels};
-pub use lookups::{Finding, Lookup};
+pub use lookups::{LookupFinding, ProcessLookup};
 pub use mappings::{Backing, Mapping, Mappings};
 use rustc_hash::FxHashMap;
 pub use table::ProcessTable;

@@ -99,3 +99,11 @@ fn an_ended_process_has_the_cgroups_of_its_ended_parent() {
     table.exec(CHILD, 0);
     assert_eq!(sampled(&mut table, CHILD, false).cgroups, Some(cgroups));
 }
+
+#[test]
+fn cgroups_that_were_only_guessed_are_looked_up_at_the_next_sample() {
+    let (mut table, _) = new_table();
+    start(&mut table, CHILD, "/bin/sh");
+    table.learn(CHILD, 1, table.lookup_for(CHILD, CHILD, 1, true).unwrap().unanswered(), false);
+    assert_eq!([1, 2].map(|time| table.lookup_for(CHILD, CHILD, time, true).is_some()), [false, true]);
+}

@@ -4,11 +4,11 @@ use bytemuck::Zeroable;
 use hotspur_abi::arch::Rule;
 use hotspur_abi::tables::{self, ProcessMappings};
 
-use crate::library::{Library, Source};
+use crate::library::{CodeLibrary, CodeSource};
 use crate::tracker::Process;
 
 /// Also drops from the process's list the mappings that another entry covers, which makes room for more.
-pub fn mappings_for_kernel(process: &mut Process, library: &Library, generation: u64) -> ProcessMappings {
+pub fn mappings_for_kernel(process: &mut Process, library: &CodeLibrary, generation: u64) -> ProcessMappings {
     let mut entries: Vec<tables::WalkMapping> = Vec::new();
     let mut in_use = std::mem::take(&mut process.mappings_in_use);
     in_use.retain(|&address| {
@@ -16,8 +16,8 @@ pub fn mappings_for_kernel(process: &mut Process, library: &Library, generation:
         let (addresses, table, offset_or_rule) = match library.known_source(mapping) {
             // The kernel then leaves such a stack to user space, which notes the mapping again.
             None => return false,
-            Some(Source::Binary(binary)) => (mapping.addresses.clone(), binary.table(), mapping.file_offset),
-            Some(Source::Jit) => {
+            Some(CodeSource::Binary(binary)) => (mapping.addresses.clone(), binary.table(), mapping.file_offset),
+            Some(CodeSource::Jit) => {
                 // A JIT can have thousands of mappings, all walked alike.
                 let run = process.mappings.anonymous_run(mapping);
                 let Some(rule) = process.jit().rule_in(mapping.addresses.clone()) else { return false };

@@ -15,7 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::publish::mappings_for_kernel;
 use super::shared_memory::SharedMemory;
-use crate::library::Library;
+use crate::library::CodeLibrary;
 use crate::tracker::ProcessTable;
 
 const FIRST_ROW: u32 = EPOCH_SLOT + 1;
@@ -201,7 +201,7 @@ impl TableStore {
         self.to_publish.extend(self.published.keys());
     }
 
-    pub(crate) fn publish(&mut self, processes: &mut ProcessTable, library: &Library) {
+    pub(crate) fn publish(&mut self, processes: &mut ProcessTable, library: &CodeLibrary) {
         for pid in std::mem::take(&mut self.to_publish) {
             let generation = processes.next_generation();
             // Once it has ended, its pid may be another's.

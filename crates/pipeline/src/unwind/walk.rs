@@ -7,7 +7,7 @@ use hotspur_abi::sample::{Frame, MAX_USER_FRAMES, StackEnd};
 use hotspur_abi::tables::MAX_MAPPINGS;
 
 use super::{Outcome, outcome, reason};
-use crate::library::{Library, Source};
+use crate::library::{CodeLibrary, CodeSource};
 use crate::loaders::Patience;
 use crate::records::{StackCopy, UserStack};
 use crate::tracker::{Mapping, Process};
@@ -103,7 +103,7 @@ fn check(frames: &mut Vec<Frame>, end: StackEnd, generation: u64, process: &Proc
 pub struct Unwinder<'a> {
     pub machine: &'a dyn Machine,
     pub process: &'a mut Process,
-    pub library: &'a mut Library,
+    pub library: &'a mut CodeLibrary,
     pub tables: &'a mut TableStore,
     pub patience: &'a mut Patience,
 }
@@ -159,10 +159,10 @@ impl Unwinder<'_> {
         let Some(mapping) = process.mappings.find(address) else { return Poll::Ready(Err(reason::UNMAPPED)) };
         let rule = match ready!(library.source(mapping, &process.relatives, patience)) {
             _ if patience.ran_out && library.known_source(mapping).is_none() => None,
-            Source::Binary(binary) => {
+            CodeSource::Binary(binary) => {
                 ready!(library.readings.rule(&binary, mapping.offset_of(address), tables, patience))
             }
-            Source::Jit => {
+            CodeSource::Jit => {
                 ready!(library.perf_maps.refresh(process.jit(), &process.relatives, patience));
                 process.jit().rule_in(mapping.addresses.clone()).map(Rule::pack)
             }

@@ -4,9 +4,9 @@ use hotspur_profile::Function;
 
 use crate::Runtime;
 
-pub struct Node;
+pub struct NodeJs;
 
-impl Runtime for Node {
+impl Runtime for NodeJs {
     /// `JS:*parse /app/parser.js:12:20`. The mark before the name is the compiler's tier, and all tiers are one function.
     fn function(&self, label: &str) -> Option<Function> {
         let (kind, rest) = label.split_once(':')?;
