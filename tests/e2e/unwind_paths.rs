@@ -50,12 +50,18 @@ fn a_deeper_stack_keeps_its_1024_innermost_frames_and_is_marked_and_counted() {
 #[test]
 fn user_space_unwinds_as_far_as_the_stack_copy_reaches() {
     let deep = start_deep(900);
-    let agent = Agent::on(&[&deep], "recursion: keep\nunwind: user");
+    // The agent sheds copies once 24 MiB wait. At 997 Hz these come to that in half a second, which its first look at
+    // the kernel's symbols and at libc can take on a busy machine.
+    let start_agent = |more: &str| {
+        let (pid, events) = (deep.pid(), "events: [{name: cpu, frequency: 199}]");
+        Agent::start(&format!("targets: {{pids: [{pid}]}}\n{events}\nrecursion: keep\nunwind: user\n{more}"))
+    };
+    let agent = start_agent("");
     at_bottom(&agent).assert_share(1.0, |stack| !stack.is_whole() && stack.frames.len() > 300);
     assert!(truncated(&agent) > 0.0);
     drop(agent);
 
-    let agent = Agent::on(&[&deep], "recursion: keep\nunwind: user\nstack_copy: 60KiB");
+    let agent = start_agent("stack_copy: 60KiB");
     at_bottom(&agent).assert_share(0.99, |stack| descends_from_main(stack, 900));
 }
 
