@@ -6,7 +6,7 @@ use std::path::Path;
 use hotspur_abi::arch::Registers;
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 
-use super::name::{Privilege, Source};
+use super::name::{EventSource, Privilege};
 use super::pmu::{Configs, Pmu};
 use crate::{EventSpec, Rate};
 
@@ -49,17 +49,17 @@ pub fn variants(spec: &EventSpec, rate: Rate, stack_copy: u32, devices: &Path) -
     let by_terms = |pmu: &Pmu, terms: &str| on(Some(pmu), pmu.type_id, pmu.encode(terms)?);
     let cores = || Some(Pmu::cores(devices)).filter(|cores| !cores.is_empty()).ok_or(NO_PMU);
     match &spec.name.source {
-        Source::Timer => software(sys::PERF_COUNT_SW_CPU_CLOCK),
-        Source::OffCpu => software(sys::PERF_COUNT_SW_CONTEXT_SWITCHES),
-        Source::Software(config) => software(*config),
-        Source::Generic(type_id, config) => {
+        EventSource::Timer => software(sys::PERF_COUNT_SW_CPU_CLOCK),
+        EventSource::OffCpu => software(sys::PERF_COUNT_SW_CONTEXT_SWITCHES),
+        EventSource::Software(config) => software(*config),
+        EventSource::Generic(type_id, config) => {
             let cores = cores()?;
             // On a hybrid CPU, the config's upper half says which PMU is meant.
             let pmu_bits = |pmu: &Pmu| if cores.len() > 1 { u64::from(pmu.type_id) << 32 } else { 0 };
             cores.iter().map(|pmu| on(Some(pmu), *type_id, [config | pmu_bits(pmu), 0, 0])).collect()
         }
-        Source::Raw(config) => cores()?.iter().map(|pmu| on(Some(pmu), pmu.type_id, [*config, 0, 0])).collect(),
-        Source::CoreAlias(alias) => {
+        EventSource::Raw(config) => cores()?.iter().map(|pmu| on(Some(pmu), pmu.type_id, [*config, 0, 0])).collect(),
+        EventSource::CoreAlias(alias) => {
             let listing: Vec<_> = cores()?.into_iter().filter(|pmu| pmu.alias(alias).is_some()).collect();
             match Pmu::named(devices, "ibs_op").filter(|_| alias == "mem-loads") {
                 _ if !listing.is_empty() => listing.iter().map(|pmu| by_terms(pmu, alias)).collect(),
@@ -67,7 +67,7 @@ pub fn variants(spec: &EventSpec, rate: Rate, stack_copy: u32, devices: &Path) -
                 None => Err(format!("this CPU's PMU lists no {alias} event, which takes Intel's PEBS or AMD's IBS")),
             }
         }
-        Source::Pmu { pmu, terms } => match Pmu::named(devices, pmu) {
+        EventSource::Pmu { pmu, terms } => match Pmu::named(devices, pmu) {
             Some(pmu) => Ok(vec![by_terms(&pmu, terms)?]),
             None if pmu == "cpu" => cores()?.iter().map(|pmu| by_terms(pmu, terms)).collect(),
             None => {
@@ -108,7 +108,7 @@ fn variant(
     };
     let measures_memory =
         is_listed("mem-loads") || is_listed("mem-stores") || pmu.is_some_and(|pmu| pmu.name == "ibs_op");
-    if spec.name.source != Source::OffCpu && (spec.weights || measures_memory) {
+    if spec.name.source != EventSource::OffCpu && (spec.weights || measures_memory) {
         sample_type |= sys::PERF_SAMPLE_WEIGHT_STRUCT | sys::PERF_SAMPLE_DATA_SRC;
     }
     if let Some(filter) = spec.branches {
@@ -128,7 +128,7 @@ fn variant(
 
     let needs_leader = pmu.filter(|pmu| is_listed("mem-loads") && pmu.alias("mem-loads-aux").is_some());
     let leader = needs_leader.map(|pmu| pmu.encode("mem-loads-aux")).transpose()?.map(|configs| base(type_id, configs));
-    let leader = leader.or_else(|| (spec.name.source == Source::OffCpu).then(after_each_switch));
+    let leader = leader.or_else(|| (spec.name.source == EventSource::OffCpu).then(after_each_switch));
     let mut variant = Variant { cpus: pmu.and_then(|pmu| pmu.cpus.clone()), attr, leader, is_ibs };
     if pmu.is_some() && !is_ibs {
         variant.set_precision(spec.name.precision.unwrap_or(3).into());

@@ -17,7 +17,7 @@ use hotspur_abi::config::{MAX_EVENTS, SamplingKind};
 use hotspur_profile::Event;
 use hotspur_text::{cause, counted};
 pub use name::EventName;
-use name::Source;
+use name::EventSource;
 use perf_event_open_sys::bindings as sys;
 
 use super::privileges::{self, kernel_setting};
@@ -112,12 +112,12 @@ impl Planner<'_> {
         let rate = allowed_rate(spec).map_err(PlanFailure::Fatal)?;
         let counting = |period| Event { name: label.clone(), unit: "count".into(), period, weight_unit: None };
         let (kind, nanos, mut event, rate) = match (&spec.name.source, rate) {
-            (Source::Timer, rate) => {
+            (EventSource::Timer, rate) => {
                 let nanos = NANOS_PER_SECOND / rate.frequency().unwrap_or(1);
                 let nanos = rate.period().unwrap_or(nanos);
                 (SamplingKind::Timer, nanos, Event::cpu(nanos as i64), Rate::Period(nanos))
             }
-            (Source::OffCpu, rate) => {
+            (EventSource::OffCpu, rate) => {
                 let threshold = rate.period().unwrap_or(DEFAULT_WAIT_THRESHOLD);
                 (SamplingKind::OffCpu, threshold, Event::off_cpu(), Rate::Period(1))
             }
@@ -185,12 +185,12 @@ fn allowed_rate(spec: &EventSpec) -> Result<Rate, CaptureError> {
     let allowed = kernel_setting("perf_event_max_sample_rate").map_or(MAX_FREQUENCY, |rate| rate.max(1) as u64);
     let timer_periods = NANOS_PER_SECOND / MAX_FREQUENCY..=MAX_TIMER_PERIOD;
     let is_too_fast = match (&spec.name.source, spec.rate) {
-        (Source::Timer, Rate::Period(nanos)) if !timer_periods.contains(&nanos) => {
+        (EventSource::Timer, Rate::Period(nanos)) if !timer_periods.contains(&nanos) => {
             let shortest = timer_periods.start();
             return Err(CaptureError::Event(format!("the cpu event's period must be from {shortest} ns to an hour")));
         }
-        (Source::Timer, Rate::Period(nanos)) => nanos < NANOS_PER_SECOND / allowed,
-        (Source::OffCpu, _) | (_, Rate::Period(_)) => false,
+        (EventSource::Timer, Rate::Period(nanos)) => nanos < NANOS_PER_SECOND / allowed,
+        (EventSource::OffCpu, _) | (_, Rate::Period(_)) => false,
         (_, Rate::Frequency(hertz)) => hertz > allowed,
     };
     if is_too_fast {

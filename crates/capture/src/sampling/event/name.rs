@@ -39,7 +39,7 @@ const BARE_PMUS: [&str; 2] = ["ibs_op", "ibs_fetch"];
 pub struct EventName {
     /// The usual spelling, without modifiers.
     pub base: String,
-    pub source: Source,
+    pub source: EventSource,
     /// `None` for both.
     pub only: Option<Privilege>,
     /// The precision to try first; `None` for the best.
@@ -47,7 +47,7 @@ pub struct EventName {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Source {
+pub enum EventSource {
     Timer,
     OffCpu,
     Software(u32),
@@ -70,19 +70,19 @@ pub enum Privilege {
 
 impl EventName {
     pub fn cpu() -> Self {
-        Self { base: "cpu".into(), source: Source::Timer, only: None, precision: None }
+        Self { base: "cpu".into(), source: EventSource::Timer, only: None, precision: None }
     }
 
     pub fn cycles() -> Self {
-        Self { base: "cycles".into(), source: Source::Generic(sys::PERF_TYPE_HARDWARE, 0), ..Self::cpu() }
+        Self { base: "cycles".into(), source: EventSource::Generic(sys::PERF_TYPE_HARDWARE, 0), ..Self::cpu() }
     }
 
     pub fn mem_loads() -> Self {
-        Self { base: "mem-loads".into(), source: Source::CoreAlias("mem-loads".into()), ..Self::cpu() }
+        Self { base: "mem-loads".into(), source: EventSource::CoreAlias("mem-loads".into()), ..Self::cpu() }
     }
 
     pub fn is_hardware(&self) -> bool {
-        !matches!(self.source, Source::Timer | Source::OffCpu | Source::Software(_))
+        !matches!(self.source, EventSource::Timer | EventSource::OffCpu | EventSource::Software(_))
     }
 
     /// What profiles and metrics call it. Precision does not change what is counted, so it is left out.
@@ -119,7 +119,7 @@ impl FromStr for EventName {
         if modifiers.contains(|letter| !"ukpP".contains(letter)) || count('p') > 3 {
             return Err(format!("`{text}` has an unknown modifier: use u, k, or p, pp, ppp or P for precision"));
         }
-        if !modifiers.is_empty() && matches!(source, Source::Timer | Source::OffCpu) {
+        if !modifiers.is_empty() && matches!(source, EventSource::Timer | EventSource::OffCpu) {
             return Err(format!("`{base}` takes no modifiers: remove `:{modifiers}`"));
         }
         let only = match (count('u'), count('k')) {
@@ -131,30 +131,30 @@ impl FromStr for EventName {
     }
 }
 
-fn source_of(name: &str) -> Option<(String, Source)> {
+fn source_of(name: &str) -> Option<(String, EventSource)> {
     if let Some((pmu, terms)) = name.strip_suffix('/').and_then(|name| name.split_once('/')) {
         // Both parts become file names under /sys.
         let is_plain = |text: &str, extra: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || extra.contains(c));
         let is_valid = !pmu.is_empty() && is_plain(pmu, "_-") && is_plain(terms, "_-.,=");
-        return is_valid.then(|| (name.into(), Source::Pmu { pmu: pmu.into(), terms: terms.into() }));
+        return is_valid.then(|| (name.into(), EventSource::Pmu { pmu: pmu.into(), terms: terms.into() }));
     }
     let is = |known: &str| known.eq_ignore_ascii_case(name);
     let named = |names: &[&str], source| names.iter().any(|known| is(known)).then(|| (names[0].to_owned(), source));
     let raw = || u64::from_str_radix(name.strip_prefix('r')?.trim_start_matches("0x"), 16).ok();
-    named(&["cpu", "cpu-clock", "task-clock"], Source::Timer)
-        .or_else(|| named(&["off-cpu"], Source::OffCpu))
-        .or_else(|| SOFTWARE.iter().find_map(|(names, config)| named(names, Source::Software(*config))))
+    named(&["cpu", "cpu-clock", "task-clock"], EventSource::Timer)
+        .or_else(|| named(&["off-cpu"], EventSource::OffCpu))
+        .or_else(|| SOFTWARE.iter().find_map(|(names, config)| named(names, EventSource::Software(*config))))
         .or_else(|| {
-            (0..).zip(HARDWARE).find_map(|(id, names)| named(names, Source::Generic(sys::PERF_TYPE_HARDWARE, id)))
+            (0..).zip(HARDWARE).find_map(|(id, names)| named(names, EventSource::Generic(sys::PERF_TYPE_HARDWARE, id)))
         })
         .or_else(|| {
-            cache_events().find_map(|(known, id)| named(&[&known], Source::Generic(sys::PERF_TYPE_HW_CACHE, id)))
+            cache_events().find_map(|(known, id)| named(&[&known], EventSource::Generic(sys::PERF_TYPE_HW_CACHE, id)))
         })
-        .or_else(|| CORE_ALIASES.iter().find_map(|&alias| named(&[alias], Source::CoreAlias(alias.into()))))
+        .or_else(|| CORE_ALIASES.iter().find_map(|&alias| named(&[alias], EventSource::CoreAlias(alias.into()))))
         .or_else(|| {
-            BARE_PMUS.iter().find_map(|&pmu| named(&[pmu], Source::Pmu { pmu: pmu.into(), terms: String::new() }))
+            BARE_PMUS.iter().find_map(|&pmu| named(&[pmu], EventSource::Pmu { pmu: pmu.into(), terms: String::new() }))
         })
-        .or_else(|| raw().map(|config| (name.into(), Source::Raw(config))))
+        .or_else(|| raw().map(|config| (name.into(), EventSource::Raw(config))))
 }
 
 fn cache_events() -> impl Iterator<Item = (String, u64)> {
@@ -174,14 +174,18 @@ mod tests {
     #[test]
     fn names_get_their_usual_spelling_and_the_kernels_numbers() {
         for (text, label, source) in [
-            ("cpu-clock", "cpu", Source::Timer),
-            ("cs", "context-switches", Source::Software(3)),
-            ("cpu-cycles:upp", "cycles:u", Source::Generic(0, 0)),
-            ("ref-cycles:uk", "ref-cycles", Source::Generic(0, 9)),
-            ("branch-misses:P", "branch-misses", Source::Generic(0, 5)),
-            ("llc-store-misses", "LLC-store-misses", Source::Generic(3, 0x1_0102)),
-            ("r01c4:k", "r01c4:k", Source::Raw(0x1c4)),
-            ("cpu/event=0x3c/u", "cpu/event=0x3c/u", Source::Pmu { pmu: "cpu".into(), terms: "event=0x3c".into() }),
+            ("cpu-clock", "cpu", EventSource::Timer),
+            ("cs", "context-switches", EventSource::Software(3)),
+            ("cpu-cycles:upp", "cycles:u", EventSource::Generic(0, 0)),
+            ("ref-cycles:uk", "ref-cycles", EventSource::Generic(0, 9)),
+            ("branch-misses:P", "branch-misses", EventSource::Generic(0, 5)),
+            ("llc-store-misses", "LLC-store-misses", EventSource::Generic(3, 0x1_0102)),
+            ("r01c4:k", "r01c4:k", EventSource::Raw(0x1c4)),
+            (
+                "cpu/event=0x3c/u",
+                "cpu/event=0x3c/u",
+                EventSource::Pmu { pmu: "cpu".into(), terms: "event=0x3c".into() },
+            ),
         ] {
             let name: EventName = text.parse().unwrap();
             assert_eq!((name.label().as_str(), &name.source), (label, &source));
