@@ -1,5 +1,7 @@
 //! A task's identity, as the agent's pid namespace has it.
 
+use hotspur_abi::timer::Stint;
+
 use crate::kernel::{current_task, read};
 use crate::maps::{config, offsets};
 
@@ -58,11 +60,11 @@ impl KernelTask {
         read(self.0 + u64::from(offsets().task_run_time)).unwrap_or(0)
     }
 
-    /// A number that stays the same for as long as this task stays on its CPU.
     #[inline(always)]
-    pub fn stint(self) -> u64 {
-        let count = |offset: u32| read::<u64>(self.0 + u64::from(offset)).unwrap_or(0);
-        self.0 ^ count(offsets().task_blockings).wrapping_add(count(offsets().task_preemptions)) << 40
+    pub fn stint(self) -> Stint {
+        let migrations: u64 = read(self.0 + u64::from(offsets().task_migrations)).unwrap_or(0);
+        // The idle task is a kernel thread, and its time is nobody's.
+        Stint { id: self.0 ^ migrations << 40, run_time: if self.is_kernel_thread() { 0 } else { self.run_time() } }
     }
 
     #[inline(always)]

@@ -22,7 +22,6 @@ pub struct ProgramConfig {
     /// The kernel cuts its own stacks at this many frames.
     pub max_kernel_frames: u32,
     pub offsets: KernelOffsets,
-    pub padding: u32,
 }
 
 /// Byte offsets of fields in the running kernel's structures, from its BTF.
@@ -35,8 +34,7 @@ pub struct KernelOffsets {
     pub task_group_leader: u32,
     pub task_thread_pid: u32,
     pub task_run_time: u32,
-    pub task_blockings: u32,
-    pub task_preemptions: u32,
+    pub task_migrations: u32,
     pub pid_level: u32,
     pub pid_numbers: u32,
     pub pid_namespace_inode: u32,

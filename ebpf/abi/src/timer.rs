@@ -4,8 +4,18 @@ use bytemuck::{Pod, Zeroable};
 
 /// A longer silence is taken for a machine that was suspended, and charged to nobody.
 const LONGEST_SILENCE_NANOS: u64 = 2_000_000_000;
-/// Throttling ends at the scheduler's next tick, which on a busy CPU is at most this far off.
-const LONGEST_TICK_NANOS: u64 = 10_000_000;
+/// Throttling ends at the next tick, which a busy host can delay this long. So much goes to whichever task is sampled.
+const LONGEST_TICK_NANOS: u64 = 50_000_000;
+
+/// A task's stay on one CPU, during which other tasks may have turns.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Stint {
+    /// 0 for none.
+    pub id: u64,
+    /// The CPU time that the kernel has charged to the task so far.
+    pub run_time: u64,
+}
 
 /// Of one CPU's timer.
 #[repr(C)]
@@ -14,40 +24,57 @@ pub struct TimerAccount {
     pub period: u64,
     /// How much of its running time has been handed out as periods.
     charged: u64,
-    /// The stint during which the kernel throttled it at its last beat; 0 if it did not.
-    throttled_in: u64,
     /// Whether the kernel keeps the time that a hypervisor steals out of its CPU accounting.
     steal_is_accounted: u64,
+    /// As of its last beat, if the kernel throttled it then.
+    throttled_in: Stint,
+    /// As of the beat before the last long silence of the throttled timer, until that task's next beat.
+    silent_in: Stint,
+    silence: u64,
 }
 
 impl TimerAccount {
     pub fn new(period: u64, steal_is_accounted: bool) -> Self {
-        Self { period, charged: 0, throttled_in: 0, steal_is_accounted: steal_is_accounted.into() }
+        Self { period, steal_is_accounted: steal_is_accounted.into(), ..Self::zeroed() }
     }
 
-    /// The period of a beat, with the beats that were skipped while the kernel charged the same task. `stint` gives a
-    /// number other than 0, which stays the same for as long as the current task stays on the CPU.
+    /// The period of a beat, with the beats that were skipped while the kernel charged the same task.
     #[inline(always)]
-    pub fn beat(&mut self, running: u64, is_throttled: bool, stint: impl Fn() -> u64) -> u64 {
-        let stint = if is_throttled || self.throttled_in != 0 { stint() } else { 0 };
-        let was_throttled_in = core::mem::replace(&mut self.throttled_in, if is_throttled { stint } else { 0 });
-        let silence = match (was_throttled_in, self.steal_is_accounted != 0) {
+    pub fn beat(&mut self, running: u64, is_throttled: bool, current: impl FnOnce() -> Stint) -> u64 {
+        let stint =
+            if is_throttled || self.silent_in.id | self.throttled_in.id != 0 { current() } else { Stint::zeroed() };
+        let before = core::mem::replace(&mut self.throttled_in, if is_throttled { stint } else { Stint::zeroed() });
+        let allowed = match (before.id, self.steal_is_accounted) {
             // Only a CPU that stood still is late, so the task that was on it is on it still.
-            (0, false) => LONGEST_SILENCE_NANOS,
-            (0, true) => 0,
-            (throttled_in, false) if throttled_in == stint => LONGEST_SILENCE_NANOS,
-            // Past a tick, the time was stolen, or the CPU may have been idle, when it has no ticks.
+            (0, 0) => LONGEST_SILENCE_NANOS,
+            (0, _) => 0,
             _ => LONGEST_TICK_NANOS,
         };
         let elapsed = running.wrapping_sub(self.charged);
+        let mut period = self.period;
         // Up to one period more is left over from the last beat.
-        if silence == 0 || elapsed > 2 * self.period + silence {
+        if allowed != 0 && elapsed <= 2 * self.period + allowed {
+            period = self.whole_periods(elapsed).max(period);
+            self.charged = running.min(self.charged + period);
+        } else {
             self.charged = running;
-            return self.period;
+            if before.id != 0 && elapsed <= LONGEST_SILENCE_NANOS {
+                (self.silent_in, self.silence) = (before, elapsed);
+            }
         }
-        let charged = (elapsed.checked_div(self.period).unwrap_or(1) * self.period).max(self.period);
-        self.charged = running.min(self.charged + charged);
-        charged
+        // A CPU without ticks was either idle or paused, and the task's own CPU time tells which. After a pause, the
+        // tasks whose timers ran out often come first, so this may be some beats later.
+        if stint.id != 0 && stint.id == self.silent_in.id {
+            self.silent_in.id = 0;
+            let ran = stint.run_time.saturating_sub(self.silent_in.run_time);
+            period = period.max(self.whole_periods(ran.min(self.silence)));
+        }
+        period
+    }
+
+    #[inline(always)]
+    fn whole_periods(&self, nanos: u64) -> u64 {
+        nanos.checked_div(self.period).unwrap_or(1) * self.period
     }
 }
 
@@ -57,27 +84,36 @@ mod tests {
 
     const MILLISECOND: u64 = 1_000_000;
 
-    /// In milliseconds, the period of a beat that comes so long after one in stint 1.
-    fn period_after(silence: u64, was_throttled: bool, stint: u64, steal_is_accounted: bool) -> u64 {
+    /// The periods of the beats after a first one at 1 ms, in stint 1. Each is a time, a stint and its CPU time, in ms.
+    fn periods<const N: usize>(is_throttled: bool, steal_is_accounted: bool, beats: [[u64; 3]; N]) -> [u64; N] {
         let mut timer = TimerAccount::new(MILLISECOND, steal_is_accounted);
-        assert_eq!(timer.beat(MILLISECOND, was_throttled, || 1), MILLISECOND);
-        timer.beat((1 + silence) * MILLISECOND, false, || stint) / MILLISECOND
+        let mut beat = |[time, id, ran]: [u64; 3]| {
+            timer.beat(time * MILLISECOND, is_throttled, || Stint { id, run_time: ran * MILLISECOND }) / MILLISECOND
+        };
+        assert_eq!(beat([1, 1, 0]), 1);
+        beats.map(beat)
     }
 
     #[test]
     fn a_pause_of_the_cpu_is_charged_as_the_kernel_charges_it() {
-        for was_throttled in [false, true] {
-            assert_eq!(period_after(300, was_throttled, 1, false), 300);
-            assert_eq!(period_after(300, was_throttled, 1, true), 1);
-            assert_eq!(period_after(60_000, was_throttled, 1, false), 1);
+        for is_throttled in [false, true] {
+            assert_eq!(periods(is_throttled, false, [[301, 1, 300], [302, 1, 301]]), [300, 1]);
+            assert_eq!(periods(is_throttled, true, [[301, 1, 1]]), [1]);
+            assert_eq!(periods(is_throttled, false, [[60_001, 1, 60_000]]), [1]);
         }
+    }
+
+    #[test]
+    fn a_pause_goes_to_the_paused_task_once_even_if_another_comes_first() {
+        assert_eq!(periods(true, false, [[301, 2, 900], [305, 1, 302], [309, 1, 306]]), [1, 300, 4]);
     }
 
     #[test]
     fn throttled_beats_are_made_up_but_not_those_of_an_idle_cpu() {
         for steal_is_accounted in [false, true] {
-            assert_eq!(period_after(4, true, 2, steal_is_accounted), 4);
-            assert_eq!(period_after(40, true, 2, steal_is_accounted), 1);
+            assert_eq!(periods(true, steal_is_accounted, [[41, 2, 0]]), [40]);
+            assert_eq!(periods(true, steal_is_accounted, [[81, 2, 900]]), [1]);
+            assert_eq!(periods(true, steal_is_accounted, [[81, 1, 2]]), [2]);
         }
     }
 }

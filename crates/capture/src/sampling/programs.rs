@@ -75,7 +75,6 @@ impl Programs {
                 .map_or(MAX_KERNEL_FRAMES, |frames| MAX_KERNEL_FRAMES.min(frames as usize))
                 as u32,
             offsets: btf::kernel_offsets()?,
-            padding: 0,
         };
         Self::try_load(settings, &config, walk_in_kernel).map_err(|error| explain(&*error))
     }
