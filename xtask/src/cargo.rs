@@ -51,7 +51,9 @@ impl EndToEnd {
 
 /// Builds the test or benchmark that `selection` names, and returns where cargo put the programs called `names`.
 pub fn executables<const N: usize>(shell: &Shell, selection: &[&str], names: [&str; N]) -> Result<[PathBuf; N]> {
-    let build = cmd!(shell, "cargo test {TESTED...} {selection...} --no-run --message-format json-render-diagnostics");
+    // Other crates' tests turn on more features in dependencies, and `dist` would then compile everything again.
+    let build = cmd!(shell, "cargo test {TESTED...} --package hotspur {selection...} --no-run")
+        .args(["--message-format", "json-render-diagnostics"]);
     let messages = build.read()?.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>()?;
     let mut paths = names.map(|_| PathBuf::new());
     for (name, path) in names.into_iter().zip(&mut paths) {
