@@ -2,15 +2,8 @@
 #![no_std]
 #![no_main]
 
-mod kernel;
-mod lifecycle;
-mod maps;
-mod rings;
-mod sample;
-mod sample_data;
-mod task;
-mod waits;
-mod walk;
+mod access;
+mod programs;
 
 #[unsafe(link_section = "license")]
 #[unsafe(no_mangle)]

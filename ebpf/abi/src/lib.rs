@@ -2,13 +2,11 @@
 //! programs' arithmetic, which can be tested here without a kernel.
 #![cfg_attr(not(test), no_std)]
 
-pub mod config;
-pub mod sample;
-pub mod sections;
-pub mod tables;
-pub mod timer;
-pub mod waits;
+mod layouts;
+mod time;
 pub mod x86_64;
 
+pub use layouts::{config, sample, sections, tables};
+pub use time::{timer, waits};
 /// The one seam for architecture-specific code.
 pub use x86_64 as arch;

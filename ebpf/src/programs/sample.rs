@@ -8,11 +8,12 @@ use hotspur_abi::config::{
 use hotspur_abi::sample::{StackEnd, USER_COPIED, USER_IN_BRANCHES, USER_KERNEL_THREAD, USER_NONE, USER_WALKED};
 use hotspur_abi::sections::SampleSection;
 
-use crate::kernel::{self, EventContext};
-use crate::maps::{self, config, offsets};
-use crate::sample_data::SampleData;
-use crate::task::KernelTask;
-use crate::{rings, waits, walk};
+use crate::access::kernel::{self, EventContext};
+use crate::access::maps::{self, config, offsets};
+use crate::access::rings;
+use crate::access::sample_data::SampleData;
+use crate::access::task::KernelTask;
+use crate::programs::{waits, walk};
 
 /// The kernel's MAX_INTERRUPTS, with which it marks an event that it stops until the next tick.
 const THROTTLED: u64 = u64::MAX;

@@ -10,8 +10,8 @@ use hotspur_abi::sections::SampleWriter;
 use hotspur_abi::tables::{Chunk, ChunkKey, KnownRules, ProcessMappings, Row, WalkMapping};
 use hotspur_abi::waits::WaitingThread;
 
-use crate::kernel::EventContext;
-use crate::task::KernelTask;
+use crate::access::kernel::EventContext;
+use crate::access::task::KernelTask;
 
 #[unsafe(no_mangle)]
 static CONFIG: Global<ProgramConfig> = Global::new(zeroed());

@@ -2,8 +2,8 @@
 
 use hotspur_abi::config::{FEATURE_WEIGHT_STRUCT, KernelOffsets};
 
-use crate::kernel::{monotonic_time, read};
-use crate::maps::offsets;
+use crate::access::kernel::{monotonic_time, read};
+use crate::access::maps::offsets;
 
 const PERF_SAMPLE_TIME: u64 = 1 << 2;
 const PERF_SAMPLE_WEIGHT: u64 = 1 << 14;

@@ -2,8 +2,8 @@
 
 use hotspur_abi::timer::Stint;
 
-use crate::kernel::{current_task, read};
-use crate::maps::{config, offsets};
+use crate::access::kernel::{current_task, read};
+use crate::access::maps::{config, offsets};
 
 const MAX_PID_NAMESPACE_LEVEL: u32 = 32;
 const PF_KTHREAD: u32 = 0x0020_0000;

@@ -15,8 +15,8 @@ use hotspur_abi::config::{BUSY_PAUSE_NANOS, DroppedSamples, MAX_EVENTS};
 use hotspur_abi::sections::SampleWriter;
 use hotspur_abi::waits::WaitEnd;
 
-use crate::kernel::{self, EventContext};
-use crate::maps::config;
+use crate::access::kernel::{self, EventContext};
+use crate::access::maps::config;
 
 /// Samples and the ends of waits share it, so that a thread's records keep their order. The agent sets its size.
 #[map]

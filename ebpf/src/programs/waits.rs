@@ -4,9 +4,9 @@ use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use hotspur_abi::config::EventState;
 
-use crate::kernel::{self, EventContext};
-use crate::task::KernelTask;
-use crate::{maps, rings};
+use crate::access::kernel::{self, EventContext};
+use crate::access::task::KernelTask;
+use crate::access::{maps, rings};
 
 const WINDOW_NANOS: u64 = 100_000_000;
 /// On each CPU. Past this, stacks are taken at random, so the cost stops growing with the switch rate.

@@ -4,9 +4,9 @@ use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use hotspur_abi::config::MARK_TARGET;
 
-use crate::maps::{self, PROCESSES};
-use crate::rings;
-use crate::task::KernelTask;
+use crate::access::maps::{self, PROCESSES};
+use crate::access::rings;
+use crate::access::task::KernelTask;
 
 /// Children of targets are targets. Every new process is marked anew, so a reused pid inherits nothing.
 #[raw_tracepoint(tracepoint = "sched_process_fork")]

@@ -6,8 +6,8 @@ use hotspur_abi::sample::{MAX_USER_FRAMES, StackEnd, USER_COPIED, USER_NONE, USE
 use hotspur_abi::sections::SampleSection;
 use hotspur_abi::tables::{ChunkKey, EPOCH_SLOT, KnownRule, KnownRules, ProcessMappings, WalkMapping};
 
-use crate::kernel;
-use crate::maps::{self, Scratch, WalkState, config};
+use crate::access::kernel;
+use crate::access::maps::{self, Scratch, WalkState, config};
 
 struct Walk<'a> {
     scratch: &'a mut Scratch,

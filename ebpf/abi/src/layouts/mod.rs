@@ -1,0 +1,6 @@
+//! The records and maps that pass between the kernel programs and the agent.
+
+pub mod config;
+pub mod sample;
+pub mod sections;
+pub mod tables;

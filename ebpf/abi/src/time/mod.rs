@@ -1,0 +1,4 @@
+//! How much time a sample stands for.
+
+pub mod timer;
+pub mod waits;

@@ -1,0 +1,6 @@
+//! The programs, each attached to an event or a tracepoint.
+
+mod lifecycle;
+mod sample;
+mod waits;
+mod walk;
