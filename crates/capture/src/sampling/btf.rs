@@ -32,13 +32,13 @@ pub fn kernel_offsets() -> Result<KernelOffsets, CaptureError> {
         task_mm: offset("task_struct", "mm")?,
         task_group_leader: offset("task_struct", "group_leader")?,
         task_thread_pid: offset("task_struct", "thread_pid")?,
-        task_run_time: offset("task_struct", "se")? + offset("sched_entity", "sum_exec_runtime")?,
-        task_migrations: offset("task_struct", "se")? + offset("sched_entity", "nr_migrations")?,
+        task_run_time: offset("task_struct", "se.sum_exec_runtime")?,
+        task_migrations: offset("task_struct", "se.nr_migrations")?,
         pid_level: offset("pid", "level")?,
         pid_numbers: offset("pid", "numbers")?,
-        pid_namespace_inode: offset("pid_namespace", "ns")? + offset("ns_common", "inum")?,
+        pid_namespace_inode: offset("pid_namespace", "ns.inum")?,
         perf_event_id: offset("perf_event", "id")?,
-        perf_event_interrupts: offset("perf_event", "hw")? + offset("hw_perf_event", "interrupts")?,
+        perf_event_interrupts: offset("perf_event", "hw.interrupts")?,
         sample_time: offset("perf_sample_data", "time")?,
         sample_period: offset("perf_sample_data", "period")?,
         sample_weight: offset("perf_sample_data", "weight")?,
@@ -62,16 +62,21 @@ fn copy_in_memory() -> io::Result<File> {
     Ok(copy)
 }
 
+/// `path` is a field, or one inside another, as in `se.nr_migrations`: each search for a struct by its name reads all types.
+///
 /// Looks inside unnamed structs and unions too, as C does.
-fn field_offset(btf: &Btf, structure: &Struct, field: &str) -> Option<u32> {
+fn field_offset(btf: &Btf, structure: &Struct, path: &str) -> Option<u32> {
+    let (field, inner_path) = path.split_once('.').unwrap_or((path, ""));
     structure.members.iter().find_map(|member| {
+        let inside = |path| match btf.resolve_chained_type(member).ok()? {
+            Type::Struct(inner) | Type::Union(inner) => field_offset(btf, &inner, path),
+            _ => None,
+        };
         let inner = match btf.resolve_name(member).unwrap_or_default().as_str() {
-            "" => match btf.resolve_chained_type(member).ok()? {
-                Type::Struct(unnamed) | Type::Union(unnamed) => field_offset(btf, &unnamed, field)?,
-                _ => return None,
-            },
-            name if name == field => 0,
-            _ => return None,
+            "" => inside(path)?,
+            name if name != field => return None,
+            _ if inner_path.is_empty() => 0,
+            _ => inside(inner_path)?,
         };
         Some(member.bit_offset() / 8 + inner)
     })
