@@ -31,14 +31,14 @@ impl PidNamespace {
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new("nsenter");
-        command.args(["-p", "-m", "-t", &self.first.innermost_pid().to_string(), "--"]).arg(program);
+        command.args(["-p", "-m", "-t", &self.first.launched_pid().to_string(), "--"]).arg(program);
         command
     }
 
     /// The number that this namespace gives to one of our pids.
     pub fn translate(&self, pid: u32) -> u32 {
         let numbers = |pid: u32| procfs::process::Process::new(pid as i32).unwrap().status().unwrap().nspid.unwrap();
-        numbers(pid)[numbers(self.first.innermost_pid()).len() - 1] as u32
+        numbers(pid)[numbers(self.first.launched_pid()).len() - 1] as u32
     }
 }
 

@@ -56,9 +56,18 @@ impl Process {
 
     /// The pid of what a launcher such as `unshare` or `nsenter` started: the last in its line of descendants.
     pub fn innermost_pid(&self) -> u32 {
+        self.line_of_descendants().last().unwrap()
+    }
+
+    /// The pid of its only child, whose own children may come and go.
+    pub fn launched_pid(&self) -> u32 {
+        self.line_of_descendants().nth(1).unwrap()
+    }
+
+    fn line_of_descendants(&self) -> impl Iterator<Item = u32> {
         let all = procfs::process::all_processes().unwrap().filter_map(|process| process.ok()?.stat().ok());
         let child_of: HashMap<_, _> = all.map(|stat| (stat.ppid as u32, stat.pid as u32)).collect();
-        std::iter::successors(Some(self.pid()), |pid| child_of.get(pid).copied()).last().unwrap()
+        std::iter::successors(Some(self.pid()), move |pid| child_of.get(pid).copied())
     }
 
     /// What it has printed so far.

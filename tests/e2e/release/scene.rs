@@ -103,7 +103,7 @@ impl Scene {
         let copy = TempDir::new_in(&self.folder).unwrap();
         run(Command::new("cp").arg("-rT").arg(self.folder.path().join("files")).arg(copy.path()));
         let mut command = Command::new("nsenter");
-        command.args(["-p", "-m", "-n", "-t", &self.first.innermost_pid().to_string(), "env", "-C"]).arg(copy.path());
+        command.args(["-p", "-m", "-n", "-t", &self.first.launched_pid().to_string(), "env", "-C"]).arg(copy.path());
         command.args(["bash", "-o", "pipefail", "-c", line]);
         (Process::spawn(with_variables(&mut command, self.folder.path())), copy)
     }

@@ -108,6 +108,25 @@ fn a_recording_ends_says_why_names_are_missing_and_closes_its_output() {
 }
 
 #[test]
+fn the_page_gives_up_on_a_binary_whose_mount_hangs() {
+    let mut mount = FuseMount::new();
+    let app = mount.running_app();
+    let mut agent = Agent::on(&[&app], "interval: 1s");
+    let code = || {
+        let (_, body) = agent.get("/page/api/code?range=0-99999999999999&event=cpu&function=fifty&binary=app");
+        serde_json::from_slice::<serde_json::Value>(&body).unwrap_or_default()
+    };
+    wait_until("the function to be stored", || code()["build"].is_string());
+    assert!(code()["note"].is_null());
+
+    mount.order("hang");
+    assert!(code()["note"].as_str().unwrap().contains("its mount may hang"));
+    assert_eq!(agent.get("/page/api/functions?range=0-99999999999999&event=cpu").0, 200);
+    agent.process.signal(Signal::TERM);
+    agent.process.finish();
+}
+
+#[test]
 fn names_come_back_when_the_mount_answers_again() {
     let mut mount = FuseMount::new();
     let (agent, on_mount, _local) = stalled_agent(&mut mount, "hang");
