@@ -120,7 +120,7 @@ async fn run_agent(config: AgentConfig, path: Option<PathBuf>) -> Result<()> {
         }
         sampling_agent.set_sampling(true);
         tracing::info!("listening on http://{address}");
-        exporter.run(live.started(), &events, live);
+        exporter.run(live);
     });
     let sampling = sampling.await?;
     tracing::info!(

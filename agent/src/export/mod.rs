@@ -14,9 +14,10 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 pub use catalog::Catalog;
+use hotspur_capture::Live;
 use hotspur_memory::MemoryBudget;
 use hotspur_pipeline::{Batch, Recursion, Timestamp};
-use hotspur_profile::{Budget, Event, Profile, SERVICE_LABEL};
+use hotspur_profile::{Budget, Profile, SERVICE_LABEL};
 use intervals::Intervals;
 pub use metrics::{Metrics, SeriesLimits};
 pub use sinks::{SinkBoard, SinkSet};
@@ -52,8 +53,9 @@ pub struct Exporter {
 
 impl Exporter {
     /// Exports until the batches end, then stores the open interval.
-    pub fn run(mut self, started: Timestamp, events: &[Arc<Event>], batches: impl Iterator<Item = Batch>) {
-        let blank = Profile::of_events(events);
+    pub fn run(mut self, batches: Live) {
+        let (started, blank) = (batches.started(), Profile::of_events(batches.events()));
+        let is_hurried = batches.hurry_switch();
         let mut intervals = Intervals::new(started, self.interval, blank, self.metrics.overflow.clone(), &self.memory);
         let writer = StorageWriter::start(self.storage, self.interval, &self.health);
 
@@ -72,6 +74,8 @@ impl Exporter {
             }
             self.metrics.observe(&batch);
             self.windows.observe(&batch, &intervals.blank, self.recursion, &self.memory);
+            // A scraper leaves little time between the end of its profile and its timeout.
+            is_hurried.set(self.windows.is_any_open());
             intervals.may_end_early = writer.is_idle();
             for mut profiles in intervals.observe(&batch) {
                 add_late_names(&batch, &mut profiles, self.recursion);

@@ -66,6 +66,10 @@ impl Windows {
         complete.for_each(|window| window.reply(batch.until));
     }
 
+    pub(super) fn is_any_open(&self) -> bool {
+        !self.open.is_empty()
+    }
+
     pub(super) fn finish(self, until: Timestamp) {
         self.open.into_iter().for_each(|window| window.reply(until));
     }

@@ -14,6 +14,8 @@ use crate::{DebugSource, Image, Straightness, Symbols, UnwindInfo};
 
 /// In calls of [`BinaryReader::rest`].
 const IDLE_AFTER: u32 = 10;
+/// Pages that are in use would be faulted in again at once.
+const RELEASE_BUSY_PAGES_AFTER: u32 = 5;
 const RETRY_NAMES_AFTER: u32 = 5;
 const RETRY_LINES_AFTER: u32 = 60;
 
@@ -23,6 +25,8 @@ pub struct BinaryReader {
     unwind: Option<UnwindInfo>,
     /// Calls of [`Self::rest`] since the file was last read.
     rests: u32,
+    /// Calls of [`Self::rest`] since it has had pages to give back.
+    pages_held: Option<u32>,
     /// The most that its answers lack for want of memory, and the calls of [`Self::rest`] since then.
     shed: Option<(Detail, u32)>,
     has_answered: bool,
@@ -40,7 +44,16 @@ impl BinaryReader {
     /// The image's budget should note refusals for this binary alone.
     pub fn new(image: Arc<Image>, debug: DebugSource) -> Self {
         let symbols = Symbols::new(image.clone(), debug);
-        Self { image, symbols, unwind: None, rests: 0, shed: None, has_answered: false, has_panicked: false }
+        Self {
+            image,
+            symbols,
+            unwind: None,
+            rests: 0,
+            pages_held: Some(0),
+            shed: None,
+            has_answered: false,
+            has_panicked: false,
+        }
     }
 
     pub fn image(&self) -> &Image {
@@ -87,6 +100,7 @@ impl BinaryReader {
             return None;
         }
         (self.rests, self.has_answered) = (0, true);
+        self.pages_held.get_or_insert(0);
         let result = catch_unwind(AssertUnwindSafe(|| read(self)));
         self.has_panicked = result.is_err();
         if let Some(detail) = self.image.budget().take_refusal() {
@@ -124,9 +138,10 @@ impl BinaryReader {
         }
         if improved.is_some() {
             self.trim();
-        } else if self.rests == 0 {
+        } else if self.pages_held.take_if(|held| self.rests > 0 || *held >= RELEASE_BUSY_PAGES_AFTER).is_some() {
             self.symbols.release_pages();
         }
+        self.pages_held = self.pages_held.map(|held| held + 1);
         self.rests = self.rests.saturating_add(1);
         improved
     }

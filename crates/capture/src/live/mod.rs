@@ -2,6 +2,8 @@
 
 pub mod settings;
 
+use std::cell::Cell;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,6 +33,9 @@ pub struct Live {
     /// Records have arrived up to this time.
     until: u64,
     phase: Phase,
+    /// Whether all that waits can wait for the next records.
+    is_settled: bool,
+    is_hurried: Rc<Cell<bool>>,
     follows_own_children: bool,
 }
 
@@ -56,7 +61,7 @@ impl Live {
             recursion: settings.recursion,
             tables,
             budget: budget.clone(),
-            mounts: Some(Arc::new(OwnMounts)),
+            mounts: Some(Arc::new(OwnMounts::default())),
             tallies_branches: false,
         };
         let pipeline = Pipeline::new(machine.clone(), options);
@@ -65,9 +70,19 @@ impl Live {
         let until = started.as_nanos() as u64;
         // Any others are looked up at their first sample.
         std::mem::take(&mut capture.first_pids).into_iter().for_each(|pid| pipeline.introduce(pid, until));
-        pipeline.settle(SETTLE_ENDS);
+        let is_settled = pipeline.settle(SETTLE_ENDS);
         let follows_own_children = settings.targets.own_children;
-        Ok(Self { capture, machine, pipeline, started, until, phase: Phase::Sampling, follows_own_children })
+        Ok(Self {
+            capture,
+            machine,
+            pipeline,
+            started,
+            until,
+            phase: Phase::Sampling,
+            is_settled,
+            is_hurried: Rc::new(true.into()),
+            follows_own_children,
+        })
     }
 
     /// Without this, every process is kept, under its executable's name.
@@ -78,6 +93,11 @@ impl Live {
     /// Otherwise the first sample in the kernel holds up the others for it, at any time.
     pub fn read_kernel_symbols(&self) {
         self.machine.kernel_symbols().0.read_now();
+    }
+
+    /// While it is false, samples may come up to two seconds later, which takes less CPU time.
+    pub fn hurry_switch(&self) -> Rc<Cell<bool>> {
+        self.is_hurried.clone()
     }
 
     pub fn started(&self) -> Timestamp {
@@ -130,11 +150,16 @@ impl Iterator for Live {
             Phase::Ended => return None,
             Phase::Finishing => None,
             Phase::Sampling if self.pipeline.is_full() => None,
-            Phase::Sampling if self.pipeline.is_waiting() => self.capture.try_receive(),
+            Phase::Sampling if !self.is_settled => self.capture.try_receive(),
             Phase::Sampling => Some(self.capture.receive()?),
         };
         let losses = drained.map(|drained| self.add(drained));
-        self.pipeline.settle(SETTLE_BATCH);
+        self.is_settled = match self.phase {
+            Phase::Sampling if !self.is_hurried.get() && !self.pipeline.is_full() => {
+                self.pipeline.settle_what_is_urgent(SETTLE_BATCH)
+            }
+            _ => self.pipeline.settle(SETTLE_BATCH),
+        };
         if self.phase == Phase::Finishing && !self.pipeline.is_waiting() {
             self.pipeline.seek_last_names();
             self.pipeline.settle(SETTLE_ENDS);

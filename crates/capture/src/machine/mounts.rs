@@ -1,9 +1,11 @@
 //! The mounts behind the loaders' lanes.
 
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use hotspur_pipeline::{Lane, Mounts};
 use procfs::process::MountInfo;
+use rustc_hash::FxHashMap;
 use rustix::fs::{major, minor};
 
 use super::shield::shielded;
@@ -11,7 +13,17 @@ use super::shield::shielded;
 /// File systems without a disk that never wait for a server either.
 const LOCAL_TYPES: [&str; 5] = ["btrfs", "overlay", "rootfs", "tmpfs", "zfs"];
 
-pub struct OwnMounts;
+const MAX_REMEMBERED: usize = 4096;
+
+/// Whether each device had a server when a file on it was last opened.
+#[derive(Default)]
+pub struct OwnMounts(Mutex<FxHashMap<u64, bool>>);
+
+impl OwnMounts {
+    fn remembered(&self) -> MutexGuard<'_, FxHashMap<u64, bool>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
 
 /// What a lane's jobs touch, the most likely to hang first.
 fn devices_and_folder(lane: Lane) -> (Vec<u64>, Option<&'static str>) {
@@ -32,7 +44,13 @@ impl Mounts for OwnMounts {
     /// FUSE and NFS list themselves here, under the number that stands in for a disk or that of the disk they serve.
     fn has_server(&self, device: u64) -> bool {
         let suffix = if major(device) == 0 { "" } else { "-fuseblk" };
-        device != 0 && Path::new(&format!("/sys/class/bdi/{}{suffix}", device_name(device))).exists()
+        let has_server = device != 0 && Path::new(&format!("/sys/class/bdi/{}{suffix}", device_name(device))).exists();
+        let mut remembered = self.remembered();
+        if remembered.len() >= MAX_REMEMBERED {
+            remembered.clear();
+        }
+        remembered.insert(device, has_server);
+        has_server
     }
 
     fn blame(&self, lane: Lane, pid: u32) -> String {
@@ -44,7 +62,11 @@ impl Mounts for OwnMounts {
 
     /// Once a FUSE server has taken a request, not even SIGKILL ends the thread that waits for the answer.
     fn shield(&self, lane: Lane, job: &mut dyn FnMut()) {
-        if devices_and_folder(lane).0.into_iter().any(|device| self.has_server(device)) { shielded(job) } else { job() }
+        let has_server = |device| {
+            let remembered = self.remembered().get(&device).copied().filter(|_| matches!(lane, Lane::Read { .. }));
+            remembered.unwrap_or_else(|| self.has_server(device))
+        };
+        if devices_and_folder(lane).0.into_iter().any(has_server) { shielded(job) } else { job() }
     }
 }
 

@@ -67,6 +67,10 @@ impl Draft {
         size_of::<Self>() + self.sample.footprint() + self.walk.footprint()
     }
 
+    pub fn is_walked(&self) -> bool {
+        self.walk.has_ended()
+    }
+
     /// Ready once the sample is in the outbox.
     pub fn poll(
         &mut self,

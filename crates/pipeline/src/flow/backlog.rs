@@ -41,6 +41,10 @@ impl ProcessBacklog {
         self.awaited.is_some() || !self.held.is_empty()
     }
 
+    pub fn lacks_only_names(&self) -> bool {
+        !self.holds_records() && self.drafts.iter().all(Draft::is_walked)
+    }
+
     pub fn holds_exec(&self) -> bool {
         self.held.iter().any(|turn| matches!(turn, Turn::Change(Record { kind: RecordKind::Exec { .. }, .. })))
     }

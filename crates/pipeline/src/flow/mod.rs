@@ -33,6 +33,7 @@ const MAX_WAITING_BYTES: usize = 24 << 20;
 /// After this, a sample keeps offsets in place of the names that it lacks.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const LONGEST_WAIT_WHEN_FULL: Duration = Duration::from_secs(1);
+const UNHURRIED_READINGS_EVERY: Duration = Duration::from_secs(1);
 /// Between looks at a loader that gives no sign.
 const WATCH_EVERY: Duration = Duration::from_millis(50);
 
@@ -66,6 +67,7 @@ pub struct Pipeline {
     arrived: Timestamp,
     /// What arrived before this waits no longer.
     overdue_before: Timestamp,
+    next_unhurried_reading: Timestamp,
     newest_sample: u64,
 }
 
@@ -84,6 +86,7 @@ impl Pipeline {
             upkeep: Upkeep::default(),
             arrived: machine.now(),
             overdue_before: Timestamp::ZERO,
+            next_unhurried_reading: Timestamp::ZERO,
             newest_sample: 0,
             machine,
             budget,
@@ -161,21 +164,41 @@ impl Pipeline {
 
     /// Goes on with what waits as the loaders answer, until nothing is left or the time is up. Tells which.
     pub fn settle(&mut self, longest: Duration) -> bool {
+        self.settle_unless(longest, |_| false)
+    }
+
+    /// As [`Self::settle`], but leaves a few samples that lack only names to later batches. Almost every batch has a
+    /// new address, and waking two threads for its name would cost more than finding it.
+    pub fn settle_what_is_urgent(&mut self, longest: Duration) -> bool {
+        self.settle_unless(longest, |pipeline| {
+            let drafts: usize = pipeline.backlogs.values().map(|backlog| backlog.drafts.len()).sum();
+            let are_few = drafts + pipeline.aggregator.outbox.batch.samples.len() <= FEW_SAMPLES;
+            are_few && pipeline.backlogs.values().all(ProcessBacklog::lacks_only_names)
+        })
+    }
+
+    fn settle_unless(&mut self, longest: Duration, can_wait: impl Fn(&Self) -> bool) -> bool {
         let started = Instant::now();
         let longest_wait = if self.is_full() { LONGEST_WAIT_WHEN_FULL } else { LONGEST_WAIT };
         loop {
             // In this order, no job can end unnoticed.
             let were_working = self.loaders.watch();
-            self.overdue_before = self.machine.now().saturating_sub(longest_wait);
+            let now = self.machine.now();
+            self.overdue_before = now.saturating_sub(longest_wait);
             self.stalls.follow();
             self.library.receive(&mut self.tables);
             self.resume();
-            self.library.readings.dispatch(&self.tables);
-            if !self.loaders.dispatch() && !were_working && !self.is_waiting() {
+            let can_wait = can_wait(self);
+            if !can_wait || now >= self.next_unhurried_reading {
+                self.next_unhurried_reading = now + UNHURRIED_READINGS_EVERY;
+                self.library.readings.dispatch(&self.tables);
+            }
+            let has_jobs = self.loaders.dispatch() || were_working;
+            if can_wait || !(has_jobs || self.is_waiting()) {
                 return true;
             }
             let Some(left) = longest.checked_sub(started.elapsed()) else { return false };
-            self.loaders.await_answers(left.min(WATCH_EVERY));
+            self.loaders.await_answers(has_jobs, left.min(WATCH_EVERY));
         }
     }
 

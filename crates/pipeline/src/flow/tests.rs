@@ -141,6 +141,21 @@ fn later_samples_stay_behind_one_that_waits_until_it_is_overdue() {
 }
 
 #[test]
+fn without_hurry_only_names_are_left_for_later() {
+    let mut bench = Bench::new(false);
+    let mut unhurried = |nanos, records: Vec<RecordKind>| {
+        bench.pass(nanos);
+        bench.add(records);
+        assert!(bench.pipeline.settle_what_is_urgent(Duration::MAX));
+        (stacks(&bench.pipeline.take_batch(bench.time)), bench.machine.world().opened.len())
+    };
+    assert_eq!(unhurried(0, sampled_start(1, "/a").collect()), (vec![], 1));
+    assert_eq!(unhurried(SECOND / 2, vec![sample(1)]), (vec![], 1));
+    assert_eq!(unhurried(SECOND, vec![]), (vec![], 1));
+    assert_eq!(unhurried(0, vec![]), (vec!["a".into(), "a".into()], 1));
+}
+
+#[test]
 fn a_file_and_a_process_that_could_not_be_read_are_tried_again() {
     let mut bench = Bench::new(false);
     bench.machine.world().processes.insert(2, ProcessFacts { mapped: vec![mapped(CODE, "/b")], ..Default::default() });

@@ -136,11 +136,14 @@ impl Loaders {
         has_new_jobs
     }
 
-    /// Returns when a thread has run out of jobs, or at the latest after that long.
-    pub fn await_answers(&self, longest: Duration) {
-        if self.pools.is_some() {
+    /// Returns when a thread has run out of jobs, or at the latest after that long. `had_jobs` says that some were
+    /// unfinished at the last look, so that there are answers to take if none is left now.
+    pub fn await_answers(&self, had_jobs: bool, longest: Duration) {
+        let has_jobs = self.all_pools().filter(|pool| pool.wake_asker_when_done(true)).count() > 0;
+        if self.pools.is_some() && (has_jobs || !had_jobs) {
             thread::park_timeout(longest);
         }
+        self.all_pools().for_each(|pool| _ = pool.wake_asker_when_done(false));
     }
 
     /// Looks for jobs that hang, and for those that no longer do. Tells whether any other job is still to finish.

@@ -40,6 +40,8 @@ struct JobQueue {
     running: FxHashMap<Lane, (u32, JobProgress)>,
     last_start: Option<Instant>,
     threads: usize,
+    /// Whether the asker is to be woken when no job is left.
+    is_awaited: bool,
     is_closed: bool,
 }
 
@@ -71,6 +73,14 @@ impl LoaderPool {
         }
         lane.or_default().push_back(job);
         queue.waiting_jobs += 1;
+    }
+
+    /// Has the asker woken when the jobs are done. False if they are already.
+    pub fn wake_asker_when_done(&self, is_wanted: bool) -> bool {
+        let queue = &mut *self.0.lock();
+        let has_jobs = !queue.ready.is_empty() || queue.running.values().any(|(_, job)| job.pace != Pace::Hung);
+        queue.is_awaited = is_wanted && has_jobs;
+        has_jobs
     }
 
     pub fn wake(&self) {
@@ -138,7 +148,13 @@ impl SharedPool {
             if let Some(job) = queue.start_next() {
                 return Some(job);
             }
-            self.asker.unpark();
+            if std::mem::take(&mut queue.is_awaited) {
+                // The asker wants the lock as soon as it wakes.
+                drop(queue);
+                self.asker.unpark();
+                queue = self.lock();
+                continue;
+            }
             queue = self.has_work.wait(queue).unwrap_or_else(PoisonError::into_inner);
         }
         queue.threads -= 1;

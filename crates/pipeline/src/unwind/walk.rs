@@ -57,6 +57,10 @@ impl UserWalk {
             + if let WalkStage::Stepping(copy, _) = &self.stage { copy.footprint() } else { 0 }
     }
 
+    pub fn has_ended(&self) -> bool {
+        matches!(self.stage, WalkStage::Ended(_))
+    }
+
     pub fn poll(&mut self, unwinder: &mut Unwinder) -> Poll<Outcome> {
         let frames = &mut self.frames;
         loop {
