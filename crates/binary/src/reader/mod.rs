@@ -16,6 +16,8 @@ use crate::{DebugSource, Image, Straightness, Symbols, UnwindInfo};
 const IDLE_AFTER: u32 = 10;
 /// Pages that are in use would be faulted in again at once.
 const RELEASE_BUSY_PAGES_AFTER: u32 = 5;
+/// Until then it builds its indexes, from many pages that it will not need again.
+const YOUNG_FOR: u32 = 10;
 const RETRY_NAMES_AFTER: u32 = 5;
 const RETRY_LINES_AFTER: u32 = 60;
 
@@ -27,6 +29,8 @@ pub struct BinaryReader {
     rests: u32,
     /// Calls of [`Self::rest`] since it has had pages to give back.
     pages_held: Option<u32>,
+    /// Calls of [`Self::rest`] in all.
+    age: u32,
     /// The most that its answers lack for want of memory, and the calls of [`Self::rest`] since then.
     shed: Option<(Detail, u32)>,
     has_answered: bool,
@@ -50,6 +54,7 @@ impl BinaryReader {
             unwind: None,
             rests: 0,
             pages_held: Some(0),
+            age: 0,
             shed: None,
             has_answered: false,
             has_panicked: false,
@@ -136,9 +141,11 @@ impl BinaryReader {
         if self.symbols.refresh() {
             improved = Some(Improved::NamesAndRules);
         }
+        self.age = self.age.saturating_add(1);
+        let is_sparing = self.rests > 0 || self.age <= YOUNG_FOR;
         if improved.is_some() {
             self.trim();
-        } else if self.pages_held.take_if(|held| self.rests > 0 || *held >= RELEASE_BUSY_PAGES_AFTER).is_some() {
+        } else if self.pages_held.take_if(|held| is_sparing || *held >= RELEASE_BUSY_PAGES_AFTER).is_some() {
             self.symbols.release_pages();
         }
         self.pages_held = self.pages_held.map(|held| held + 1);
