@@ -15,5 +15,8 @@ int main(int argc, char **argv) {
     if (child == 0) execv(argv[2], argv + 2);
     if (child <= 0) return perror("with_pid"), 1;
     int status;
-    return wait(&status) < 0 || status != 0;
+    // As the first process of a pid namespace it also collects orphans, whose end must not be its own.
+    for (pid_t ended; (ended = wait(&status)) > 0;)
+        if (ended == child) return status != 0;
+    return 1;
 }
