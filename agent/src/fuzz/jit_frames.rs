@@ -19,9 +19,9 @@ pub fn name_all(scene: &MemoryScene, bytes: &[u8]) -> bool {
     let (plan, mut lines) = (support.plan(0).unwrap(), 0);
     for stack in scene.entries.iter().filter_map(|entry| entry.pointer("/sample/1/stack")) {
         let registers: Vec<u64> = serde_json::from_value(stack["registers"].clone()).unwrap_or_default();
-        let Some(registers) = bytemuck::cast_slice::<_, Registers>(&registers).first() else { continue };
-        let word = |address: u64| stack["words"][address.wrapping_sub(registers.sp).to_string()].as_u64();
-        let mut cursor = Cursor::new(*registers);
+        let Some(registers) = Registers::from_words(&registers) else { continue };
+        let word = |address: u64| stack["words"][address.wrapping_sub(registers.sp()).to_string()].as_u64();
+        let mut cursor = Cursor::new(registers);
         for _ in 0..MAX_FRAMES {
             let frame = cursor.frame();
             let step = jits::step(&plan, &mut cursor, &mut Fields::zeroed(), &word, &target);

@@ -1,7 +1,6 @@
 //! The search for a rule and the step from it, over any rows, registers and stack.
 
-use bytemuck::Zeroable;
-use hotspur_abi::arch::{Cfa, Cursor, Register, Registers, Rule, Saved};
+use hotspur_abi::arch::{ArmFrame, Cfa, Cursor, Processor, Register, Registers, Rule, Saved};
 use hotspur_abi::sample::{MAX_USER_FRAMES, StackEnd};
 use hotspur_abi::tables::{Chunk, Row};
 
@@ -19,7 +18,7 @@ pub fn run(bytes: &[u8]) -> bool {
     for _ in 0..MAX_USER_FRAMES {
         let rule = chunk.find(cursor.frame().instruction(), |index| word(rows, 8 * u64::from(index)).map(Row));
         let Some(rule) = rule else { return false };
-        match cursor.step(rule, &|address| word(stack, address.wrapping_sub(registers.sp))) {
+        match cursor.step(rule, &|address| word(stack, address.wrapping_sub(registers.sp()))) {
             Ok(()) => assert!((4096..1 << 56).contains(&cursor.frame().address())),
             Err(end) => return end == StackEnd::Root,
         }
@@ -44,10 +43,20 @@ pub fn seeds() -> Vec<Vec<u8>> {
         Rule::SignalReturn,
         Rule::ReturnInRegister { register: Register::BX, sp_offset: 0 },
     ];
-    let registers = Registers { ip: 0x1000, sp: SP, general: [SP; 16], ..Registers::zeroed() };
-    let seed = |rule: Rule| {
-        let rows = [Row::new(0, rule.pack()).0, Row::new(ROOT - 1, Rule::Root.pack()).0];
-        [bytemuck::bytes_of(&registers), &[2], &words(&rows), &words(&[SP + 16]), &words(&[ROOT; 24])].concat()
+    let arm_rules = [
+        ArmFrame::ENTERED.pack(),
+        ArmFrame::with_record(Register::XSP, 32, 16).pack(),
+        Rule::FRAME_POINTER.pack(),
+        Rule::SignalReturn.pack(),
+    ];
+    let x86 = Registers::new(Processor::X86_64, 0x1000, SP)
+        .with(Register::BP, SP)
+        .with(Register::AX, SP)
+        .with(Register::BX, ROOT);
+    let arm = Registers::new(Processor::Aarch64, 0x1000, SP).with(Register::X29, SP).with(Register::X30, ROOT);
+    let seed = |registers: Registers, rule| {
+        let rows = [Row::new(0, rule).0, Row::new(ROOT - 1, Rule::Root.pack()).0];
+        [bytemuck::bytes_of(&registers), &[2], &words(&rows), &words(&[SP + 16]), &words(&[ROOT; 72])].concat()
     };
-    rules.map(seed).into()
+    rules.map(|rule| seed(x86, rule.pack())).into_iter().chain(arm_rules.map(|rule| seed(arm, rule))).collect()
 }

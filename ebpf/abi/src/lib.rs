@@ -2,13 +2,11 @@
 //! programs' arithmetic, which can be tested here without a kernel.
 #![cfg_attr(not(test), no_std)]
 
+pub mod arch;
 pub mod interpreters;
 pub mod jits;
 mod layouts;
 mod time;
-pub mod x86_64;
 
 pub use layouts::{config, deep_stack, marks, sample, sections, tables};
 pub use time::{thinning, timer, waits};
-/// The one place that chooses the architecture.
-pub use x86_64 as arch;

@@ -5,6 +5,7 @@ use core::ffi::c_void;
 use aya_ebpf::bindings::{BPF_F_USER_STACK, bpf_perf_event_data, bpf_perf_event_value};
 use aya_ebpf::helpers::generated as helpers;
 use bytemuck::Pod;
+use hotspur_abi::arch::Registers;
 use hotspur_abi::interpreters::TargetMemory;
 
 /// What a perf event program is called with.
@@ -79,9 +80,10 @@ pub fn read<T: Pod>(address: u64) -> Option<T> {
 }
 
 #[inline(always)]
-pub fn read_into<T: Pod>(target: &mut T, address: u64) -> Option<()> {
+pub fn read_registers(registers: &mut Registers, address: u64) -> Option<()> {
+    let bytes = bytemuck::cast_slice_mut(registers.words_mut());
     // SAFETY: as for `read`.
-    unsafe { aya_ebpf::helpers::bpf_probe_read_kernel_buf(address as *const u8, bytemuck::bytes_of_mut(target)).ok() }
+    unsafe { aya_ebpf::helpers::bpf_probe_read_kernel_buf(address as *const u8, bytes).ok() }
 }
 
 #[inline(always)]

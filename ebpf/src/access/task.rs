@@ -67,7 +67,8 @@ impl KernelTask {
         Stint { id: self.0 ^ migrations << 40, run_time: if self.is_kernel_thread() { 0 } else { self.run_time() } }
     }
 
-    /// The base of its thread-local storage: the `fs` register on x86-64.
+    /// The base of its thread-local storage: the `fs` register on x86-64, and `tpidr_el0` on arm64. A program sets the
+    /// latter itself, and the kernel notes it whenever the thread leaves a CPU.
     #[inline(always)]
     pub fn thread_pointer(self) -> u64 {
         read(self.0 + u64::from(offsets().task_thread_pointer)).unwrap_or(0)

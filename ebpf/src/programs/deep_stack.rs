@@ -22,7 +22,7 @@ struct StackPages {
 /// Tells whether user space will have both ends of the stack.
 #[inline(always)]
 pub fn send_rest(scratch: &Scratch) -> bool {
-    let (task, sp) = (KernelTask::current(), scratch.walk.cursor.sampled.sp);
+    let (task, sp) = (KernelTask::current(), scratch.walk.cursor.sampled.sp());
     // The C library keeps a thread's own variables just above its stack. A fiber's stack has no known start.
     let depth = task.first_stack().wrapping_sub(sp).min(task.thread_pointer().wrapping_sub(sp));
     let all = (sp % PAGE_BYTES).wrapping_add(depth) / PAGE_BYTES + 1;

@@ -68,10 +68,11 @@ fn sample<const WALK: bool, const RUNTIME: u32>(context: EventContext) -> Option
 
     let scratch = maps::scratch(context)?;
     let (record, registers) = (&mut scratch.record, &mut scratch.walk.cursor.sampled);
-    kernel::read_into(registers, pointers.registers)?;
+    kernel::read_registers(registers, pointers.registers)?;
+    registers.address_bits = config().address_bits;
     // An idle CPU always halts at the same ip and sp, and a softirq has another stack. So a repeat is dropped without
     // unwinding.
-    let (ip, sp) = (registers.ip, registers.sp);
+    let (ip, sp) = (registers.ip(), registers.sp());
     if pid == 0 && event.idle_at[0] == ip && event.idle_at[1] == sp {
         return None;
     }
@@ -92,7 +93,7 @@ fn sample<const WALK: bool, const RUNTIME: u32>(context: EventContext) -> Option
     let header = &mut record.header;
     header.time = time;
     header.period = period;
-    header.ip = registers.ip;
+    header.ip = ip;
     header.pid = pid;
     header.tid = if tid == 0 { task.tid().unwrap_or(pid) } else { tid };
     header.cpu = kernel::cpu() as u16;

@@ -30,12 +30,12 @@ pub fn user_stack<const RUNTIME: u32>(
     // Use the registers saved on entering the kernel. A precise event needs them too, since its ip is older than the
     // stack.
     if (!registers.is_user_mode() || scratch.record.header.features & FEATURE_PRECISE != 0)
-        && kernel::read_into(registers, kernel::saved_user_registers()).is_none()
+        && kernel::read_registers(registers, kernel::saved_user_registers()).is_none()
     {
         return USER_COPIED;
     }
     // A thread that never ran in user space, such as an io_uring worker, has no user stack.
-    if registers.ip == 0 {
+    if registers.ip() == 0 {
         return USER_NONE;
     }
     let is_walked = walk::<RUNTIME>(scratch, known_rules, interpreted).is_some();
@@ -44,7 +44,7 @@ pub fn user_stack<const RUNTIME: u32>(
         // Fall back to a copy, unless the walk got further than a copy would reach. Then its frames are kept, and the
         // last one tells the agent what to load.
         if !is_walked || is_all_copied || scratch.walk.cursor.bytes_walked() < config().stack_copy_bytes {
-            let sp = scratch.walk.cursor.sampled.sp;
+            let sp = scratch.walk.cursor.sampled.sp();
             scratch.record.add(SampleSection::RedZone, |words| {
                 let start = sp.wrapping_sub(size_of_val(words) as u64);
                 UserMemory.read(start, bytemuck::cast_slice_mut(words)).map_or(0, |()| words.len())

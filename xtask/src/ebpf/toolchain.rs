@@ -14,6 +14,7 @@ const RUST: &str = "1.95.0";
 const LINKER: &str = "0.13.0";
 /// The linker's feature for the LLVM that [`RUST`] ships.
 const LINKER_LLVM: &str = "llvm-22";
+/// aya wants a processor named. The programs use nothing of it that differs, so `core` and aya are built only once.
 const FLAGS: &str = r#"--cfg=bpf_target_arch="x86_64" -C debuginfo=2 -C link-arg=--btf"#;
 
 pub struct Toolchain {

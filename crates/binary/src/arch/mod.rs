@@ -1,18 +1,20 @@
 //! What differs between processors. Every architecture is always compiled, and a file's `e_machine` chooses one.
 
+mod aarch64;
 mod x86_64;
 
 use std::ops::Range;
 
 use gimli::{UnwindExpression, UnwindTableRow};
-use hotspur_abi::arch::PackedRule;
+use hotspur_abi::arch::{PackedRule, Processor};
 use hotspur_abi::interpreters::PointerPath;
 
+use crate::go::GoFunction;
 use crate::names::symbol_table::Symbol;
 use crate::unwind::Canvas;
-use crate::{CodeReference, GoTable, Image, Symbols};
+use crate::{CodeReference, Image, Symbols};
 
-const ARCHITECTURES: &[&dyn Architecture] = &[&x86_64::X86];
+const ARCHITECTURES: &[&dyn Architecture] = &[&x86_64::X86, &aarch64::Aarch64];
 
 pub fn of_machine(machine: u16) -> Option<&'static dyn Architecture> {
     ARCHITECTURES.iter().copied().find(|architecture| architecture.machines().contains(&machine))
@@ -23,20 +25,30 @@ pub fn managed_rules(machine: u16, code: &[u8]) -> Vec<(usize, PackedRule)> {
     of_machine(machine).map(|architecture| architecture.managed_rules(code)).unwrap_or_default()
 }
 
-/// Finds a DWARF expression in its section.
-pub type ExpressionBytes<'a, 'data> = &'a dyn Fn(&UnwindExpression<usize>) -> Option<&'data [u8]>;
+/// A row of DWARF's call frame information, with what its entry says of all rows.
+#[derive(Clone, Copy)]
+pub struct CfiRow<'a, 'data> {
+    pub row: &'a UnwindTableRow<usize>,
+    /// The register whose rule tells where the return address is.
+    pub return_column: gimli::Register,
+    pub is_signal: bool,
+    /// Finds a DWARF expression in its section.
+    pub expressions: &'a dyn Fn(&UnwindExpression<usize>) -> Option<&'data [u8]>,
+}
 
 /// All addresses here are link-time addresses.
 pub trait Architecture: Sync {
     /// Its values of `e_machine`.
     fn machines(&self) -> &'static [u16];
+    fn processor(&self) -> Processor;
     /// The type of the relocation that adds the address at which a file was loaded.
     fn relative_relocation(&self) -> u32;
 
     fn can_unwind(&self, image: &Image) -> bool;
-    /// Our rule for a row of DWARF's call frame information.
-    fn cfi_rule(&self, row: &UnwindTableRow<usize>, is_signal: bool, expressions: ExpressionBytes) -> PackedRule;
-    fn paint_go(&self, table: &GoTable, canvas: &mut Canvas);
+    fn cfi_rule(&self, row: CfiRow) -> PackedRule;
+    fn paint_go(&self, function: &GoFunction, canvas: &mut Canvas);
+    /// For one of Go's functions that move to another stack for good.
+    fn paint_go_departure(&self, function: &GoFunction, canvas: &mut Canvas);
     /// Fills in rules for code that has no unwind information, where its bytes or its name prove one.
     fn paint_undescribed(&self, image: &Image, symbols: &Symbols, canvas: &mut Canvas);
     /// Whether it is only what linkers put between functions.

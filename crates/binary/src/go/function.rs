@@ -56,9 +56,9 @@ impl<'table> GoFunction<'table> {
     }
 
     /// Quicker than comparing [`Self::name`], which must find the name's end.
-    pub(crate) fn is_called(&self, name: &str) -> bool {
-        let rest = self.table.image.bytes().get(self.table.names + self.field(NAME) as usize..);
-        matches!(rest.and_then(|rest| rest.strip_prefix(name.as_bytes())), Some([0, ..]))
+    pub(crate) fn is_one_of(&self, names: &[&str]) -> bool {
+        let rest = self.table.image.bytes().get(self.table.names + self.field(NAME) as usize..).unwrap_or_default();
+        names.iter().any(|name| matches!(rest.strip_prefix(name.as_bytes()), Some([0, ..])))
     }
 
     pub(crate) fn code(&self) -> Option<&'table [u8]> {
@@ -75,7 +75,7 @@ impl<'table> GoFunction<'table> {
         self.flags & WRITES_SP != 0
     }
 
-    /// How far the stack pointer is below the return address. Empty for C code that Go's linker placed.
+    /// How far the stack pointer is below its value at the function's start. Empty for C code that Go's linker placed.
     pub fn sp_deltas(&self) -> impl Iterator<Item = (Range<u64>, i32)> + use<'table> {
         self.values(self.field(SP_DELTAS))
     }
@@ -172,13 +172,13 @@ impl<'table> GoFunction<'table> {
         let bytes = self.table.image.bytes().get(self.table.pc_values + table as usize..);
         let mut input = gimli::EndianSlice::new(bytes.filter(|_| table != 0).unwrap_or_default(), gimli::LittleEndian);
         let Range { start: entry, end } = self.range;
-        let (mut address, mut value) = (entry, -1i32);
+        let (mut address, mut value, unit) = (entry, -1i32, self.table.instruction_bytes.into());
         let steps = std::iter::from_fn(move || {
             let change =
                 gimli::leb128::read::unsigned(&mut input).ok().filter(|change| *change != 0 || address == entry)?;
             value = value.wrapping_add((change >> 1) as i32 ^ -((change & 1) as i32));
             let start = address;
-            address = start.checked_add(gimli::leb128::read::unsigned(&mut input).ok()?)?.min(end);
+            address = start.checked_add(gimli::leb128::read::unsigned(&mut input).ok()?.checked_mul(unit)?)?.min(end);
             (start < address).then_some((start..address, value))
         });
         steps.fuse().take(MAX_STEPS)

@@ -33,7 +33,7 @@ pub fn headers(image: &Image) -> impl Iterator<Item = (usize, u64)> {
         let words = image.stored_bytes(section).chunks_exact(8).take(MAX_SEARCH / 8).enumerate();
         // After the magic come padding, the instruction size and the pointer size.
         let found = words.filter(|(_, word)| {
-            matches!(word, [.., 0, 0, 1, 8]) && matches!(u32_at(word, 0), Some(MAGIC_1_18 | MAGIC_1_20))
+            matches!(word, [.., 0, 0, 1 | 4, 8]) && matches!(u32_at(word, 0), Some(MAGIC_1_18 | MAGIC_1_20))
         });
         found.map(|(index, _)| {
             (section.file_range.start + 8 * index, section.link_address.wrapping_add(8 * index as u64))

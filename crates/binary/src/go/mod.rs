@@ -20,6 +20,8 @@ pub struct GoTable {
     image: Arc<Image>,
     /// Go 1.20 added each function's first line, and shortened the records of inlined calls.
     has_start_lines: bool,
+    /// The tables count code in units of this many bytes.
+    instruction_bytes: u8,
     count: usize,
     text_start: u64,
     function_data: FunctionData,
@@ -49,6 +51,7 @@ impl GoTable {
         let table = Self {
             image: image.clone(),
             has_start_lines,
+            instruction_bytes: *header.get(6)?,
             count,
             text_start,
             function_data: FunctionData::Unknown,

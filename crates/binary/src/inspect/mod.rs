@@ -9,7 +9,7 @@ use std::cell::OnceCell;
 use std::ops::Range;
 use std::sync::Arc;
 
-use hotspur_abi::arch::{PackedRule, Rule};
+use hotspur_abi::arch::{PackedRule, Processor};
 use hotspur_abi::interpreters::PointerPath;
 use object::elf::SHT_SYMTAB;
 pub use pointers::StaticData;
@@ -53,6 +53,10 @@ impl<'a> Inspector<'a> {
     pub fn new(image: &'a Arc<Image>) -> Option<Self> {
         let architecture = image.architecture().filter(|architecture| architecture.can_unwind(image))?;
         Some(Self { image, architecture, cfi: OnceCell::new(), searches_all_symbols: false })
+    }
+
+    pub fn processor(&self) -> Processor {
+        self.architecture.processor()
     }
 
     /// One that also finds the symbols that are not exported, at the cost of reading them all.
@@ -113,7 +117,7 @@ impl<'a> Inspector<'a> {
             looks_left -= 1;
             // Where the stack is as a call would leave it, the jump is a tail call to another function, and not to a
             // part.
-            match self.function_at(target).filter(|_| self.rule_at(target) != Some(Rule::plain_frame(8).pack())) {
+            match self.function_at(target).filter(|_| self.rule_at(target) != Some(self.processor().frameless())) {
                 Some(part) => parts.push(part),
                 None => others.push(target),
             }

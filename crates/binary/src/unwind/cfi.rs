@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use gimli::{
     BaseAddresses, DebugFrame, EhFrame, EhFrameHdr, LittleEndian, UnwindContext, UnwindExpression, UnwindOffset,
-    UnwindSection,
+    UnwindSection, Vendor,
 };
 use hotspur_abi::arch::{PackedRule, Rule};
 
 use super::function_index::FunctionIndex;
 use super::{Canvas, CfiBytes, MAX_LINK_ADDRESS};
+use crate::arch::CfiRow;
 use crate::{Architecture, Image};
 
 /// Far above what compilers write. They bound the work that a crafted entry can cause.
@@ -87,10 +88,15 @@ impl Cfi {
 
     /// Returns the functions whose rules may have been written by hand.
     pub fn paint(&self, architecture: &dyn Architecture, canvas: &mut Canvas) -> Vec<Doubt> {
+        // arm64 has an operation of its own, which says that the return address is signed. x86 has none by its number.
         if self.is_eh_frame {
-            self.paint_from(&EhFrame::new(self.data.bytes(), LittleEndian), architecture, canvas)
+            let mut section = EhFrame::new(self.data.bytes(), LittleEndian);
+            section.set_vendor(Vendor::AArch64);
+            self.paint_from(&section, architecture, canvas)
         } else {
-            self.paint_from(&DebugFrame::new(self.data.bytes(), LittleEndian), architecture, canvas)
+            let mut section = DebugFrame::new(self.data.bytes(), LittleEndian);
+            section.set_vendor(Vendor::AArch64);
+            self.paint_from(&section, architecture, canvas)
         }
     }
 
@@ -152,15 +158,17 @@ impl Cfi {
             let Ok(mut table) = entry.rows(section, &self.bases, &mut context) else { continue };
             let end = entry.end_address().min(next_start).min(wanted.end);
             painted_until = painted_until.max(end);
+            let (return_column, is_signal) = (entry.cie().return_address_register(), entry.is_signal_trampoline());
             while let Ok(Some(row)) = table.next_row()
                 && row.start_address() < end
             {
                 if row.end_address() > wanted.start {
-                    let rule = architecture.cfi_rule(row, entry.is_signal_trampoline(), &expression_bytes);
+                    let rule =
+                        architecture.cfi_rule(CfiRow { row, return_column, is_signal, expressions: &expression_bytes });
                     let (rows, function) =
                         (row.start_address()..row.end_address(), entry.initial_address()..entry.end_address());
                     canvas.paint(rows.start..rows.end.min(end), rule);
-                    let is_bare = rows == function && rule == Rule::plain_frame(8).pack();
+                    let is_bare = rows == function && rule == architecture.processor().frameless();
                     if !rows.is_empty() && (is_bare || rule.is_unusual()) {
                         doubts.push(Doubt { code: rows.start.max(wanted.start)..rows.end.min(end), function, is_bare });
                     }

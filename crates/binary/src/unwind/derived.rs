@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use hotspur_abi::arch::{PackedRule, Rule};
+use hotspur_abi::arch::PackedRule;
 
 use super::canvas::MAX_GAP_BYTES;
 use super::cfi::Doubt;
@@ -76,7 +76,7 @@ impl Deriver {
             return;
         }
         if doubt.is_bare {
-            canvas.paint(doubt.code.clone(), Rule::PERHAPS_FRAMELESS.pack());
+            canvas.paint(doubt.code.clone(), self.architecture.processor().perhaps_frameless());
         }
         let mut replace = |code, rule: PackedRule| {
             if rule.is_derived() && (doubt.is_bare || !rule.loses_frame_pointer()) {

@@ -4,6 +4,7 @@ mod canvas;
 mod cfi;
 mod derived;
 mod function_index;
+mod go;
 #[cfg(test)]
 mod tests;
 
@@ -87,7 +88,7 @@ impl UnwindInfo {
                 doubts.iter().for_each(|doubt| deriver.correct(image, symbols, doubt, &mut canvas));
             }
             if let Some(table) = symbols.go_table() {
-                architecture.paint_go(table, &mut canvas);
+                go::paint(architecture, table, &mut canvas);
             }
             architecture.paint_undescribed(image, symbols, &mut canvas);
             deriver.fill_gaps(image, symbols, &self.sources, &mut canvas);

@@ -13,6 +13,7 @@ use rustix::fs::MemfdFlags;
 use super::CaptureError;
 
 const PATH: &str = "/sys/kernel/btf/vmlinux";
+const THREAD_POINTER: &str = if cfg!(target_arch = "aarch64") { "thread.uw.tp_value" } else { "thread.fsbase" };
 
 pub fn kernel_offsets() -> Result<KernelOffsets, CaptureError> {
     let btf = open().map_err(|problem| CaptureError::Btf(format!("{PATH}: {problem}")))?;
@@ -34,7 +35,7 @@ pub fn kernel_offsets() -> Result<KernelOffsets, CaptureError> {
         task_thread_pid: offset("task_struct", "thread_pid")?,
         task_run_time: offset("task_struct", "se.sum_exec_runtime")?,
         task_migrations: offset("task_struct", "se.nr_migrations")?,
-        task_thread_pointer: offset("task_struct", "thread.fsbase")?,
+        task_thread_pointer: offset("task_struct", THREAD_POINTER)?,
         mm_start_stack: offset("mm_struct", "start_stack")?,
         padding: 0,
         pid_level: offset("pid", "level")?,

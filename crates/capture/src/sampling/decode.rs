@@ -1,6 +1,6 @@
 //! Turns the bytes of the rings into records.
 
-use hotspur_abi::arch::Registers;
+use hotspur_abi::arch::{Processor, Registers};
 use hotspur_abi::config::FEATURE_PRECISE;
 use hotspur_abi::jits::JitFrame;
 use hotspur_abi::marks::MARK_TARGET;
@@ -146,15 +146,24 @@ fn interpreter_stack(reader: &SampleReader) -> Option<Box<InterpreterStack>> {
     Some(Box::new(InterpreterStack { words, summary: bytemuck::cast(summary), anchor_frame }))
 }
 
+/// How many bits this kernel's user addresses have. It puts stacks near the top, so any variable shows that.
+pub fn address_bits() -> u32 {
+    let variable = 0_u8;
+    usize::BITS - (&raw const variable).addr().leading_zeros()
+}
+
 pub fn stack_copy(raw: &RawEventRecord) -> Option<StampedCopy> {
     let EventRecord::Sample(sample) = (raw.record_type == RecordType::SAMPLE).then(|| raw.parse())?.ok()? else {
         return None;
     };
     let (time, thread) = (sample.timestamp?, sample.tid? as u32);
-    let registers = sample.user_regs.and_then(|registers| Registers::from_perf(|number| registers.get(number)));
-    let Some((registers, (room, used))) = registers.filter(|registers| registers.ip != 0).zip(sample.user_stack) else {
+    let registers =
+        sample.user_regs.and_then(|registers| Registers::from_perf(Processor::NATIVE, |number| registers.get(number)));
+    let Some((mut registers, (room, used))) = registers.filter(|registers| registers.ip() != 0).zip(sample.user_stack)
+    else {
         return Some(StampedCopy { time, thread, stack: UserStack::None });
     };
+    registers.address_bits = address_bits();
     let bytes = room.get(0..room.len().min(used as usize))?.as_slice().into_owned();
     let copy =
         StackCopy { registers, is_partial: bytes.len() == room.len(), bytes, chain: Vec::new(), more: Vec::new() };

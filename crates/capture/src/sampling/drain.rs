@@ -248,7 +248,7 @@ impl Drainer {
                 {
                     if let UserStack::Copied(copy) = &mut stack {
                         (copy.chain, copy.more) = (awaited.chain, self.deep_stacks.take(time, sample.tid));
-                        let address = copy.registers.sp.wrapping_sub(awaited.red_zone.len() as u64);
+                        let address = copy.registers.sp().wrapping_sub(awaited.red_zone.len() as u64);
                         copy.more.push(StackPart { address, bytes: awaited.red_zone });
                     }
                     sample.user_stack = stack;

@@ -2,7 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a target reports a finding")]
 
 use bytemuck::Zeroable;
-use hotspur_abi::arch::Registers;
+use hotspur_abi::arch::Processor;
 use hotspur_abi::config::FEATURE_PRECISE;
 use hotspur_abi::sample::USER_IN_BRANCHES;
 use hotspur_abi::sections::{SampleSection, SampleWriter};
@@ -35,7 +35,7 @@ pub fn perf_ring(bytes: &[u8]) -> bool {
     let mut copying = event::side_band();
     let fields =
         sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME | sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER;
-    (copying.sample_type, copying.sample_regs_user) = (fields.into(), Registers::PERF_MASK);
+    (copying.sample_type, copying.sample_regs_user) = (fields.into(), Processor::NATIVE.perf_registers());
     let read = |before_end: usize| {
         let mut found = Vec::new();
         PerfRing::holding(bytes, before_end, record_layout(&copying).unwrap()).drain(|raw| {
@@ -59,7 +59,8 @@ pub fn perf_ring_seeds() -> Vec<Vec<u8>> {
     // The last byte of each says where it is cut.
     const CUT: u64 = 3 << 56;
     let side_band = |kind, misc, numbers: &[u64], text| perf_record(kind, misc, numbers, text, &[TASK, 1, CUT]);
-    let copy = [&[TASK, 1, 2][..], &[0x1000; 17], &[16, 1, 2, 8, CUT]].concat();
+    let registers = vec![0x1000; Processor::NATIVE.perf_registers().count_ones() as usize];
+    let copy = [&[TASK, 1, 2][..], &registers, &[16, 1, 2, 8, CUT]].concat();
     vec![
         perf_record(sys::PERF_RECORD_SAMPLE, 2, &copy, "", &[]),
         side_band(sys::PERF_RECORD_MMAP2, 2, &[TASK, 0x1000, 0x1000, 0, 0, 0, 0, 0], "/bin/app"),

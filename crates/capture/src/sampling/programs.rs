@@ -20,6 +20,7 @@ use hotspur_pipeline::TableSizes;
 use rustc_hash::FxHashSet;
 use rustix::process::{Resource, Rlimit};
 
+use super::decode::address_bits;
 use super::kernel_namer::KernelNamer;
 use super::kernel_plans::KernelPlans;
 use super::kernel_tables::KernelTables;
@@ -27,7 +28,10 @@ use super::refusal::{self, explain};
 use super::{CaptureError, SharedMemory, btf, privileges};
 use crate::UnwindSettings;
 
+#[cfg(target_arch = "x86_64")]
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/hotspur.x86_64.o");
+#[cfg(target_arch = "aarch64")]
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/hotspur.aarch64.o");
 
 pub struct ProgramSettings {
     pub budget: MemoryBudget,
@@ -92,7 +96,7 @@ impl Programs {
                 as u32,
             walks_interpreters: (settings.interpreters > 0).into(),
             has_cpu_limit: settings.has_cpu_limit.into(),
-            padding: 0,
+            address_bits: address_bits(),
             offsets: btf::kernel_offsets()?,
         };
         let load = |config| Self::try_load(settings, &config, walk_in_kernel);

@@ -19,7 +19,6 @@ const SMALL_MAPS_BYTES: u64 = 256 << 10;
 const BYTES_PER_POSSIBLE_CPU: u64 = 40 << 10;
 const BYTES_PER_BLOCKED_TASK: u64 = 128;
 const BYTES_PER_INTERPRETER: u64 = size_of::<WalkPlan>() as u64 + 72;
-const CONTROL_PAGE_BYTES: usize = 4096;
 
 /// The kernel memory that sampling would take without a memory limit.
 pub struct Demand {
@@ -75,8 +74,9 @@ impl Demand {
             self.sample_ring.unwrap_or(by_rate).next_power_of_two().min(1 << (room / 8).max(RING_BYTES.start).ilog2());
         let deep_ring = (self.samples_per_second * DEEP_RING_BYTES_PER_SAMPLE).min(room / 32).next_power_of_two();
         let deep_ring = deep_ring.clamp(DEEP_RING_BYTES.start, DEEP_RING_BYTES.end);
+        let control_page = rustix::param::page_size();
         let cpu_rings = |largest: usize| {
-            let of_one: usize = self.cpu_rings.iter().map(|bytes| CONTROL_PAGE_BYTES + largest.min(*bytes)).sum();
+            let of_one: usize = self.cpu_rings.iter().map(|bytes| control_page + largest.min(*bytes)).sum();
             (of_one * self.cpus) as u64
         };
         let mut cpu_ring_limit = LARGEST_RING_BYTES;

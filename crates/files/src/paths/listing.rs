@@ -18,7 +18,7 @@ pub enum ListingError {
     Unreadable(String),
     #[error("the file there is another build; give --symfs a folder that holds build {0}")]
     OtherBuild(String),
-    #[error("it is not x86 code")]
+    #[error("it is neither x86 nor arm64 code")]
     OtherArchitecture,
 }
 

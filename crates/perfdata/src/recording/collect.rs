@@ -128,7 +128,7 @@ impl Collector {
         }
         if has_foreign_stack_copies {
             warnings.push(
-                "its stack copies are of another architecture, and are not unwound; record with `perf record -g`"
+                "its stack copies are of neither x86-64 nor arm64, and are not unwound; record with `perf record -g`"
                     .into(),
             );
         }

@@ -1,5 +1,6 @@
 //! Turns a recording's records into the pipeline's, in time order.
 
+use hotspur_abi::arch::Processor;
 use hotspur_pipeline::records::{RawSample, RecordKind, ThreadName, UserStack};
 use perf_event_open_sys::bindings as sys;
 use rustc_hash::FxHashMap;
@@ -12,6 +13,9 @@ use super::sample::SampleFields;
 use super::side_band::{self, Change};
 use super::stacks::{Context, deferred_cookie, stacks};
 use super::stream::RawRecord;
+
+/// perf's bit for a register that only some arm64 processors have.
+const ARM_VECTOR_LENGTH: u64 = 1 << 46;
 
 const CALLCHAIN_DEFERRED: u32 = 22;
 const ATTRIBUTE: u32 = 64;
@@ -126,12 +130,15 @@ impl Decoder {
         let attributes = &self.header.attributes;
         let attribute = &attributes.all[event];
         let mut fields = SampleFields::parse(raw.body, attribute)?;
-        let can_unwind = match &self.header.architecture {
-            Some(architecture) => architecture == "x86_64",
+        let processor = match &self.header.architecture {
+            _ if self.header.is_big_endian => None,
+            Some(architecture) => Processor::named(architecture),
             // The recording names no architecture, so its register mask decides: others have more than x86-64's 24.
-            None => !self.header.is_big_endian && attribute.user_registers >> 24 == 0,
+            None if attribute.user_registers >> 24 == 0 => Some(Processor::X86_64),
+            None => Some(Processor::Aarch64)
+                .filter(|it| attribute.user_registers & !ARM_VECTOR_LENGTH == it.perf_registers()),
         };
-        self.has_foreign_stack_copies |= !can_unwind && !fields.stack.is_empty();
+        self.has_foreign_stack_copies |= processor.is_none() && !fields.stack.is_empty();
 
         // A sample that reads a group of counters becomes one sample for each. Its period is what that counter has
         // counted since its last read.
@@ -149,7 +156,7 @@ impl Decoder {
         let cookie = deferred_cookie(&fields)
             .filter(|_| struck != Context::Other && !attribute.branches(sys::PERF_SAMPLE_BRANCH_CALL_STACK));
         for (counter, period) in periods {
-            let (kernel_stack, user_stack) = stacks(&fields, attribute, struck, can_unwind);
+            let (kernel_stack, user_stack) = stacks(&fields, attribute, struck, processor);
             let is_own = counter == event;
             let has_history = is_own && !attribute.branches(sys::PERF_SAMPLE_BRANCH_CALL_STACK);
             let sample = RawSample {

@@ -1,6 +1,6 @@
 //! A recorded sample's stack: from its call chain, its branch records or its stack copy.
 
-use hotspur_abi::arch::Registers;
+use hotspur_abi::arch::{Processor, Registers};
 use hotspur_abi::sample::Frame;
 use hotspur_pipeline::records::{FIRST_CONTEXT_MARKER, StackCopy, UserStack};
 use perf_event_open_sys::bindings as sys;
@@ -32,8 +32,13 @@ impl Context {
     }
 }
 
-/// The kernel's part and the user's. `can_unwind` says that the registers are this architecture's.
-pub fn stacks(sample: &SampleFields, event: &Attribute, struck: Context, can_unwind: bool) -> (Vec<u64>, UserStack) {
+/// The kernel's part and the user's. `processor` is `None` for one whose stacks we cannot unwind.
+pub fn stacks(
+    sample: &SampleFields,
+    event: &Attribute,
+    struck: Context,
+    processor: Option<Processor>,
+) -> (Vec<u64>, UserStack) {
     let depth = sample.chain.map_or(0, |chain| chain.rest.len() / 8);
     let (mut kernel, mut user, mut context) = (Vec::new(), Vec::with_capacity(depth), struck);
     for entry in sample.chain.into_iter().flat_map(|chain| chain.words()) {
@@ -69,7 +74,7 @@ pub fn stacks(sample: &SampleFields, event: &Attribute, struck: Context, can_unw
         UserStack::None
     } else if event.branches(sys::PERF_SAMPLE_BRANCH_CALL_STACK) {
         UserStack::from_call_records(user.first().copied(), &sample.branches)
-    } else if let Some(copy) = stack_copy(sample, event).filter(|_| can_unwind) {
+    } else if let Some(copy) = processor.and_then(|processor| stack_copy(sample, event, processor)) {
         UserStack::Copied(Box::new(copy))
     } else {
         let callers = user.iter().skip(1).map(|address| Frame::returning_to(*address));
@@ -85,12 +90,12 @@ pub fn deferred_cookie(sample: &SampleFields) -> Option<u64> {
     (end.u64()? == DEFERRED_MARKER).then(|| end.u64())?
 }
 
-fn stack_copy(sample: &SampleFields, event: &Attribute) -> Option<StackCopy> {
+fn stack_copy(sample: &SampleFields, event: &Attribute, processor: Processor) -> Option<StackCopy> {
     let (abi, values) = sample.user_registers?;
     if abi != u64::from(sys::PERF_SAMPLE_REGS_ABI_64) || sample.stack.is_empty() {
         return None;
     }
-    let registers = Registers::from_perf(|number| {
+    let registers = Registers::from_perf(processor, |number| {
         let earlier = (event.user_registers & ((1 << number) - 1)).count_ones();
         values.after(8 * u64::from(earlier))?.u64().filter(|_| event.user_registers >> number & 1 != 0)
     })?;

@@ -1,7 +1,6 @@
 use std::io::Write;
 
-use bytemuck::Zeroable;
-use hotspur_abi::arch::Registers;
+use hotspur_abi::arch::{Processor, Registers};
 use hotspur_profile::Location;
 
 use super::*;
@@ -69,7 +68,7 @@ fn start(pid: u32, path: &str) -> [RecordKind; 2] {
 }
 
 fn sample(pid: u32) -> RecordKind {
-    let registers = Registers { ip: CODE + 8, ..Registers::zeroed() };
+    let registers = Registers::new(Processor::X86_64, CODE + 8, 0);
     let copy = StackCopy { registers, bytes: Vec::new(), is_partial: false, chain: Vec::new(), more: Vec::new() };
     RecordKind::Sample(RawSample {
         pid,

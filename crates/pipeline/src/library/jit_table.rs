@@ -10,6 +10,8 @@ use crate::TableStore;
 /// Added to an address, it gives the offset in the table. The kernel caches rules only for offsets below 4 GiB, so
 /// these rules can be replaced.
 const FIRST_OFFSET: u64 = 1 << 47;
+/// Chunks are told apart by the low 48 bits of their offsets.
+const ADDRESS_END: u64 = 1 << 48;
 /// This much of the allowance for building rows is reserved for binaries, whose chunks are built only once.
 const ROWS_FOR_BINARIES: usize = 100_000;
 
@@ -40,7 +42,7 @@ impl JitTable {
         let offset = Self::offset_of(address);
         let key = ChunkKey::containing(self.number, offset);
         let is_news = dump.listed_rule(address).is_some_and(|rule| tables.rule(key, offset) != Some(rule));
-        if is_news && address < FIRST_OFFSET && tables.rows_to_build() > ROWS_FOR_BINARIES {
+        if is_news && address < ADDRESS_END && tables.rows_to_build() > ROWS_FOR_BINARIES {
             tables.replace(key, &dump.rows_around(address));
         }
     }

@@ -141,10 +141,10 @@ impl Machine for WatchedMachine {
 
     fn stack_word(&self, copy: &StackCopy, address: u64) -> Option<u64> {
         let mut notes = lock(&self.notes);
-        notes.addresses.insert(copy.registers.ip);
+        notes.addresses.insert(copy.registers.ip());
         notes.addresses.extend(copy.chain.iter().map(|frame| frame.address()));
         let word = self.real.stack_word(copy, address)?;
-        notes.words.entry(identity(copy)).or_default().insert((address - copy.registers.sp) as usize, word);
+        notes.words.entry(identity(copy)).or_default().insert((address - copy.registers.sp()) as usize, word);
         notes.addresses.insert(word);
         Some(word)
     }

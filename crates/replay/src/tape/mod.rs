@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 
-use bytemuck::Zeroable;
 use hotspur_abi::arch::Registers;
 use hotspur_pipeline::records::{Inode, MappedCode, RawSample, StackCopy, ThreadName, UserStack};
 use serde::{Deserialize, Serialize};
@@ -89,7 +88,7 @@ impl TapedStack {
     /// Without any words yet.
     pub fn of(copy: &StackCopy) -> Self {
         Self {
-            registers: bytemuck::cast_slice(&[copy.registers]).into(),
+            registers: copy.registers.words().into(),
             len: copy.bytes.len(),
             is_partial: copy.is_partial,
             words: BTreeMap::new(),
@@ -98,12 +97,11 @@ impl TapedStack {
     }
 
     fn to_copy(&self) -> StackCopy {
-        let mut registers = [Registers::zeroed()];
-        bytemuck::cast_slice_mut(&mut registers).copy_from_slice(&self.registers);
+        let registers = Registers::from_words(&self.registers).expect("a tape has a processor's registers");
         let mut bytes = vec![0; self.len];
         self.words.iter().for_each(|(at, word)| bytes[*at..][..8].copy_from_slice(&word.to_le_bytes()));
         let chain = bytemuck::cast_slice(&self.chain).into();
-        StackCopy { registers: registers[0], bytes, is_partial: self.is_partial, chain, more: Vec::new() }
+        StackCopy { registers, bytes, is_partial: self.is_partial, chain, more: Vec::new() }
     }
 }
 

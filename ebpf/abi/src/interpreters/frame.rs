@@ -9,17 +9,18 @@ pub struct Numbered(pub u64);
 
 impl Numbered {
     /// Also stands for any number that does not fit.
-    pub const UNKNOWN: u64 = (1 << 20) - 1;
+    pub const UNKNOWN: u64 = (1 << Self::NUMBER_BITS) - 1;
+    const NUMBER_BITS: u32 = 19;
 
-    /// The address must be a multiple of 8 below 2^47. Any other is mangled, and then fails the check of its stamp.
+    /// The address must be a multiple of 8 below 2^48. Any other is mangled, and then fails the check of its stamp.
     #[inline(always)]
     pub fn new(address: u64, number: u64) -> Self {
-        Self(address >> 3 << 20 | number.min(Self::UNKNOWN))
+        Self(address >> 3 << Self::NUMBER_BITS | number.min(Self::UNKNOWN))
     }
 
     #[inline(always)]
     pub fn address(self) -> u64 {
-        self.0 >> 20 << 3
+        self.0 >> Self::NUMBER_BITS << 3
     }
 
     #[inline(always)]

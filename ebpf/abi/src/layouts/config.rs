@@ -25,7 +25,8 @@ pub struct ProgramConfig {
     /// Whether it is safe to read user memory, and so to walk interpreters' stacks.
     pub walks_interpreters: u32,
     pub has_cpu_limit: u32,
-    pub padding: u32,
+    /// As in [`Registers`](crate::arch::Registers).
+    pub address_bits: u32,
     pub offsets: KernelOffsets,
 }
 

@@ -1,16 +1,16 @@
 //! From a row of DWARF's table to one of our rules, on x86-64.
 
-use gimli::{CfaRule, EndianSlice, LittleEndian, RegisterRule, UnwindTableRow, X86_64};
-use hotspur_abi::x86_64::{Cfa, Register, Rule, Saved};
+use gimli::{CfaRule, EndianSlice, LittleEndian, RegisterRule, X86_64};
+use hotspur_abi::arch::{Cfa, Register, Rule, Saved};
 
-use crate::arch::ExpressionBytes;
+use crate::arch::CfiRow;
 
 const DW_OP_LIT0: u8 = 0x30;
 const DW_OP_BREG0: u8 = 0x70;
 const DEREF: &[u8] = &[0x06];
 const DEREF_PLUS_8: &[u8] = &[0x06, 0x23, 0x08];
 
-pub fn translate(row: &UnwindTableRow<usize>, is_signal: bool, bytes: ExpressionBytes) -> Rule {
+pub fn translate(CfiRow { row, is_signal, expressions: bytes, .. }: CfiRow) -> Rule {
     let saved = |register| match row.register(register) {
         None | Some(RegisterRule::SameValue) => Some(Saved::Unchanged),
         Some(RegisterRule::Offset(offset)) => words(offset).map(Saved::FromCfa),

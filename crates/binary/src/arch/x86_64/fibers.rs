@@ -1,6 +1,6 @@
 //! The roots of fibers. A fiber's first function returns to code that ends the fiber, though nothing has called it from there.
 
-use hotspur_abi::x86_64::Rule;
+use hotspur_abi::arch::Rule;
 use memchr::memmem;
 
 use super::undescribed::ENDBR64;

@@ -13,21 +13,25 @@ mod v8_builtins;
 
 use std::ops::Range;
 
-use gimli::UnwindTableRow;
-use hotspur_abi::arch::PackedRule;
+use hotspur_abi::arch::{PackedRule, Processor};
 use hotspur_abi::interpreters::PointerPath;
 use object::elf;
 
-use super::{Architecture, CallReach, DerivedRules, Disassembled, ExpressionBytes, Straightness};
+use super::{Architecture, CallReach, CfiRow, DerivedRules, Disassembled, Straightness};
+use crate::go::GoFunction;
 use crate::names::symbol_table::Symbol;
 use crate::unwind::Canvas;
-use crate::{CodeReference, GoTable, Image, Symbols};
+use crate::{CodeReference, Image, Symbols};
 
 pub struct X86;
 
 impl Architecture for X86 {
     fn machines(&self) -> &'static [u16] {
         &[elf::EM_X86_64, elf::EM_386]
+    }
+
+    fn processor(&self) -> Processor {
+        Processor::X86_64
     }
 
     fn relative_relocation(&self) -> u32 {
@@ -38,12 +42,16 @@ impl Architecture for X86 {
         image.headers().is_64 && image.headers().machine == elf::EM_X86_64
     }
 
-    fn cfi_rule(&self, row: &UnwindTableRow<usize>, is_signal: bool, expressions: ExpressionBytes) -> PackedRule {
-        cfi_rule::translate(row, is_signal, expressions).pack()
+    fn cfi_rule(&self, row: CfiRow) -> PackedRule {
+        cfi_rule::translate(row).pack()
     }
 
-    fn paint_go(&self, table: &GoTable, canvas: &mut Canvas) {
-        go::paint(table, canvas);
+    fn paint_go(&self, function: &GoFunction, canvas: &mut Canvas) {
+        go::paint(function, canvas);
+    }
+
+    fn paint_go_departure(&self, function: &GoFunction, canvas: &mut Canvas) {
+        go::paint_departure(function, canvas);
     }
 
     fn paint_undescribed(&self, image: &Image, symbols: &Symbols, canvas: &mut Canvas) {

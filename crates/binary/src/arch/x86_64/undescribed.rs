@@ -1,6 +1,6 @@
 //! Rules for the well-known pieces of x86-64 code that have no unwind information and do not return as a function does.
 
-use hotspur_abi::x86_64::Rule;
+use hotspur_abi::arch::Rule;
 use memchr::memmem;
 
 use super::v8_builtins;

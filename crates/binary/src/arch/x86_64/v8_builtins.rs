@@ -3,7 +3,7 @@
 //! Many make no frame, or make one only on their slow paths, and the frame pointer would then skip their caller. So each
 //! is followed from its entry along its jumps, to learn where the return address is at every instruction.
 
-use hotspur_abi::x86_64::{Cfa, Register as UnwindRegister, Rule, Saved};
+use hotspur_abi::arch::{Cfa, Register as UnwindRegister, Rule, Saved};
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 
 use crate::unwind::Canvas;

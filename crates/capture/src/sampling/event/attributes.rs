@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use hotspur_abi::arch::Registers;
+use hotspur_abi::arch::Processor;
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 
 use super::name::{EventSource, Privilege};
@@ -104,7 +104,7 @@ fn variant(
     // a software event would make a sample of every occurrence.
     let mut sample_type = sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME;
     sample_type |= sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER;
-    (attr.sample_regs_user, attr.sample_stack_user) = (Registers::PERF_MASK, stack_copy & !7);
+    (attr.sample_regs_user, attr.sample_stack_user) = (Processor::NATIVE.perf_registers(), stack_copy & !7);
 
     let is_listed = |alias| {
         let listed = pmu.and_then(|pmu| pmu.alias(alias).and_then(|_| pmu.encode(alias).ok()));

@@ -106,7 +106,7 @@ impl RawSample {
     /// Keeps the leaf of a stack copy, and frees the rest.
     pub fn drop_stack_copy(&mut self) {
         if let UserStack::Copied(copy) = &self.user_stack {
-            self.user_stack = UserStack::CopyLost { leaf: Some(copy.registers.ip) };
+            self.user_stack = UserStack::CopyLost { leaf: Some(copy.registers.ip()) };
         }
     }
 }
@@ -224,7 +224,7 @@ impl StackCopy {
                 .copied()
                 .map(u64::from_le_bytes)
         };
-        word(self.registers.sp, &self.bytes)
+        word(self.registers.sp(), &self.bytes)
             .or_else(|| self.more.iter().find_map(|part| word(part.address, &part.bytes)))
     }
 

@@ -10,7 +10,7 @@ mod state;
 
 use std::ops::Range;
 
-use hotspur_abi::x86_64::{PackedRule, Rule};
+use hotspur_abi::arch::{PackedRule, Rule};
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Register};
 
 use self::callee::Callees;

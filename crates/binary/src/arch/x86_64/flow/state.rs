@@ -1,6 +1,6 @@
 //! Where a function's caller can be found at one instruction, and how that follows from the next or the previous one.
 
-use hotspur_abi::x86_64::{Cfa, Register, Rule, Saved};
+use hotspur_abi::arch::{Cfa, Register, Rule, Saved};
 
 use super::operation::{Gpr, GprSet, Move, Operation, Sum};
 

@@ -1,15 +1,9 @@
-//! The unwind step.
+//! The unwind step on x86-64.
 
-use bytemuck::{Pod, Zeroable};
-
-use super::rule::{BEYOND_BITS, kind, slot};
-use super::{PackedRule, Register, Registers};
-use crate::sample::{Frame, StackEnd};
-
-/// With 5-level paging, user addresses have 56 bits.
-const USER_ADDRESS_END: u64 = 1 << 56;
-/// Below this, nothing is ever mapped.
-const USER_ADDRESS_START: u64 = 4096;
+use crate::arch::cursor::{Depth, Lazy, ReadStack};
+use crate::arch::rule::{BEYOND_BITS, kind, slot};
+use crate::arch::{Cursor, PackedRule, Register};
+use crate::sample::StackEnd;
 
 /// Where the kernel's `ucontext` has the interrupted registers, from the signal frame's stack pointer.
 const SIGNAL_BP: u64 = 120;
@@ -17,107 +11,15 @@ const SIGNAL_BX: u64 = 128;
 const SIGNAL_SP: u64 = 160;
 const SIGNAL_IP: u64 = 168;
 
-/// One frame's registers, as far as unwinding needs them.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct Cursor {
-    /// As sampled. Call [`Self::restart`] after filling them in.
-    pub sampled: Registers,
-    frame: Frame,
-    sp: u64,
-    bp: Lazy,
-    bx: Lazy,
-    /// One of [`Depth`].
-    depth: u64,
-}
-
-/// How much the sampled registers still say about a frame.
-struct Depth;
-
-impl Depth {
-    const LEAF: u64 = 0;
-    const CALLER: u64 = 1;
-    /// Past a signal handler or a runtime's frame.
-    const UNRELATED: u64 = 3;
-}
-
-/// A callee-saved register. Most frames save one and few need one, so it is read only on use.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-struct Lazy {
-    word: u64,
-    state: u64,
-}
-
-impl Lazy {
-    const VALUE: u64 = 0;
-    const ADDRESS: u64 = 1;
-    const LOST: u64 = 2;
-}
-
 impl Cursor {
-    pub fn new(sampled: Registers) -> Self {
-        let mut cursor = Self { sampled, ..Self::zeroed() };
-        cursor.restart();
-        cursor
-    }
-
+    /// Gives the caller's address and its stack pointer.
     #[inline(always)]
-    pub fn restart(&mut self) {
-        self.frame = Frame::interrupted(self.sampled.ip);
-        self.sp = self.sampled.sp;
-        self.bp = Lazy { word: self.sampled.general[Register::BP.0 as usize], state: Lazy::VALUE };
-        self.bx = Lazy { word: self.sampled.general[Register::BX.0 as usize], state: Lazy::VALUE };
-        self.depth = Depth::LEAF;
-    }
-
-    #[inline(always)]
-    pub fn frame(&self) -> Frame {
-        self.frame
-    }
-
-    #[inline(always)]
-    pub fn stack_pointer(&self) -> u64 {
-        self.sp
-    }
-
-    /// A register of this frame. Only the leaf has others than the stack pointer, `rbp` and `rbx`.
-    #[inline(always)]
-    pub fn value_of(&mut self, register: Register, read: &impl Fn(u64) -> Option<u64>) -> Result<u64, StackEnd> {
-        self.register(register, &|address| read(address).ok_or(StackEnd::Unreadable))
-    }
-
-    /// Moves to a caller that a runtime's step has found, with its stack pointer and its `rbp`.
-    #[inline(always)]
-    pub fn return_to(&mut self, caller: u64, sp: u64, bp: u64) -> Result<(), StackEnd> {
-        if !(USER_ADDRESS_START..USER_ADDRESS_END).contains(&caller) || sp < self.sp {
-            return Err(StackEnd::BadFrame);
-        }
-        (self.frame, self.sp, self.depth) = (Frame::returning_to(caller), sp, Depth::UNRELATED);
-        (self.bp, self.bx) = (Lazy { word: bp, state: Lazy::VALUE }, Lazy { word: 0, state: Lazy::LOST });
-        Ok(())
-    }
-
-    /// Whether this address of the stack lies in a frame that the walk has already stepped out of.
-    #[inline(always)]
-    pub fn has_passed(&self, address: u64) -> bool {
-        address.wrapping_sub(self.sampled.sp) < self.bytes_walked()
-    }
-
-    /// How far up the stack the walk has come; huge once it has moved to another stack.
-    #[inline(always)]
-    pub fn bytes_walked(&self) -> u64 {
-        self.sp.wrapping_sub(self.sampled.sp)
-    }
-
-    /// Moves to the caller's frame, or says why there is none. `read` fetches a word of the stack.
-    #[inline(always)]
-    pub fn step(&mut self, rule: PackedRule, read: &impl Fn(u64) -> Option<u64>) -> Result<(), StackEnd> {
-        let read = &|address| read(address).ok_or(StackEnd::Unreadable);
-        let (caller, sp) = match rule.kind() {
-            kind::MISSING => return Err(StackEnd::NoUnwindInfo),
-            kind::ROOT => return Err(StackEnd::Root),
-            kind::PLANTED_ROOT if self.frame.is_return() => return Err(StackEnd::PlantedRoot),
+    pub(in crate::arch) fn step_x86_64(
+        &mut self,
+        rule: PackedRule,
+        read: &impl ReadStack,
+    ) -> Result<(u64, u64), StackEnd> {
+        Ok(match rule.kind() {
             kind::AFTER_CLONE if self.register(Register::AX, read)? == 0 => return Err(StackEnd::Root),
             kind::OFFSET..=kind::PLT_STUB
             | kind::AFTER_CLONE
@@ -129,63 +31,35 @@ impl Cursor {
                     return Err(StackEnd::BadFrame);
                 }
                 let caller = read(cfa.wrapping_sub(8))?;
-                self.bx = self.restored(self.bx, rule.bx(), cfa);
-                self.bp = self.restored(self.bp, rule.bp(), cfa);
+                self.second = self.restored(self.second, rule.bx(), cfa);
+                self.frame_pointer = self.restored(self.frame_pointer, rule.bp(), cfa);
                 (caller, cfa)
             }
             kind::RETURN_IN_REGISTER => {
                 (self.register(rule.register(), read)?, self.sp.wrapping_add_signed(rule.offset()))
             }
             kind::SIGNAL_RETURN => {
-                self.bp = Lazy { word: self.sp.wrapping_add(SIGNAL_BP), state: Lazy::ADDRESS };
-                self.bx = Lazy { word: self.sp.wrapping_add(SIGNAL_BX), state: Lazy::ADDRESS };
+                self.frame_pointer = Lazy::at(self.sp.wrapping_add(SIGNAL_BP));
+                self.second = Lazy::at(self.sp.wrapping_add(SIGNAL_BX));
                 (read(self.sp.wrapping_add(SIGNAL_IP))?, read(self.sp.wrapping_add(SIGNAL_SP))?)
             }
             _ => return Err(StackEnd::UnsupportedRule),
-        };
-        if !(USER_ADDRESS_START..USER_ADDRESS_END).contains(&caller) {
-            return Err(if caller == 0 { StackEnd::NullCaller } else { StackEnd::BadFrame });
-        }
-        (self.frame, self.depth) = match rule.kind() {
-            kind::SIGNAL_RETURN => (Frame::interrupted(caller), Depth::UNRELATED),
-            _ if rule.is_derived() => (Frame::returning_to(caller).unproven(), self.depth | Depth::CALLER),
-            _ => (Frame::returning_to(caller), self.depth | Depth::CALLER),
-        };
-        self.sp = sp;
-        Ok(())
+        })
     }
 
-    /// This frame's callers, from `chain`: the return addresses that frame pointers led to from the sampled
-    /// registers. `None` unless the stack shows which link is this frame's.
-    pub fn callers_in<'chain>(
-        &mut self,
-        chain: &'chain [Frame],
-        rule: PackedRule,
-        read: &impl Fn(u64) -> Option<u64>,
-    ) -> Option<&'chain [Frame]> {
-        let read_or_end = &|address| read(address).ok_or(StackEnd::Unreadable);
-        let own_link = self.register(Register::BP, read_or_end).ok()?;
-        if !rule.keeps_frame_pointer() || self.cfa(rule, read_or_end).ok()? != own_link.wrapping_add(16) {
-            return None;
-        }
-        let (mut link, mut callers) = (self.sampled.general[Register::BP.0 as usize], chain);
-        while link != own_link {
-            if read(link.wrapping_add(8))? != callers.split_off_first()?.address() {
-                return None;
-            }
-            link = read(link)?;
-        }
-        Some(callers)
+    /// Where the rule has this frame's link in the chain of frame pointers.
+    pub(in crate::arch) fn link_x86_64(&mut self, rule: PackedRule, read: &impl ReadStack) -> Option<u64> {
+        self.cfa(rule, read).ok().filter(|_| rule.keeps_frame_pointer()).map(|cfa| cfa.wrapping_sub(16))
     }
 
     #[inline(always)]
-    fn cfa(&mut self, rule: PackedRule, read: &impl Fn(u64) -> Result<u64, StackEnd>) -> Result<u64, StackEnd> {
+    fn cfa(&mut self, rule: PackedRule, read: &impl ReadStack) -> Result<u64, StackEnd> {
         if rule.kind() == kind::PLT_STUB {
-            let pushed = (self.frame.address() & 15) as i64 >= rule.offset();
+            let pushed = (self.frame().address() & 15) as i64 >= rule.offset();
             return Ok(self.sp.wrapping_add(if pushed { 16 } else { 8 }));
         }
         let deepest = if rule.kind() == kind::DERIVED { Depth::CALLER } else { Depth::LEAF };
-        let (value, offset) = (self.register_up_to(deepest, rule.register(), read)?, rule.offset());
+        let (value, offset) = (self.register_x86_64(deepest, rule.register(), read)?, rule.offset());
         let (slot, above) = match rule.kind() {
             kind::STORED => (value.wrapping_add_signed(offset), 0),
             kind::ABOVE_STORED => (value.wrapping_add_signed(offset), 8),
@@ -199,78 +73,53 @@ impl Cursor {
     }
 
     #[inline(always)]
-    fn register(&mut self, register: Register, read: &impl Fn(u64) -> Result<u64, StackEnd>) -> Result<u64, StackEnd> {
-        self.register_up_to(Depth::LEAF, register, read)
+    fn register(&mut self, register: Register, read: &impl ReadStack) -> Result<u64, StackEnd> {
+        self.register_x86_64(Depth::LEAF, register, read)
     }
 
     /// Only `rsp`, `rbp` and `rbx` are tracked from frame to frame. Any other register has its sampled value up to the
     /// depth `deepest`, and is unknown beyond.
     #[inline(always)]
-    fn register_up_to(
+    pub(in crate::arch) fn register_x86_64(
         &mut self,
         deepest: u64,
         register: Register,
-        read: &impl Fn(u64) -> Result<u64, StackEnd>,
+        read: &impl ReadStack,
     ) -> Result<u64, StackEnd> {
-        let lazy = match register {
-            Register::SP => return Ok(self.sp),
-            Register::BP => &mut self.bp,
-            Register::BX => &mut self.bx,
-            Register(place) if self.depth <= deepest => return Ok(self.sampled.general[usize::from(place) % 16]),
-            _ => return Err(StackEnd::UnsupportedRule),
-        };
-        match lazy.state {
-            Lazy::VALUE => {}
-            Lazy::ADDRESS => *lazy = Lazy { word: read(lazy.word)?, state: Lazy::VALUE },
-            _ => return Err(StackEnd::UnsupportedRule),
+        match register {
+            Register::SP => Ok(self.sp),
+            Register::BP => self.frame_pointer.value(read),
+            Register::BX => self.second.value(read),
+            _ if self.depth <= deepest => Ok(self.sampled.get(register)),
+            _ => Err(StackEnd::UnsupportedRule),
         }
-        Ok(lazy.word)
     }
 
     #[inline(always)]
     fn restored(&self, current: Lazy, saved: i8, cfa: u64) -> Lazy {
-        let from_bp = saved & 1 != 0;
         if saved == slot::UNCHANGED {
             return current;
         }
-        if saved == slot::LOST || (from_bp && self.bp.state != Lazy::VALUE) {
-            return Lazy { word: 0, state: Lazy::LOST };
-        }
-        let address = if from_bp { self.bp.word } else { cfa }.wrapping_add_signed(i64::from(saved >> 1) * 8);
+        let base = if saved & 1 != 0 { self.frame_pointer.get() } else { Some(cfa) };
+        let Some(base) = base.filter(|_| saved != slot::LOST) else { return Lazy::LOST };
+        let address = base.wrapping_add_signed(i64::from(saved >> 1) * 8);
         // Compilers leave a rule in place after its `pop`. A slot just below the stack pointer has been
         // popped, so the register has its value back; and a stack copy does not reach there.
         let popped = self.sp.wrapping_sub(address).wrapping_sub(1) < 128;
-        if popped { current } else { Lazy { word: address, state: Lazy::ADDRESS } }
+        if popped { current } else { Lazy::at(address) }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::{Cfa, Rule, Saved};
     use super::*;
+    use crate::arch::cursor::examples::{self, SP, returns};
+    use crate::arch::{Cfa, Processor, Registers, Rule, Saved};
+    use crate::sample::Frame;
 
-    const SP: u64 = 0x7000_0000;
-
-    /// The caller addresses found by applying `rules` to a stack that starts at [`SP`], and the end.
     fn walk(ip: u64, set: &[(Register, u64)], stack: &[u64], rules: &[Rule]) -> (Vec<Frame>, Option<StackEnd>) {
-        let mut registers = Registers { ip, sp: SP, ..Registers::zeroed() };
-        for (register, value) in set {
-            registers.general[usize::from(register.0)] = *value;
-        }
-        let read = |address: u64| stack.get(address.checked_sub(SP)? as usize / 8).copied();
-        let mut cursor = Cursor::new(registers);
-        let mut frames = Vec::new();
-        for rule in rules {
-            match cursor.step(rule.pack(), &read) {
-                Ok(()) => frames.push(cursor.frame()),
-                Err(end) => return (frames, Some(end)),
-            }
-        }
-        (frames, None)
-    }
-
-    fn returns(addresses: &[u64]) -> Vec<Frame> {
-        addresses.iter().copied().map(Frame::returning_to).collect()
+        let rules = Vec::from_iter(rules.iter().map(|rule| rule.pack()));
+        examples::walk(Registers::new(Processor::X86_64, ip, SP), set, stack, &rules)
     }
 
     fn saving_bp(bytes: i32) -> Rule {
@@ -352,7 +201,7 @@ mod tests {
         // Only the leaf's frame can be read.
         let callers = |saved_link: u64, rule: Rule, chain: &[u64]| {
             let read = |address: u64| [saved_link, 0x5001].get(address.checked_sub(SP)? as usize / 8).copied();
-            let mut cursor = Cursor::new(Registers { ip: 0x5000, sp: SP, general: [SP; 16], ..Registers::zeroed() });
+            let mut cursor = Cursor::new(Registers::new(Processor::X86_64, 0x5000, SP).with(Register::BP, SP));
             cursor.step(Rule::Linked { bytes: 16 }.pack(), &read).unwrap();
             assert_eq!(cursor.step(rule.pack(), &read), Err(StackEnd::Unreadable));
             cursor.callers_in(&returns(chain), rule.pack(), &read).map(<[_]>::to_vec)

@@ -1,6 +1,9 @@
 //! How to get from a frame to its caller's.
+//!
+//! The variants that describe a frame are x86-64's, and arm64 has [`ArmFrame`] in their place. The
+//! others, and [`Rule::FRAME_POINTER`], mean the same on both.
 
-use super::Register;
+use super::{ArmFrame, Kept, Processor, Register};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
@@ -75,6 +78,8 @@ pub(super) mod kind {
     /// The offset has both distances, in words. This kind and the next are the derived ones.
     pub const BEYOND_STORED: u64 = 13;
     pub const DERIVED: u64 = 14;
+    /// Its other bits have a layout of their own.
+    pub const ARM: u64 = 15;
 }
 
 /// A packed [`Saved`]: bit 0 says "from bp", and the rest is the signed distance.
@@ -87,20 +92,16 @@ pub(super) mod slot {
 pub(super) const BEYOND_BITS: u32 = 7;
 
 impl Rule {
-    /// A frame made by `push rbp; mov rbp, rsp`.
+    /// A frame of which only the frame pointer is known, as `push rbp; mov rbp, rsp` makes it.
     pub const FRAME_POINTER: Self =
         Self::Call { cfa: Cfa::Offset(Register::BP, 16), bp: Saved::FromCfa(-2), bx: Saved::Lost };
-
-    /// No frame, according to unwind information that is wrong elsewhere in the function. So the caller must be
-    /// checked.
-    pub const PERHAPS_FRAMELESS: Self =
-        Self::Derived { cfa: Cfa::Offset(Register::SP, 8), bp: Saved::Unchanged, bx: Saved::Unchanged };
 
     /// A frame of this many bytes, return address included, that has changed no callee-saved register.
     pub const fn plain_frame(bytes: i32) -> Self {
         Self::Call { cfa: Cfa::Offset(Register::SP, bytes), bp: Saved::Unchanged, bx: Saved::Unchanged }
     }
 
+    #[inline(always)]
     pub fn pack(self) -> PackedRule {
         let keep = Saved::Unchanged;
         let (kind, register, offset, bp, bx) = match self {
@@ -126,6 +127,26 @@ impl Rule {
         }
         let offset = u64::from(offset as u32 & 0xff_ffff);
         PackedRule(kind | u64::from(register.0) << 4 | bp.pack() << 8 | bx.pack() << 16 | offset << 24)
+    }
+}
+
+impl Processor {
+    /// The rule at a function's first instruction.
+    pub fn frameless(self) -> PackedRule {
+        match self {
+            Self::X86_64 => Rule::plain_frame(8).pack(),
+            Self::Aarch64 => ArmFrame::ENTERED.pack(),
+        }
+    }
+
+    /// No frame, according to unwind information that is wrong elsewhere in the function. So the caller must be
+    /// checked.
+    pub fn perhaps_frameless(self) -> PackedRule {
+        let (cfa, keep) = (Cfa::Offset(Register::SP, 8), Saved::Unchanged);
+        match self {
+            Self::X86_64 => Rule::Derived { cfa, bp: keep, bx: keep }.pack(),
+            Self::Aarch64 => ArmFrame { is_derived: true, ..ArmFrame::ENTERED }.pack(),
+        }
     }
 }
 
@@ -162,17 +183,20 @@ impl PackedRule {
 
     /// Whether the next link in the chain of frame pointers is this frame's, so that it skips no caller.
     pub fn keeps_frame_pointer(self) -> bool {
-        self.kind() == kind::LINKED || self.as_offset() == Rule::FRAME_POINTER.pack().as_offset()
+        self.as_arm().and_then(ArmFrame::record).is_some()
+            || self.kind() == kind::LINKED
+            || self.as_offset() == Rule::FRAME_POINTER.pack().as_offset()
     }
 
-    /// Whether it cannot tell the caller's `rbp`.
-    pub const fn loses_frame_pointer(self) -> bool {
-        self.bp() == slot::LOST
+    /// Whether it cannot tell the caller's frame pointer.
+    pub fn loses_frame_pointer(self) -> bool {
+        self.as_arm().map_or(self.bp() == slot::LOST, |frame| frame.frame_pointer == Kept::Lost)
     }
 
     /// Whether the caller that it leads to is still to be proved.
-    pub const fn is_derived(self) -> bool {
-        self.kind() >= kind::BEYOND_STORED
+    #[inline(always)]
+    pub fn is_derived(self) -> bool {
+        self.as_arm().map_or(self.kind() >= kind::BEYOND_STORED, |frame| frame.is_derived)
     }
 
     /// Whether it is of a form that compilers hardly write.

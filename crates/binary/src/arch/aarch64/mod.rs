@@ -1,0 +1,99 @@
+//! arm64.
+
+mod cfi_rule;
+mod go;
+mod undescribed;
+
+use std::ops::Range;
+
+use hotspur_abi::arch::{PackedRule, Processor, Rule};
+use hotspur_abi::interpreters::PointerPath;
+use object::elf;
+
+use super::{Architecture, CallReach, CfiRow, DerivedRules, Disassembled, Straightness};
+use crate::go::GoFunction;
+use crate::names::symbol_table::Symbol;
+use crate::unwind::Canvas;
+use crate::{CodeReference, Image, Symbols};
+
+const RET: u32 = 0xd65f_03c0;
+
+pub struct Aarch64;
+
+impl Architecture for Aarch64 {
+    fn machines(&self) -> &'static [u16] {
+        &[elf::EM_AARCH64]
+    }
+
+    fn processor(&self) -> Processor {
+        Processor::Aarch64
+    }
+
+    fn relative_relocation(&self) -> u32 {
+        elf::R_AARCH64_RELATIVE
+    }
+
+    fn can_unwind(&self, image: &Image) -> bool {
+        image.headers().is_64
+    }
+
+    fn cfi_rule(&self, row: CfiRow) -> PackedRule {
+        cfi_rule::translate(row)
+    }
+
+    fn paint_go(&self, function: &GoFunction, canvas: &mut Canvas) {
+        go::paint(function, canvas);
+    }
+
+    fn paint_go_departure(&self, function: &GoFunction, canvas: &mut Canvas) {
+        go::paint_departure(function, canvas);
+    }
+
+    fn paint_undescribed(&self, image: &Image, _: &Symbols, canvas: &mut Canvas) {
+        undescribed::paint(image, canvas);
+    }
+
+    fn is_padding(&self, _: &Image, _: Range<u64>) -> bool {
+        true
+    }
+
+    fn moves_stack(&self, _: &Image, _: Range<u64>) -> bool {
+        false
+    }
+
+    fn derive_rules(&self, _: &Image, _: &Symbols, address: u64, _: &Range<u64>) -> DerivedRules {
+        DerivedRules::new(address & !3, &[Rule::Missing.pack(); 4])
+    }
+
+    fn call_reach(&self, _: &Image, _: u64) -> CallReach {
+        CallReach::Anywhere
+    }
+
+    fn managed_rules(&self, _: &[u8]) -> Vec<(usize, PackedRule)> {
+        Vec::new()
+    }
+
+    fn plt_stub(&self, _: &Image, _: u64) -> Option<Symbol<'static>> {
+        None
+    }
+
+    fn jump_target(&self, _: &[u8], _: u64) -> Option<u64> {
+        None
+    }
+
+    fn straightness(&self, _: &Image, _: u64, _: u64) -> Straightness {
+        Straightness::Unreadable
+    }
+
+    fn disassemble<'a>(&self, _: &'a Image, _: u64) -> Box<dyn Iterator<Item = Disassembled> + 'a> {
+        Box::new(std::iter::empty())
+    }
+
+    fn references(&self, _: &[u8], _: u64) -> Vec<CodeReference> {
+        Vec::new()
+    }
+
+    fn returned_value(&self, _: &[u8], _: u64) -> Option<PointerPath> {
+        None
+    }
+}
