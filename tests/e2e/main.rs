@@ -1,11 +1,12 @@
 //! End-to-end tests: the built `hotspur` against the live kernel and real peers.
 //!
-//! Tests in a module named `portable` also run in the guests of `cargo xtask vm`; those in `guest` or
-//! `deployed` run only there.
+//! Tests in a module named `portable` also run in the guests of `cargo xtask vm`; those in `guest`,
+//! `deployed` or `arm64` run only there.
 
 #![allow(clippy::unwrap_used, reason = "a helper's panic is the failure of the test that called it")]
 
 mod accuracy;
+mod arm64_machines;
 mod bad_input;
 mod bpf_programs;
 mod branches;

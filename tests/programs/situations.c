@@ -59,13 +59,29 @@ static void *volatile *slot;
 
 FRAME void leave_stub(int number __attribute__((unused))) { *slot = getpid; }
 
-// Some CPUs hardly ever take an interrupt in a stub, so this one jumps to itself until the time is up.
-FRAME void plt(void) {
+// Returns the stub of pthread_testcancel, and sets `slot` to where that finds its target.
+INLINE void *find_stub(void) {
+#ifdef __aarch64__
+    // Only a branch can name a stub, so this one is decoded and never run.
+    int *branch;
+    __asm__("adr %0, 1f; b 2f; 1: b pthread_testcancel; 2:" : "=r"(branch));
+    int *stub = branch + (*branch << 6 >> 6);
+    // It starts with adrp and ldr.
+    long pages = (stub[0] << 8 >> 13) * 4 + (stub[0] >> 29 & 3);
+    slot = (void *)(((long)stub & -4096) + pages * 4096 + (stub[1] >> 10 & 0xfff) * 8);
+#else
     char *stub;
     __asm__("lea pthread_testcancel@PLT(%%rip), %0" : "=r"(stub));
     char *jump = memmem(stub, 16, "\xff\x25", 2);
     slot = (void *)(jump + 6 + *(int *)(jump + 2));
-    mprotect((void *)((long)slot & -4096), 4096, PROT_READ | PROT_WRITE);
+#endif
+    return stub;
+}
+
+// Some CPUs hardly ever take an interrupt in a stub, so this one jumps to itself until the time is up.
+FRAME void plt(void) {
+    void *stub = find_stub();
+    mprotect((void *)((long)slot & -(long)getpagesize()), getpagesize(), PROT_READ | PROT_WRITE);
     *slot = stub;
     signal(SIGPROF, leave_stub);
     setitimer(ITIMER_PROF, &(struct itimerval){.it_value = {seconds, (long)(seconds * 1e6) % 1000000}}, NULL);
@@ -83,11 +99,17 @@ FRAME void system_call(void) {
     REPEAT(100) KEEP(read(zeroes, buffer, sizeof buffer));
 }
 
+#ifdef __aarch64__
+#define CALLEE_SAVED "x19", "x20", "x21", "x22", "x23", "x24", "x29", "x30"
+#else
+#define CALLEE_SAVED "rbx", "rbp", "r12", "r13", "r14", "r15"
+#endif
+
 // Nothing but pushes and pops.
-FRAME void all_prologue(void) { __asm__ volatile("" : : : "rbx", "rbp", "r12", "r13", "r14", "r15"); }
+FRAME void all_prologue(void) { __asm__ volatile("" : : : CALLEE_SAVED); }
 FRAME void prologue(void) { REPEAT(100000) all_prologue(); }
 
-// The frame's size is unknown, so the rule is based on rbp, which a callee then uses for its own ends.
+// The frame's size is unknown, so the rule is based on the frame pointer, which a callee then uses for its own ends.
 FRAME void variable_frame(void) {
     KEEP(alloca(100 + getpid() % 2));
     prologue();

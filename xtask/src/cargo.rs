@@ -4,11 +4,18 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use xshell::{Shell, cmd};
+use xshell::{Cmd, Shell, cmd};
+
+use crate::platform::Platform;
 
 /// Tests use the release build: `cargo install` makes it, guests need its speed, and CI compiles everything only once.
 pub const TESTED: [&str; 2] = ["--release", "--locked"];
 pub const SHIPPED: [&str; 2] = ["--profile=shipped", "--locked"];
+
+/// Flags that turn the release build into the one that arm64 guests run.
+pub fn arm64_guest_settings() -> Vec<String> {
+    [Platform::Arm64.cargo_flags(), vec!["--config=.cargo/arm64-guests.toml".into()]].concat()
+}
 
 /// Flags that compile the workspace's own crates as a debug build would, over the release build's dependencies.
 /// That takes a fraction of the time, and checks more.
@@ -36,16 +43,37 @@ pub fn forget_own_package() {
 pub struct EndToEnd {
     pub tests: PathBuf,
     pub hotspur: PathBuf,
+    pub platform: Platform,
 }
 
 impl EndToEnd {
     pub fn build(shell: &Shell) -> Result<Self> {
-        let [tests, hotspur] = executables(shell, TESTED, &["--test", "e2e"], ["e2e", "hotspur"])?;
-        Ok(Self { tests, hotspur })
+        Self::build_with(shell, &[], Platform::HOST)
+    }
+
+    pub fn build_for_arm64_guests(shell: &Shell) -> Result<Self> {
+        Platform::Arm64.provide_compilers(shell)?;
+        Self::build_with(shell, &arm64_guest_settings(), Platform::Arm64)
+    }
+
+    fn build_with(shell: &Shell, settings: &[String], platform: Platform) -> Result<Self> {
+        let flags = Vec::from_iter(TESTED.into_iter().chain(settings.iter().map(String::as_str)));
+        let [tests, hotspur] = executables(shell, &flags, &["--test", "e2e"], ["e2e", "hotspur"])?;
+        Ok(Self { tests, hotspur, platform })
+    }
+
+    /// Runs the tests' binary on this machine. Under emulation it cannot profile, but can list tests and run compilers.
+    pub fn command<'a>(&self, shell: &'a Shell) -> Cmd<'a> {
+        let (tests, name) = (&self.tests, self.platform.linux_name());
+        if self.platform == Platform::HOST {
+            shell.cmd(tests)
+        } else {
+            cmd!(shell, "qemu-{name} -L /usr/{name}-linux-gnu {tests}")
+        }
     }
 
     pub fn names(&self, shell: &Shell) -> Result<Vec<String>> {
-        let list = shell.cmd(&self.tests).args(["--list", "--format", "terse"]).read()?;
+        let list = self.command(shell).args(["--list", "--format", "terse"]).read()?;
         Ok(list.lines().filter_map(|line| line.strip_suffix(": test")).map(str::to_owned).collect())
     }
 }
@@ -53,7 +81,7 @@ impl EndToEnd {
 /// Builds the test or benchmark that `selection` names, and returns where cargo put the programs called `names`.
 pub fn executables<const N: usize>(
     shell: &Shell,
-    build: [&str; 2],
+    build: &[&str],
     selection: &[&str],
     names: [&str; N],
 ) -> Result<[PathBuf; N]> {

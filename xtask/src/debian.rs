@@ -6,19 +6,22 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 use xshell::{Cmd, Shell, cmd};
 
+use crate::platform::Platform;
+
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
 /// apt on a private sources list, with all its state in a temporary folder that is deleted on drop.
 pub struct PrivateApt<'a> {
     shell: &'a Shell,
     state: TempDir,
+    platform: Platform,
 }
 
 impl<'a> PrivateApt<'a> {
     /// Downloads the suite's index.
-    pub fn new(shell: &'a Shell, suite: &str) -> Result<Self> {
-        let apt = Self { shell, state: TempDir::new()? };
-        let source = format!("deb [arch=amd64 signed-by={KEYRING}] {} {suite} main\n", mirror(shell)?);
+    pub fn new(shell: &'a Shell, suite: &str, platform: Platform) -> Result<Self> {
+        let apt = Self { shell, state: TempDir::new()?, platform };
+        let source = format!("deb [signed-by={KEYRING}] {} {suite} main\n", mirror(shell)?);
         shell.write_file(apt.state.path().join("sources.list"), source)?;
         shell.create_dir(apt.state.path().join("lists/partial"))?;
         apt.command("apt-get").args(["-qq", "update"]).run()?;
@@ -29,6 +32,13 @@ impl<'a> PrivateApt<'a> {
     pub fn dependencies(&self, package: &str) -> Result<Vec<String>> {
         let listing = self.command("apt-cache").args(["depends", package]).read()?;
         Ok(listing.lines().filter_map(|line| line.trim().strip_prefix("Depends: ")).map(str::to_owned).collect())
+    }
+
+    /// The packages, and all that installing them on an empty machine would bring.
+    pub fn with_dependencies(&self, packages: &[&str]) -> Result<Vec<String>> {
+        let install = self.command("apt-get").args(["install", "--simulate", "--no-install-recommends"]);
+        let plan = install.args(packages).read()?;
+        Ok(plan.lines().filter_map(|line| line.strip_prefix("Inst ")?.split(' ').next()).map(str::to_owned).collect())
     }
 
     /// Puts the packages' files below `root`.
@@ -50,6 +60,8 @@ impl<'a> PrivateApt<'a> {
             format!("-oDir::State::Lists={state}/lists"),
             "-oDir::State::Status=/dev/null".into(),
             format!("-oDir::Cache={state}"),
+            format!("-oAPT::Architecture={}", self.platform.debian_name()),
+            format!("-oAPT::Architectures={}", self.platform.debian_name()),
             "-oAcquire::Languages=none".into(),
             "-oAPT::Sandbox::User=root".into(),
         ])

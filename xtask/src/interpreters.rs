@@ -10,6 +10,7 @@ use xshell::{Shell, cmd};
 
 use crate::cargo::EndToEnd;
 use crate::debian::PrivateApt;
+use crate::platform::Platform;
 use crate::{async_profiler, conda, folders, packages, python, test};
 use Origin::{Conda, Host, Suite};
 
@@ -178,7 +179,7 @@ fn provide(shell: &Shell, is_chosen: impl Fn(&Interpreter) -> bool) -> Result<()
 
 fn unpack_php(shell: &Shell, suite: &str, version: &str, folder: &Path) -> Result<()> {
     eprintln!("downloading PHP {version} of Debian {suite}");
-    let apt = PrivateApt::new(shell, suite)?;
+    let apt = PrivateApt::new(shell, suite, Platform::X86_64)?;
     let mut pending = vec![format!("php{version}-cli"), format!("php{version}-opcache")];
     // The headers' package depends on a whole toolchain, so its dependencies are left out.
     let mut wanted = BTreeSet::from([format!("php{version}-dev")]);

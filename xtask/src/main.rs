@@ -18,6 +18,7 @@ mod licences;
 mod lint;
 mod packages;
 mod peers;
+mod platform;
 mod privilege;
 mod python;
 mod test;
@@ -36,7 +37,7 @@ use xshell::Shell;
 enum Xtask {
     /// Build hotspur, and run the agent on a small workload until Ctrl-C
     Demo(demo::DemoOptions),
-    /// Build a static binary, and pack it as a tarball, a .deb, an .rpm and an OCI image in target/dist
+    /// Build a static binary for each processor, and pack it as a tarball, a .deb, an .rpm and an OCI image in target/dist
     Dist(dist::DistOptions),
     /// Check the workspace's format, lint it, and run the tests that need no root
     Check {
@@ -62,7 +63,7 @@ enum Xtask {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
-    /// Run end-to-end tests on other kernels, in QEMU guests
+    /// Run end-to-end tests on other kernels and on arm64, in QEMU guests
     Vm(vm::VmOptions),
     /// Fuzz the parsers with libFuzzer
     Fuzz(fuzz::FuzzOptions),

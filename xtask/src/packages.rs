@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use xshell::Shell;
 
+use crate::platform::Platform;
 use crate::privilege::as_root;
 
 /// A command on PATH or an absolute path, and the package to install if it is missing.
@@ -100,6 +101,26 @@ pub const GUESTS: &[Need] = &[
     ("unshare", "util-linux"),
     ("xz", "xz-utils"),
 ];
+
+pub const ARM64_GUESTS: &[Need] = &[
+    ("/usr/bin/javac", "default-jdk-headless"),
+    ("/usr/share/keyrings/debian-archive-keyring.gpg", "debian-archive-keyring"),
+    ("cpio", "cpio"),
+    ("go", "golang-go"),
+    ("mksquashfs", "squashfs-tools"),
+    ("qemu-aarch64", "qemu-user"),
+    ("qemu-system-aarch64", "qemu-system-arm"),
+    ("xz", "xz-utils"),
+];
+
+/// The C and C++ compilers, which bring that processor's C library.
+pub fn compilers_for(platform: Platform) -> &'static [Need] {
+    match platform {
+        _ if platform == Platform::HOST => &[("g++", "g++")],
+        Platform::X86_64 => &[("x86_64-linux-gnu-g++", "g++-x86-64-linux-gnu")],
+        Platform::Arm64 => &[("aarch64-linux-gnu-g++", "g++-aarch64-linux-gnu")],
+    }
+}
 
 pub const BENCHMARKS: &[Need] = &[
     ("/usr/bin/sqlite3", "sqlite3"),

@@ -3,27 +3,31 @@
 use std::path::Path;
 use std::{env, thread};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use xshell::{Shell, cmd};
 
 use crate::cargo::EndToEnd;
+use crate::platform::Platform;
 use crate::privilege::{as_root, ordinary_user};
 use crate::{browser, conda, dist, folders, interpreters, packages, peers, python, unit_tests, vm};
 
 pub fn run(shell: &Shell, filter: &str) -> Result<()> {
+    ensure!(Platform::HOST == Platform::X86_64, "this needs an x86-64 machine: try `cargo xtask vm --arch arm64`");
     // apt may replace the linker, so it runs before the build. The other tools are fetched while the build runs.
     let needs = [packages::UNIT_TESTS, packages::LIVE_TESTS, packages::GUESTS, packages::DIST, packages::NODE];
-    packages::install(shell, &[&needs.concat(), packages::INTERPRETERS, packages::INTERPRETER_TESTS].concat())?;
+    let for_arm64 = [packages::ARM64_GUESTS, packages::compilers_for(Platform::Arm64)];
+    let for_interpreters = [packages::INTERPRETERS, packages::INTERPRETER_TESTS];
+    packages::install(shell, &[needs.concat(), for_arm64.concat(), for_interpreters.concat()].concat())?;
     let own_shell = shell.clone();
     let tools = thread::spawn(move || provide_tools(&own_shell));
-    let built = EndToEnd::build(shell);
+    let builds = EndToEnd::build(shell).and_then(|own| Ok([own, EndToEnd::build_for_arm64_guests(shell)?]));
     tools.join().map_err(|_| anyhow!("installing the tools failed"))??;
-    let built = built?;
+    let builds = builds?;
 
     unit_tests::run(shell, filter)?;
-    dist::run(shell, &dist::DistOptions::FOR_TESTS)?;
-    run_live(shell, &built.tests, &[filter.into()])?;
-    vm::run_matching(shell, &built, filter)?;
+    dist::pack_tested(shell, &Platform::ALL)?;
+    run_live(shell, &builds[0].tests, &[filter.into()])?;
+    vm::run_matching(shell, &builds, filter)?;
     Ok(cmd!(shell, "cargo test --locked --package xtask -- {filter}").run()?)
 }
 
@@ -32,6 +36,7 @@ fn provide_tools(shell: &Shell) -> Result<()> {
     conda::provide(shell)?;
     interpreters::provide_for_ci(shell)?;
     browser::provide(shell)?;
+    vm::provide(shell)?;
     peers::provide(shell)
 }
 

@@ -53,6 +53,15 @@ pub fn guest_kernel() -> Option<String> {
     std::env::var("HOTSPUR_GUEST").ok()
 }
 
+/// Whether this is the build for arm64 guests. They have Debian 13's sqlite3, python3, java, node, ruby and php in
+/// `/usr/bin`.
+pub const IS_ARM64: bool = cfg!(target_arch = "aarch64");
+
+/// Whether the CPU signs return addresses in code that asks for it.
+pub fn has_pointer_authentication() -> bool {
+    std::fs::read_to_string("/proc/cpuinfo").unwrap().split_whitespace().any(|feature| feature == "paca")
+}
+
 /// Whether `unwind: auto` should take the kernel's path. Of the kernels that tests run on, only 5.10 lacks it.
 pub fn kernel_can_unwind() -> bool {
     guest_kernel().as_deref() != Some("5.10")

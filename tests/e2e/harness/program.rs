@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{guest_kernel, run};
+use super::{IS_ARM64, guest_kernel, run};
 
 /// A source file and how to compile it: optimised and without frame pointers, unless flags say otherwise.
 #[derive(Clone, Debug, Hash)]
@@ -75,7 +75,7 @@ impl Program {
         // Another test may be building the same program.
         let scratch = tempfile::tempdir_in(&folder).unwrap();
         let output = scratch.path().join(&self.name);
-        let mut compiler = Command::new(&self.compiler);
+        let mut compiler = if IS_ARM64 { arm64_compiler(&self.compiler) } else { Command::new(&self.compiler) };
         run(compiler.envs(self.environment.clone()).args(&self.flags).arg("-o").arg(&output).arg(source));
         _ = fs::hard_link(output, &built);
         built
@@ -84,4 +84,19 @@ impl Program {
     pub fn command(&self) -> Command {
         Command::new(self.build())
     }
+}
+
+/// The tests for arm64 guests build their programs before the guest boots, on a machine that may have another processor.
+fn arm64_compiler(compiler: &str) -> Command {
+    const GCC: &str = "aarch64-linux-gnu-gcc";
+    let is_gnu = matches!(compiler, "gcc" | "g++");
+    let mut command = Command::new(if is_gnu { format!("aarch64-linux-gnu-{compiler}") } else { compiler.into() });
+    match compiler {
+        _ if is_gnu => &mut command,
+        "rustc" => command.args(["--target=aarch64-unknown-linux-gnu", &format!("-Clinker={GCC}")]),
+        "go" => command.env("GOARCH", "arm64").env("CC", GCC),
+        _ if compiler.starts_with("clang") => command.arg("--target=aarch64-linux-gnu"),
+        _ => panic!("{compiler} cannot compile for arm64"),
+    };
+    command
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use ScriptLanguage::{Php, Python, Ruby};
 
-use crate::harness::provided;
+use crate::harness::{IS_ARM64, provided};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ScriptLanguage {
@@ -64,7 +64,7 @@ impl TestedRuntime {
 
     /// Debian 12's, which is stripped. A guest can ask for it too.
     pub fn debians(language: ScriptLanguage) -> Self {
-        let version = language.pick([(3, 11), (3, 1), (8, 2)]);
+        let version = language.pick(if IS_ARM64 { [(3, 13), (3, 3), (8, 4)] } else { [(3, 11), (3, 1), (8, 2)] });
         Self::new(language, &format!("{}-debian", language.name()), version, "/usr".into())
     }
 

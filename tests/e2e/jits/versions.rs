@@ -28,6 +28,11 @@ impl ProvidedJit {
         chosen
     }
 
+    /// Debian 13's `java` or `node`.
+    pub fn of_arm64_guest(runtime: &str) -> Self {
+        Self { name: format!("{runtime}-arm64"), major: if runtime == "java" { 21 } else { 20 }, folder: "/usr".into() }
+    }
+
     pub fn newest(runtime: &str) -> Self {
         Self::all(runtime).into_iter().max_by_key(|version| version.major).unwrap()
     }

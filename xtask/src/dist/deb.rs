@@ -6,12 +6,13 @@ use anyhow::Result;
 use xshell::{Shell, cmd};
 
 use super::{VERSION, installed, make_readable};
+use crate::platform::Platform;
 
 const SOURCES: &str = "deploy/packages";
 const SCRIPTS: [(&str, &str); 3] =
     [("after-install.sh", "postinst"), ("before-removal.sh", "prerm"), ("after-removal.sh", "postrm")];
 
-pub fn build(shell: &Shell, contents: &Path, package: &Path) -> Result<()> {
+pub fn build(shell: &Shell, platform: Platform, contents: &Path, package: &Path) -> Result<()> {
     let root = shell.create_temp_dir()?;
     let (root, sources) = (root.path(), contents.join(SOURCES));
     installed::lay_out(shell, contents, root, "vendor-completions")?;
@@ -22,7 +23,8 @@ pub fn build(shell: &Shell, contents: &Path, package: &Path) -> Result<()> {
     let kibibytes = usage.split_whitespace().next().unwrap_or_default();
     let checksums = cmd!(shell, "find usr -type f -exec md5sum").args(["{}", "+"]).read()?;
     let control = shell.read_file(sources.join("control"))?;
-    shell.write_file("DEBIAN/control", format!("{control}Version: {VERSION}\nInstalled-Size: {kibibytes}\n"))?;
+    let fields = format!("Architecture: {}\nVersion: {VERSION}\nInstalled-Size: {kibibytes}\n", platform.debian_name());
+    shell.write_file("DEBIAN/control", control + &fields)?;
     shell.write_file("DEBIAN/md5sums", checksums + "\n")?;
     shell.write_file("DEBIAN/conffiles", format!("{}\n", installed::CONFIGURATION))?;
     for (script, name) in SCRIPTS {

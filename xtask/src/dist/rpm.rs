@@ -6,8 +6,9 @@ use anyhow::Result;
 use xshell::{Shell, cmd};
 
 use super::{VERSION, installed, make_readable};
+use crate::platform::Platform;
 
-pub fn build(shell: &Shell, contents: &Path, package: &Path) -> Result<()> {
+pub fn build(shell: &Shell, platform: Platform, contents: &Path, package: &Path) -> Result<()> {
     let scratch = shell.create_temp_dir()?;
     let (scratch, sources) = (scratch.path(), contents.join("deploy/packages"));
     let files = scratch.join("files");
@@ -25,6 +26,7 @@ pub fn build(shell: &Shell, contents: &Path, package: &Path) -> Result<()> {
         "_rpmfilename package.rpm".into(),
     ];
     let definitions = macros.map(|definition| format!("--define={definition}"));
-    cmd!(shell, "rpmbuild -bb --quiet --target x86_64 {definitions...} {sources}/hotspur.spec").quiet().read()?;
+    let target = platform.linux_name();
+    cmd!(shell, "rpmbuild -bb --quiet --target {target} {definitions...} {sources}/hotspur.spec").quiet().read()?;
     Ok(shell.copy_file(scratch.join("package.rpm"), package)?)
 }

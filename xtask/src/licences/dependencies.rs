@@ -8,12 +8,11 @@ use serde_json::Value;
 use spdx::{Expression, ParseMode};
 use xshell::{Shell, cmd};
 
-const HOST: &str = "--filter-platform=x86_64-unknown-linux-gnu";
-/// Each workspace's manifest, the package of it that is shipped, and the platforms that it is compiled for.
-const WORKSPACES: [(&str, &str, &[&str]); 2] = [
-    ("Cargo.toml", "hotspur", &[HOST]),
-    ("ebpf/Cargo.toml", "hotspur-ebpf", &[HOST, "--filter-platform=bpfel-unknown-none"]),
-];
+use crate::platform::Platform;
+
+/// Each workspace's manifest, the package of it that is shipped, and any further platform that it is compiled for.
+const WORKSPACES: [(&str, &str, &[&str]); 2] =
+    [("Cargo.toml", "hotspur", &[]), ("ebpf/Cargo.toml", "hotspur-ebpf", &["--filter-platform=bpfel-unknown-none"])];
 
 #[derive(Default)]
 pub struct Dependency {
@@ -36,11 +35,13 @@ impl Dependency {
 }
 
 /// Sorted by name, and without this project's own crates.
-pub fn list(shell: &Shell) -> Result<Vec<Dependency>> {
+pub fn list(shell: &Shell, platforms: &[Platform]) -> Result<Vec<Dependency>> {
+    let targets = &Vec::from_iter(platforms.iter().map(|it| format!("--filter-platform={}", it.rust_target())));
     let mut all = BTreeMap::new();
     for (manifest, product, platforms) in WORKSPACES {
         let metadata =
-            cmd!(shell, "cargo metadata --locked --format-version 1 --manifest-path {manifest} {platforms...}");
+            cmd!(shell, "cargo metadata --locked --format-version 1 --manifest-path {manifest} {platforms...}")
+                .args(targets);
         let metadata: Value = serde_json::from_str(&metadata.read()?)?;
         let shipped = shipped_with(product, &metadata)?;
         for package in elements(&metadata["packages"]).filter(|package| !package["source"].is_null()) {

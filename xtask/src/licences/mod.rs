@@ -7,8 +7,10 @@ mod policy;
 use anyhow::Result;
 use xshell::Shell;
 
+use crate::platform::Platform;
+
 pub fn check(shell: &Shell) -> Result<()> {
-    let dependencies = dependencies::list(shell)?;
+    let dependencies = dependencies::list(shell, &Platform::ALL)?;
     policy::enforce(&dependencies)?;
     eprintln!("the licences of all {} dependencies are allowed", dependencies.len());
     Ok(())

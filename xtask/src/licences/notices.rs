@@ -10,17 +10,18 @@ use xshell::{Shell, cmd};
 
 use super::dependencies::{self, Dependency};
 use super::policy;
+use crate::platform::Platform;
 
 /// How the name of a file with a licence or a notice starts.
 const NOTICE_NAMES: [&str; 6] = ["COPYING", "COPYRIGHT", "LICENCE", "LICENSE", "NOTICE", "UNLICENSE"];
 const RULE: &str = "================================================================================";
 
-pub fn write(shell: &Shell, folder: &Path) -> Result<()> {
-    let mut dependencies = dependencies::list(shell)?;
+pub fn write(shell: &Shell, platform: Platform, folder: &Path) -> Result<()> {
+    let mut dependencies = dependencies::list(shell, &[platform])?;
     policy::enforce(&dependencies)?;
     dependencies.retain(|dependency| dependency.is_shipped);
     shell.write_file(folder.join("crates.txt"), of_crates(shell, &dependencies)?)?;
-    shell.write_file(folder.join("glibc.txt"), of_glibc(shell)?)?;
+    shell.write_file(folder.join("glibc.txt"), of_glibc(shell, platform)?)?;
     let rust = Path::new(&cmd!(shell, "rustc --print sysroot").read()?).join("share/doc/rust/COPYRIGHT-library.html");
     shell.copy_file(rust, folder.join("rust-standard-library.html")).context("use a Rust toolchain from rustup")
 }
@@ -84,9 +85,16 @@ fn standard_texts(dependency: &Dependency) -> Result<Vec<(String, String)>> {
     Ok(texts)
 }
 
-fn of_glibc(shell: &Shell) -> Result<String> {
-    let version =
-        cmd!(shell, "dpkg-query --show").args(["--showformat=${source:Version}", "libc6-dev:amd64"]).read()?;
+fn of_glibc(shell: &Shell, platform: Platform) -> Result<String> {
+    let ask = |field: &str, package: String| cmd!(shell, "dpkg-query --show --showformat={field} {package}").read();
+    let version = if platform == Platform::HOST {
+        ask("${source:Version}", format!("libc6-dev:{}", platform.debian_name()))?
+    } else {
+        // A cross compiler's library has a version of its own.
+        let sources = ask("${Built-Using}", format!("libc6-dev-{}-cross", platform.debian_name()))?;
+        let glibc = sources.split(", ").find_map(|source| source.strip_prefix("glibc (= ")?.strip_suffix(')'));
+        glibc.context("the cross compiler's C library does not name its source")?.into()
+    };
     let copyright = shell.read_file("/usr/share/doc/libc6-dev/copyright")?;
     let licence = shell.read_file("/usr/share/common-licenses/LGPL-2.1")?;
     Ok(format!(

@@ -17,6 +17,15 @@ prepare() {
     uname -sr
 }
 
+# Only arm64 guests have disks.
+mount_usr() {
+    insmod /modules/virtio_blk.ko
+    insmod /modules/squashfs.ko
+    mkdir -p /home /run /usr
+    mount -t squashfs -o ro /dev/vda /usr
+    PATH=/usr/bin:/usr/sbin:/bin
+}
+
 # systemd becomes the first process, and runs this script again as its only service.
 hand_over_to_systemd() {
     mkdir -p /etc/systemd/system /home /run /usr/local/bin /var/cache /var/lib /var/tmp
@@ -33,6 +42,7 @@ hand_over_to_systemd() {
 
 if [ $$ = 1 ]; then
     prepare
+    if [ -e /modules/virtio_blk.ko ]; then mount_usr; fi
     if [ -e /usr/lib/systemd/systemd ]; then hand_over_to_systemd; fi
 fi
 
@@ -41,4 +51,5 @@ harmed=$((128 | 512 | 16384))
 if xargs e2e --color never --test-threads 1 --nocapture --include-ignored --exact < /tests; then
     if [ $(($(cat /proc/sys/kernel/tainted) & harmed)) = 0 ]; then echo "guest: passed"; else dmesg; fi
 fi
+if [ -n "$HOTSPUR_SAVE_REPLAYS" ]; then tar -c -C /replays/ -f /dev/vdb . && sync; fi
 poweroff -f

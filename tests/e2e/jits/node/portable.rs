@@ -4,15 +4,18 @@ use std::path::{Path, PathBuf};
 
 use super::split::is_named;
 use super::{ProvidedJit, addon, is_helper, start, workload};
-use crate::harness::{Agent, kernel_can_unwind, take_turn, wait_until};
+use crate::harness::{Agent, IS_ARM64, kernel_can_unwind, take_turn, wait_until};
 
 fn oldest_node() -> ProvidedJit {
+    if IS_ARM64 {
+        return ProvidedJit::of_arm64_guest("node");
+    }
     // A guest has it under this path, which here is a link.
     ProvidedJit { name: "node-20".into(), major: 20, folder: Path::new(env!("CARGO_TARGET_TMPDIR")).join("node-20") }
 }
 
 pub fn minimal_node() -> Vec<PathBuf> {
-    vec![oldest_node().folder.join("bin/node"), addon()]
+    if IS_ARM64 { vec![addon()] } else { vec![oldest_node().folder.join("bin/node"), addon()] }
 }
 
 #[test]
