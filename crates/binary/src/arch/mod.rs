@@ -1,6 +1,8 @@
 //! What differs between processors. Every architecture is always compiled, and a file's `e_machine` chooses one.
 
 mod aarch64;
+mod callees;
+mod plt;
 mod x86_64;
 
 use std::ops::Range;

@@ -2,6 +2,8 @@
 
 mod cfi_rule;
 mod go;
+mod instruction;
+mod stubs;
 mod undescribed;
 
 use std::ops::Range;
@@ -73,12 +75,12 @@ impl Architecture for Aarch64 {
         Vec::new()
     }
 
-    fn plt_stub(&self, _: &Image, _: u64) -> Option<Symbol<'static>> {
-        None
+    fn plt_stub(&self, image: &Image, address: u64) -> Option<Symbol<'static>> {
+        stubs::plt_stub(image, address)
     }
 
-    fn jump_target(&self, _: &[u8], _: u64) -> Option<u64> {
-        None
+    fn jump_target(&self, code: &[u8], address: u64) -> Option<u64> {
+        stubs::jump_target(code, address)
     }
 
     fn straightness(&self, _: &Image, _: u64, _: u64) -> Straightness {

@@ -7,6 +7,7 @@ use crate::Image;
 use crate::unwind::Canvas;
 
 pub fn paint(image: &Image, canvas: &mut Canvas) {
+    super::stubs::paint(image, canvas);
     signal_return(image, canvas);
 }
 

@@ -1,30 +1,25 @@
 //! Names for x86-64 code that only a jump identifies: PLT stubs, and the bodies of vDSO functions.
 
-use object::{LittleEndian, elf};
+use object::elf;
 
+use crate::arch::plt::{stub_symbol, stubs_around};
 use crate::elf::image::Image;
-use crate::elf::relocations::relocations;
-use crate::names::symbol_table::{RawTable, Symbol, alias_rank};
+use crate::names::symbol_table::Symbol;
 
-const PLT_SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
 const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 
 /// The PLT stub at an address, as `name@plt`.
 pub fn plt_stub(image: &Image, address: u64) -> Option<Symbol<'static>> {
-    let (section, offset) = PLT_SECTIONS.iter().find_map(|name| {
-        let section = image.section_entry(name)?;
-        let offset = address.checked_sub(section.link_address)?;
-        (offset < section.file_range.len() as u64).then_some((section, offset))
-    })?;
+    let (section, stubs) = stubs_around(image, address)?;
+    let offset = address - section;
     // Stubs take 16 bytes, or 8 where nothing is bound lazily. The headers do not always say which.
     let stub = |offset: u64| {
-        let start = section.link_address + offset;
-        Some((start, jump_slot(image.stored_bytes(section).get(offset as usize..)?, start)?))
+        let start = section + offset;
+        Some((start, jump_slot(stubs.get(offset as usize..)?, start)?))
     };
     let (start, slot) = stub(offset & !7).or_else(|| stub(offset & !15))?;
-    let short = (start - section.link_address) & 8 != 0 || stub((offset & !15) + 8).is_some();
-    let name = format!("{}@plt", String::from_utf8_lossy(slot_name(image, slot)?));
-    Some(Symbol { name: name.into(), range: start..start.saturating_add(if short { 8 } else { 16 }) })
+    let short = (start - section) & 8 != 0 || stub((offset & !15) + 8).is_some();
+    stub_symbol(image, start..start.saturating_add(if short { 8 } else { 16 }), slot, elf::R_X86_64_IRELATIVE)
 }
 
 /// The GOT slot through which a stub jumps.
@@ -48,22 +43,4 @@ pub fn jump_target(code: &[u8], address: u64) -> Option<u64> {
 fn relative_target(code: &[u8], address: u64, operand: &[u8]) -> Option<u64> {
     let (distance, rest) = operand.split_first_chunk()?;
     address.checked_add((code.len() - rest.len()) as u64)?.checked_add_signed(i32::from_le_bytes(*distance).into())
-}
-
-fn slot_name(image: &Image, slot: u64) -> Option<&[u8]> {
-    // The search runs backwards, since relocations that have a symbol come last in .rela.dyn.
-    let mut all =
-        [".rela.plt", ".rela.iplt", ".rela.dyn"].iter().flat_map(|name| relocations(image, name).iter().rev());
-    let relocation = all.find(|relocation| relocation.r_offset.get(LittleEndian) == slot)?;
-    let table = |name| RawTable::new(image, image.section_entry(name)?);
-    let name = if relocation.r_type(LittleEndian, false) == elf::R_X86_64_IRELATIVE {
-        let resolver = relocation.r_addend.get(LittleEndian) as u64;
-        let table = table(".symtab").or_else(|| table(".dynsym"))?;
-        let ifuncs = table.iter().filter(|symbol| symbol.kind == elf::STT_GNU_IFUNC && symbol.start == resolver);
-        ifuncs.take(256).map(|symbol| table.name(symbol.name)).min_by_key(|name| alias_rank(name))?
-    } else {
-        let table = table(".dynsym")?;
-        table.name(table.get(relocation.r_sym(LittleEndian, false) as usize)?.name)
-    };
-    (!name.is_empty()).then_some(name)
 }

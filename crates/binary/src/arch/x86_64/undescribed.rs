@@ -4,6 +4,7 @@ use hotspur_abi::arch::Rule;
 use memchr::memmem;
 
 use super::v8_builtins;
+use crate::arch::plt::PLT_SECTIONS;
 use crate::unwind::Canvas;
 use crate::{Image, Symbols};
 
@@ -21,7 +22,7 @@ pub fn paint(image: &Image, symbols: &Symbols, canvas: &mut Canvas) {
 
 /// lld and mold describe none of their stubs.
 fn plt_stubs(image: &Image, canvas: &mut Canvas) {
-    for section in [".plt", ".plt.got", ".plt.sec", ".iplt"].into_iter().filter_map(|name| image.section(name)) {
+    for section in PLT_SECTIONS.into_iter().filter_map(|name| image.section(name)) {
         let skipped = (canvas.addresses.start.saturating_sub(section.link_address) / 16) as usize;
         for (index, code) in section.data.chunks(16).enumerate().skip(skipped) {
             let Some(start) = section.link_address.checked_add(16 * index as u64) else { break };

@@ -1,11 +1,10 @@
 //! What can be told of a called function by following its jumps.
 
-use std::ops::Range;
-
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::operation::{Exit, GprSet, OperationReader};
 use super::state::FlowState;
+use crate::arch::callees::{is_last_call, merged};
 use crate::arch::x86_64::stubs::plt_stub;
 use crate::{CallReach, Image};
 
@@ -14,7 +13,6 @@ const MAX_OPERATIONS: usize = 8192;
 /// The instructions that may be read in all callees of a piece of code, for each byte of the piece.
 const OPERATIONS_PER_BYTE: usize = 32;
 const MAX_CALL_DEPTH: u32 = 3;
-const MAX_RANGES: usize = 32;
 /// `call [base + index + displacement]` with its prefix, which is the longest.
 const MAX_CALL_BYTES: u64 = 8;
 
@@ -118,21 +116,6 @@ impl<'image> Callees<'image> {
     }
 }
 
-/// Whether it is a function of the C or C++ library that does not return.
-fn is_last_call(stub: &str) -> bool {
-    #[rustfmt::skip]
-    const NAMES: [&str; 20] = [
-        "abort", "exit", "_exit", "_Exit", "quick_exit", "pthread_exit", "err", "errx", "longjmp", "siglongjmp", "_longjmp",
-        "__longjmp_chk", "__assert_fail", "__stack_chk_fail", "__chk_fail", "_Unwind_Resume", "_ZSt9terminatev",
-        "__cxa_rethrow", "__cxa_call_unexpected", "__cxa_call_terminate",
-    ];
-    let name = stub.trim_end_matches("@plt");
-    NAMES.contains(&name)
-        || name.starts_with("__cxa_throw")
-        || name.starts_with("__cxa_bad_")
-        || (name.starts_with("_ZSt") && name.contains("__throw_"))
-}
-
 /// The code that the call before `return_address` can lead to by jumps alone, in link-time addresses.
 pub fn call_reach(image: &Image, return_address: u64) -> CallReach {
     let mut reader = OperationReader::new(image, MAX_OPERATIONS);
@@ -158,20 +141,4 @@ pub fn call_reach(image: &Image, return_address: u64) -> CallReach {
         }
     }
     CallReach::Within(merged(code))
-}
-
-/// Joins neighbours, across ever wider gaps until few ranges are left.
-fn merged(mut ranges: Vec<Range<u64>>) -> Box<[Range<u64>]> {
-    ranges.sort_unstable_by_key(|range| range.start);
-    for gap_bits in 0..u64::BITS {
-        ranges.dedup_by(|later, earlier| {
-            let is_near = later.start.saturating_sub(earlier.end) >> gap_bits == 0;
-            earlier.end = if is_near { earlier.end.max(later.end) } else { earlier.end };
-            is_near
-        });
-        if ranges.len() <= MAX_RANGES {
-            break;
-        }
-    }
-    ranges.into()
 }
