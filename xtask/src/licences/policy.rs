@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 
 use super::dependencies::Dependency;
 
-/// These ask only that their notice is passed on.
-const ALLOWED: [&str; 7] = ["Apache-2.0", "BSD-2-Clause", "BSD-3-Clause", "ISC", "MIT", "Unicode-3.0", "Zlib"];
+/// These ask at most that their notice is passed on.
+const ALLOWED: [&str; 8] = ["0BSD", "Apache-2.0", "BSD-2-Clause", "BSD-3-Clause", "ISC", "MIT", "Unicode-3.0", "Zlib"];
 
 /// These also ask whoever passes the binary on to offer source, so each is allowed for one crate, and
 /// docs/deployment.md tells users of it.

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::Symbols;
+
 const MAX_RANGES: usize = 32;
 
 /// Whether it is a function of the C or C++ library that does not return.
@@ -33,4 +35,12 @@ pub fn merged(mut ranges: Vec<Range<u64>>) -> Box<[Range<u64>]> {
         }
     }
     ranges.into()
+}
+
+/// The starts of functions that have symbols. A function's cold part has one too, but is entered with a frame.
+pub fn named_entries(symbols: &Symbols, piece: &Range<u64>) -> Vec<u64> {
+    let starts =
+        std::iter::successors(symbols.next_symbol(piece.start.saturating_sub(1)), |last| symbols.next_symbol(*last));
+    let is_entry = |start: &u64| symbols.symbol_at(*start).is_some_and(|symbol| !symbol.name.contains(".cold"));
+    starts.take_while(|start| *start < piece.end).filter(is_entry).collect()
 }

@@ -83,10 +83,10 @@ pub trait Architecture: Sync {
 pub struct DerivedRules(pub Box<[(Range<u64>, PackedRule)]>);
 
 impl DerivedRules {
-    /// From a rule for each byte.
-    fn new(mut start: u64, rules: &[PackedRule]) -> Self {
+    /// From a rule for every `step` bytes.
+    fn new(mut start: u64, step: u64, rules: &[PackedRule]) -> Self {
         let run = |same: &[PackedRule]| {
-            let end = start + same.len() as u64;
+            let end = start + step * same.len() as u64;
             (std::mem::replace(&mut start, end)..end, same[0])
         };
         Self(rules.chunk_by(PartialEq::eq).map(run).collect())

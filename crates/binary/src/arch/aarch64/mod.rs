@@ -1,14 +1,17 @@
 //! arm64.
 
 mod cfi_rule;
+mod code;
+mod flow;
 mod go;
 mod instruction;
+mod roots;
 mod stubs;
 mod undescribed;
 
 use std::ops::Range;
 
-use hotspur_abi::arch::{PackedRule, Processor, Rule};
+use hotspur_abi::arch::{PackedRule, Processor};
 use hotspur_abi::interpreters::PointerPath;
 use object::elf;
 
@@ -52,23 +55,25 @@ impl Architecture for Aarch64 {
     }
 
     fn paint_undescribed(&self, image: &Image, _: &Symbols, canvas: &mut Canvas) {
+        stubs::paint(image, canvas);
+        roots::paint(image, canvas);
         undescribed::paint(image, canvas);
     }
 
-    fn is_padding(&self, _: &Image, _: Range<u64>) -> bool {
-        true
+    fn is_padding(&self, image: &Image, code: Range<u64>) -> bool {
+        flow::is_padding(image, code)
     }
 
-    fn moves_stack(&self, _: &Image, _: Range<u64>) -> bool {
-        false
+    fn moves_stack(&self, image: &Image, code: Range<u64>) -> bool {
+        flow::moves_stack(image, code)
     }
 
-    fn derive_rules(&self, _: &Image, _: &Symbols, address: u64, _: &Range<u64>) -> DerivedRules {
-        DerivedRules::new(address & !3, &[Rule::Missing.pack(); 4])
+    fn derive_rules(&self, image: &Image, symbols: &Symbols, address: u64, stretch: &Range<u64>) -> DerivedRules {
+        flow::derive(image, symbols, address, stretch)
     }
 
-    fn call_reach(&self, _: &Image, _: u64) -> CallReach {
-        CallReach::Anywhere
+    fn call_reach(&self, image: &Image, return_address: u64) -> CallReach {
+        flow::call_reach(image, return_address)
     }
 
     fn managed_rules(&self, _: &[u8]) -> Vec<(usize, PackedRule)> {
@@ -83,12 +88,12 @@ impl Architecture for Aarch64 {
         stubs::jump_target(code, address)
     }
 
-    fn straightness(&self, _: &Image, _: u64, _: u64) -> Straightness {
-        Straightness::Unreadable
+    fn straightness(&self, image: &Image, start: u64, end: u64) -> Straightness {
+        code::run(image, start, end)
     }
 
-    fn disassemble<'a>(&self, _: &'a Image, _: u64) -> Box<dyn Iterator<Item = Disassembled> + 'a> {
-        Box::new(std::iter::empty())
+    fn disassemble<'a>(&self, image: &'a Image, start: u64) -> Box<dyn Iterator<Item = Disassembled> + 'a> {
+        Box::new(code::disassemble(image, start))
     }
 
     fn references(&self, _: &[u8], _: u64) -> Vec<CodeReference> {

@@ -7,7 +7,6 @@ use crate::Image;
 use crate::unwind::Canvas;
 
 pub fn paint(image: &Image, canvas: &mut Canvas) {
-    super::stubs::paint(image, canvas);
     signal_return(image, canvas);
 }
 

@@ -21,6 +21,7 @@ use self::operation::{Exit, Operation, OperationReader};
 use self::solver::Solver;
 use self::state::FlowState;
 use crate::arch::DerivedRules;
+use crate::arch::callees::named_entries;
 use crate::{Image, Symbols};
 
 /// The most instructions of padding between two functions.
@@ -59,7 +60,7 @@ pub fn derive(image: &Image, symbols: &Symbols, address: u64, stretch: &Range<u6
         solve(image, symbols, &rest, &mut rules[index(rest.start)..]);
     }
     let start = piece::first_own_address(&piece, address);
-    DerivedRules::new(start, &rules[index(start)..])
+    DerivedRules::new(start, 1, &rules[index(start)..])
 }
 
 /// `rules` has one for each byte of the piece.
@@ -86,12 +87,4 @@ fn solve(image: &Image, symbols: &Symbols, piece: &Range<u64>, rules: &mut [Pack
     // Data among the code is decoded too, and may overlap true instructions. So each instruction's first byte gets its
     // own rule back.
     own.iter().for_each(|(start, _, rule)| rules[*start] = *rule);
-}
-
-/// The starts of functions that have symbols. A function's cold part has one too, but is entered with a frame.
-fn named_entries(symbols: &Symbols, piece: &Range<u64>) -> Vec<u64> {
-    let starts =
-        std::iter::successors(symbols.next_symbol(piece.start.saturating_sub(1)), |last| symbols.next_symbol(*last));
-    let is_entry = |start: &u64| symbols.symbol_at(*start).is_some_and(|symbol| !symbol.name.contains(".cold"));
-    starts.take_while(|start| *start < piece.end).filter(is_entry).collect()
 }
