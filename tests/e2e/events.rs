@@ -87,7 +87,7 @@ fn has_pmu() -> bool {
 }
 
 /// Whether `doctor` finds the hardware. If not, the test says that it is skipped.
-fn has_hardware(topic: &str) -> bool {
+pub fn has_hardware(topic: &str) -> bool {
     let findings = run(hotspur().arg("doctor"));
     let finding = findings.lines().find(|line| line[9..].starts_with(topic)).unwrap();
     if !finding.starts_with("ok") {

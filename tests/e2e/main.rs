@@ -7,10 +7,12 @@
 
 mod accuracy;
 mod arm64_machines;
+mod arm64_stacks;
 mod bad_input;
 mod bpf_programs;
 mod branches;
 mod command_line;
+mod counters;
 mod cpu_limit;
 mod deploy;
 mod doctor;

@@ -1,9 +1,10 @@
-// Burns in an inlined Go function, then in C.
+// Burns in an inlined Go function, then in C. With an argument it stays in C for ever.
 package main
 
 // #include "burn.h"
 // FRAME void in_c(void) { BURN(0.3); }
 import "C"
+import "os"
 
 var sum int
 
@@ -21,6 +22,9 @@ func inGo() {
 }
 
 func main() {
+	for len(os.Args) > 1 {
+		C.in_c()
+	}
 	inGo()
 	C.in_c()
 }

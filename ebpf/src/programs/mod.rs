@@ -1,5 +1,6 @@
 //! The programs, each attached to an event or a tracepoint.
 
+mod copies;
 mod deep_stack;
 mod interpreters;
 mod kernel_names;

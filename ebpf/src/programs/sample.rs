@@ -15,7 +15,7 @@ use crate::access::rings;
 use crate::access::sample_data::SampleData;
 use crate::access::task::KernelTask;
 use crate::programs::interpreters::Interpreted;
-use crate::programs::{interpreters, waits, walk};
+use crate::programs::{copies, interpreters, waits, walk};
 
 /// The kernel's MAX_INTERRUPTS, with which it marks an event that it stops until the next tick.
 const THROTTLED: u64 = u64::MAX;
@@ -125,12 +125,12 @@ fn sample<const WALK: bool, const RUNTIME: u32>(context: EventContext) -> Option
             USER_COPIED
         }
     };
-    let record = &mut maps::scratch(context)?.record;
-    record.header.user_stack = user_stack;
-    if record.header.user_stack == USER_COPIED {
-        // Frame pointers may lead on where the copy ends: at its size limit, or on another stack.
-        record.add(SampleSection::FramePointerChain, |frames| context.user_chain(frames));
+    let scratch = maps::scratch(context)?;
+    scratch.record.header.user_stack = user_stack;
+    if scratch.record.header.user_stack == USER_COPIED {
+        copies::add_chain::<WALK>(context, scratch);
     }
+    let record = &mut scratch.record;
     if event.features & FEATURE_WEIGHT != 0 {
         record.add_words(SampleSection::Weight, data.weight(event.features));
     }

@@ -2,7 +2,6 @@
 
 use hotspur_abi::arch::{PackedRule, Rule};
 use hotspur_abi::config::{FEATURE_PRECISE, INTERPRETER_SAMPLER, JIT_SAMPLER};
-use hotspur_abi::interpreters::TargetMemory;
 use hotspur_abi::jits::{self, JitFrame};
 use hotspur_abi::sample::{MAX_USER_FRAMES, StackEnd, USER_COPIED, USER_NONE, USER_WALKED};
 use hotspur_abi::sections::SampleSection;
@@ -10,8 +9,8 @@ use hotspur_abi::tables::{ChunkKey, EPOCH_SLOT, KnownRule, KnownRules, ProcessMa
 
 use crate::access::kernel::{self, UserMemory};
 use crate::access::maps::{self, Scratch, WalkState, config};
-use crate::programs::deep_stack;
 use crate::programs::interpreters::Interpreted;
+use crate::programs::{copies, deep_stack};
 
 struct Walk<'a> {
     scratch: &'a mut Scratch,
@@ -44,11 +43,7 @@ pub fn user_stack<const RUNTIME: u32>(
         // Fall back to a copy, unless the walk got further than a copy would reach. Then its frames are kept, and the
         // last one tells the agent what to load.
         if !is_walked || is_all_copied || scratch.walk.cursor.bytes_walked() < config().stack_copy_bytes {
-            let sp = scratch.walk.cursor.sampled.sp();
-            scratch.record.add(SampleSection::RedZone, |words| {
-                let start = sp.wrapping_sub(size_of_val(words) as u64);
-                UserMemory.read(start, bytemuck::cast_slice_mut(words)).map_or(0, |()| words.len())
-            });
+            copies::add_red_zone(scratch);
             return USER_COPIED;
         }
     }

@@ -181,6 +181,9 @@ impl PackedRule {
     /// Fills the gaps in a JIT's table, where code may yet appear. It has the kernel leave the stack to user space.
     pub const NOT_LOADED: Self = Self(kind::MISSING | 1 << 24);
 
+    /// On arm64, Go's call of C code. It leaves no frame pointer that leads back from the thread's stack.
+    pub const BACK_TO_GOROUTINE: Self = Self(kind::UNSUPPORTED | 1 << 24);
+
     /// Whether the next link in the chain of frame pointers is this frame's, so that it skips no caller.
     pub fn keeps_frame_pointer(self) -> bool {
         self.as_arm().and_then(ArmFrame::record).is_some()

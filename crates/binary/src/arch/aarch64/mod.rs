@@ -21,8 +21,6 @@ use crate::names::symbol_table::Symbol;
 use crate::unwind::Canvas;
 use crate::{CodeReference, Image, Symbols};
 
-const RET: u32 = 0xd65f_03c0;
-
 pub struct Aarch64;
 
 impl Architecture for Aarch64 {

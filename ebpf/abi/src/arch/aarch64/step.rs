@@ -27,6 +27,7 @@ impl Cursor {
                 return Ok((read(self.sp.wrapping_add(SIGNAL_PC))?, read(self.sp.wrapping_add(SIGNAL_SP))?));
             }
             kind::AFTER_CLONE if self.register_aarch64(Register::x(0), read)? == 0 => return Err(StackEnd::Root),
+            _ if rule == PackedRule::BACK_TO_GOROUTINE => return self.back_to_goroutine(read),
             _ => {}
         }
         let frame = frame_of(rule).ok_or(StackEnd::UnsupportedRule)?;
@@ -49,6 +50,18 @@ impl Cursor {
         self.second = Lazy::LOST;
         self.is_sp_too_low = (rule == Rule::FRAME_POINTER.pack()).into();
         Ok((self.sampled.unsigned(caller), cfa))
+    }
+
+    /// Go's `asmcgocall` leaves two words on the thread's stack: the goroutine, and how far below the end of that one's
+    /// stack its own frame is. If it did not switch stacks, they are 0 and the frame's address.
+    #[inline(always)]
+    fn back_to_goroutine(&mut self, read: &impl ReadStack) -> Result<(u64, u64), StackEnd> {
+        const STACK_END: u64 = 8;
+        const FRAME_BYTES: u64 = 16;
+        let (goroutine, place) = (read(self.sp)?, read(self.sp.wrapping_add(8))?);
+        let frame = if goroutine == 0 { place } else { read(goroutine.wrapping_add(STACK_END))?.wrapping_sub(place) };
+        (self.frame_pointer, self.second) = (Lazy::at(frame.wrapping_sub(8)), Lazy::LOST);
+        Ok((read(frame)?, frame.wrapping_add(FRAME_BYTES)))
     }
 
     /// Where the rule has this frame's record.
@@ -155,6 +168,14 @@ mod tests {
         let after =
             |result| walk(&[(Register::x(0), result), (Register::X30, 0x5004)], &[], &[Rule::AfterClone.pack()]);
         assert_eq!([after(0), after(7)], [(vec![], Some(StackEnd::Root)), (returns(&[0x5004]), None)]);
+    }
+
+    #[test]
+    fn c_leads_back_to_the_goroutine_by_the_end_of_its_stack() {
+        // The goroutine's record is the third and fourth word, and its frames start at the fifth.
+        let stack = [SP + 16, 32, 0, SP + 64, 0x5004, 0, 0x5008, 0];
+        let walked = walk(&[], &stack, &[PackedRule::BACK_TO_GOROUTINE, by_sp(16, 24)]);
+        assert_eq!(walked, (returns(&[0x5004, 0x5008]), None));
     }
 
     #[test]

@@ -1,0 +1,47 @@
+//! What goes with a sample whose stack is copied, so that user space can get past the copy's ends.
+
+use hotspur_abi::arch::{Processor, Register, Registers};
+use hotspur_abi::interpreters::TargetMemory;
+use hotspur_abi::sections::SampleSection;
+
+use crate::access::kernel::{EventContext, UserMemory};
+use crate::access::maps::{Scratch, config};
+
+#[inline(always)]
+pub fn add_red_zone(scratch: &mut Scratch) {
+    let sp = scratch.walk.cursor.sampled.sp();
+    scratch.record.add(SampleSection::RedZone, |words| {
+        let start = sp.wrapping_sub(size_of_val(words) as u64);
+        UserMemory.read(start, bytemuck::cast_slice_mut(words)).map_or(0, |()| words.len())
+    });
+}
+
+/// Frame pointers may lead on where the copy ends: at its size limit, or on another stack.
+///
+/// On arm64 the kernel follows them only upwards, while a goroutine's stack lies below its thread's. So they are
+/// followed here, where that is safe. Go also keeps a frame's link below the stack pointer.
+#[inline(always)]
+pub fn add_chain<const HAS_RED_ZONE: bool>(context: EventContext, scratch: &mut Scratch) {
+    let is_arm64 = Processor::NATIVE == Processor::Aarch64;
+    if is_arm64 && config().walks_interpreters != 0 && scratch.walk.cursor.sampled.is_user_mode() {
+        if !HAS_RED_ZONE {
+            add_red_zone(scratch);
+        }
+        scratch.record.add(SampleSection::FramePointerChain, |frames| follow(&scratch.walk.cursor.sampled, frames));
+    } else {
+        scratch.record.add(SampleSection::FramePointerChain, |frames| context.user_chain(frames));
+    }
+}
+
+/// Like the kernel's, the chain starts with the interrupted instruction. Returns its length.
+#[inline(always)]
+fn follow(registers: &Registers, frames: &mut [u64]) -> usize {
+    let mut record = [registers.get(Register::X29), registers.ip()];
+    for (index, frame) in frames.iter_mut().enumerate() {
+        *frame = registers.unsigned(record[1]);
+        if UserMemory.read(record[0], bytemuck::bytes_of_mut(&mut record)).is_none() {
+            return core::hint::black_box(index + 1);
+        }
+    }
+    frames.len()
+}
