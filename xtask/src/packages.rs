@@ -122,6 +122,13 @@ pub fn compilers_for(platform: Platform) -> &'static [Need] {
     }
 }
 
+pub const LAYOUTS: &[Need] = &[
+    ("/usr/aarch64-linux-gnu/include/stdio.h", "libc6-dev-arm64-cross"),
+    ("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu"),
+    ("gcc", "gcc"),
+    ("qemu-aarch64", "qemu-user"),
+];
+
 pub const BENCHMARKS: &[Need] = &[
     ("/usr/bin/sqlite3", "sqlite3"),
     ("/usr/bin/time", "time"),

@@ -95,7 +95,11 @@ pub fn go_seeds() -> Vec<Vec<u8>> {
 }
 
 pub fn compile(name: &str, source: &str, flags: String) -> Vec<u8> {
-    built_by(Command::new("gcc").args(["-nostdlib", WITHOUT_PADDING, name]).args(flags.split(' ')), name, source)
+    compile_with("gcc", name, source, flags)
+}
+
+pub fn compile_with(compiler: &str, name: &str, source: &str, flags: String) -> Vec<u8> {
+    built_by(Command::new(compiler).args(["-nostdlib", WITHOUT_PADDING, name]).args(flags.split(' ')), name, source)
 }
 
 fn built_by(command: &mut Command, name: &str, source: &str) -> Vec<u8> {

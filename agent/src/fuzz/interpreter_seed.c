@@ -19,6 +19,7 @@ long rb_errinfo(void) { return context[14]; }
 long rb_during_gc(void) { return ruby_current_vm_ptr[2] & 1; }
 void rb_id2str(void) { elsewhere(ruby_current_vm_ptr); }
 static APART void run(void) { elsewhere(run); }
+void rb_fiber_resume(void) { run(); }
 void rb_iseq_eval(void) { run(); }
 void rb_iseq_eval_main(void) { elsewhere(0), run(); }
 #endif

@@ -11,7 +11,7 @@ use hotspur_memory::MemoryBudget;
 use hotspur_runtimes::{InterpreterFile, TargetReader, recognise};
 use serde_json::Value;
 
-use super::binaries::compile;
+use super::binaries::compile_with;
 
 pub fn file(bytes: &[u8]) -> bool {
     let image = Image::from_bytes(bytes.to_vec(), &MemoryBudget::unlimited()).ok();
@@ -19,9 +19,12 @@ pub fn file(bytes: &[u8]) -> bool {
 }
 
 pub fn file_seeds() -> Vec<Vec<u8>> {
-    let build =
-        |language| compile("seed.c", include_str!("interpreter_seed.c"), format!("-O2 -shared -fPIC -s -D{language}"));
-    ["PYTHON", "RUBY", "PHP"].map(build).into()
+    let build = |compiler, language| {
+        let flags = format!("-O2 -shared -fPIC -s -D{language}");
+        compile_with(compiler, "seed.c", include_str!("interpreter_seed.c"), flags)
+    };
+    let every_language = |compiler| ["PYTHON", "RUBY", "PHP"].map(|language| build(compiler, language));
+    ["gcc", "aarch64-linux-gnu-gcc"].into_iter().flat_map(every_language).collect()
 }
 
 /// A real process's memory, from a replay's tape.

@@ -43,7 +43,8 @@ trait Runtime {
         None
     }
 
-    /// How to step out of the labelled code, if it is this runtime's and keeps no frame pointer.
+    /// How to step out of the labelled code, if it is this runtime's and keeps no frame pointer on x86-64. On arm64,
+    /// all keep one.
     fn rule(&self, _label: &str) -> Option<Rule> {
         None
     }

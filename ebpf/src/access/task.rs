@@ -1,5 +1,6 @@
 //! A task's identity, as the agent's pid namespace has it.
 
+use hotspur_abi::config::KernelOffsets;
 use hotspur_abi::timer::Stint;
 
 use crate::access::kernel::{current_task, read};
@@ -72,6 +73,15 @@ impl KernelTask {
     #[inline(always)]
     pub fn thread_pointer(self) -> u64 {
         read(self.0 + u64::from(offsets().task_thread_pointer)).unwrap_or(0)
+    }
+
+    /// The head of its list of robust mutexes, in its own memory; 0 if it has named none.
+    #[inline(always)]
+    pub fn robust_list(self) -> u64 {
+        match offsets().task_robust_list {
+            KernelOffsets::ABSENT => 0,
+            offset => read(self.0 + u64::from(offset)).unwrap_or(0),
+        }
     }
 
     /// Where the stack of its process's first thread starts.

@@ -3,8 +3,9 @@
 //! Linux 5.10 has no `bpf_loop`, and its verifier follows a plain loop round by round. But it checks a global function
 //! only once, however often it is called. So the step is a global function, and two short loops nest around it.
 
+use hotspur_abi::arch::Processor;
 use hotspur_abi::config::{INTERPRETER_SAMPLER, JIT_SAMPLER};
-use hotspur_abi::interpreters::{MAX_FRAME_WORDS, MAX_STEPS, WalkPlan};
+use hotspur_abi::interpreters::{MAX_FRAME_WORDS, MAX_STEPS, WalkPlan, arm64_thread_pointer};
 use hotspur_abi::sections::SampleSection;
 
 use crate::access::kernel::{EventContext, UserMemory};
@@ -43,8 +44,12 @@ pub fn hand_over(context: EventContext, trigger: Trigger) {
 pub fn add_frames(context: EventContext, task: KernelTask) -> Option<Interpreted> {
     let Scratch { interpreter, record, walk, .. } = maps::scratch(context)?;
     let tid = record.header.tid;
+    let thread_pointer = match Processor::NATIVE {
+        Processor::X86_64 => task.thread_pointer(),
+        Processor::Aarch64 => current_thread_pointer(task),
+    };
     let pinned = walk.cursor.sampled.php_frame_and_instruction();
-    interpreter.restart(task.thread_pointer(), maps::thread_state(tid), pinned);
+    interpreter.restart(thread_pointer, maps::thread_state(tid), pinned);
 
     // SAFETY: this is a perf event program, and it fetches its scratch space anew below.
     _ = (0..MAX_STEPS / STEPS_IN_A_ROUND).all(|_| unsafe { interpreter_round() } != 0);
@@ -56,6 +61,11 @@ pub fn add_frames(context: EventContext, task: KernelTask) -> Option<Interpreted
     _ = record.push_all(summary);
     record.close(SampleSection::Interpreter);
     Some(Interpreted { anchor: interpreter.summary.anchor, spare_words })
+}
+
+#[inline(never)]
+fn current_thread_pointer(task: KernelTask) -> u64 {
+    arm64_thread_pointer(task.thread_pointer(), task.robust_list(), &UserMemory)
 }
 
 /// Returns 0 once the walk has ended.

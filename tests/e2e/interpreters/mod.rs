@@ -1,5 +1,6 @@
 //! Python, Ruby and PHP by their own functions' names, on each version that xtask chose.
 
+mod arm64;
 mod calls;
 mod coroutines;
 mod doctor;

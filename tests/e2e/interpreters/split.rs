@@ -121,16 +121,21 @@ impl ShopScript {
 fn check(runtimes: impl IntoIterator<Item = TestedRuntime>, mode: &str) {
     take_turn();
     for runtime in runtimes {
-        let shop = ShopScript { has_jit: mode == "jit", ..ShopScript::new(&runtime) };
-        let mut process = Process::spawn(&mut shop.script.command());
-        assert_eq!(process.wait_for_line("ready "), mode);
-        let profile = Record::new().pid(process.pid(), "2s").profile;
-        shop.assert_split(&profile);
-        // The loop calls nothing, and the interpreter's own frames are hidden.
-        profile.filter(|stack| shop.is_pricing(stack)).assert_share(0.97, |stack| {
-            stack.frames.iter().rfind(|frame| !frame.is_kernel()).is_some_and(|leaf| shop.script.owns(leaf))
-        });
+        check_one(&runtime, mode, "2s");
     }
+}
+
+#[track_caller]
+pub fn check_one(runtime: &TestedRuntime, mode: &str, duration: &str) {
+    let shop = ShopScript { has_jit: mode == "jit", ..ShopScript::new(runtime) };
+    let mut process = Process::spawn(&mut shop.script.command());
+    assert_eq!(process.wait_for_line("ready "), mode);
+    let profile = Record::new().pid(process.pid(), duration).profile;
+    shop.assert_split(&profile);
+    // The loop calls nothing, and the interpreter's own frames are hidden.
+    profile.filter(|stack| shop.is_pricing(stack)).assert_share(0.97, |stack| {
+        stack.frames.iter().rfind(|frame| !frame.is_kernel()).is_some_and(|leaf| shop.script.owns(leaf))
+    });
 }
 
 fn php_with_opcache(jit: &str) -> impl Iterator<Item = TestedRuntime> {

@@ -1,4 +1,7 @@
 //! Writes the tables of interpreters' layouts, from each version's own headers.
+//!
+//! Each probe is built for both processors. Their C libraries differ in the sizes of types such as `pthread_mutex_t`, so
+//! a version whose numbers differ on arm64 gets a second row.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -7,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::interpreters::{Interpreter, Origin, VERSIONS};
+use crate::packages;
 
 #[derive(clap::Args)]
 pub struct LayoutOptions {
@@ -17,6 +21,7 @@ pub struct LayoutOptions {
 }
 
 /// One line of a probe's output.
+#[derive(PartialEq)]
 struct Number {
     name: String,
     value: u32,
@@ -24,20 +29,28 @@ struct Number {
     published_at: u32,
 }
 
+/// What the probe prints for one version.
+struct ProbedVersion {
+    version: &'static str,
+    numbers: Vec<Number>,
+    /// `None` if they are the same.
+    on_arm64: Option<Vec<Number>>,
+}
+
 pub fn run(shell: &Shell, options: &LayoutOptions) -> Result<()> {
+    packages::install(shell, packages::LAYOUTS)?;
     for (language, type_name) in [("python", "PythonLayout"), ("ruby", "RubyLayout"), ("php", "PhpLayout")] {
         if language == "ruby" && options.ruby_sources.is_none() {
             eprintln!("Ruby's layouts stay as they are, since they need --ruby-sources");
             continue;
         }
-        let mut layouts = Vec::<(&str, Vec<Number>)>::new();
+        let mut layouts = Vec::<ProbedVersion>::new();
         for interpreter in VERSIONS.iter().filter(|interpreter| interpreter.language == language) {
-            if layouts.iter().all(|(version, _)| *version != interpreter.version) {
-                let numbers = probe(shell, interpreter, options).with_context(|| interpreter.name())?;
-                layouts.push((interpreter.version, numbers));
+            if layouts.iter().all(|known| known.version != interpreter.version) {
+                layouts.push(probe(shell, interpreter, options).with_context(|| interpreter.name())?);
             }
         }
-        layouts.sort_by_key(|(version, _)| (version.len() > 3, *version));
+        layouts.sort_by_key(|probed| (probed.version.len() > 3, probed.version));
         let path = format!("crates/runtimes/src/{language}/layouts.rs");
         shell.write_file(&path, source(language, type_name, &layouts)?)?;
         cmd!(shell, "rustfmt --edition 2024 {path}").run()?;
@@ -45,7 +58,7 @@ pub fn run(shell: &Shell, options: &LayoutOptions) -> Result<()> {
     Ok(())
 }
 
-fn probe(shell: &Shell, interpreter: &Interpreter, options: &LayoutOptions) -> Result<Vec<Number>> {
+fn probe(shell: &Shell, interpreter: &Interpreter, options: &LayoutOptions) -> Result<ProbedVersion> {
     let Interpreter { language, version, origin, .. } = *interpreter;
     let include =
         interpreter.install(shell)?.join(if matches!(origin, Origin::Suite(_)) { "usr/include" } else { "include" });
@@ -59,15 +72,29 @@ fn probe(shell: &Shell, interpreter: &Interpreter, options: &LayoutOptions) -> R
     if let Some(sources) = options.ruby_sources.as_ref().filter(|_| language == "ruby") {
         folders.insert(0, last_entry(shell, sources, &format!("ruby-{version}"))?);
     }
-    let (scratch, folders) = (shell.create_temp_dir()?, folders.iter().map(|folder| format!("-I{}", folder.display())));
+    let flags = Vec::from_iter(folders.iter().map(|folder| format!("-I{}", folder.display())));
+    let numbers = run_probe(shell, language, "gcc", None, &flags)?;
+    let on_arm64 = run_probe(shell, language, "aarch64-linux-gnu-gcc", Some("qemu-aarch64"), &flags)?;
+    Ok(ProbedVersion { version, on_arm64: Some(on_arm64).filter(|it| *it != numbers), numbers })
+}
+
+fn run_probe(
+    shell: &Shell,
+    language: &str,
+    compiler: &str,
+    emulator: Option<&str>,
+    flags: &[String],
+) -> Result<Vec<Number>> {
+    let scratch = shell.create_temp_dir()?;
     let program = scratch.path().join("probe");
     // Unoptimised, the headers' inline functions would need the interpreter's library.
-    cmd!(shell, "gcc -w -O1 -o {program} {folders...} xtask/src/layouts/{language}.c").quiet().run()?;
+    cmd!(shell, "{compiler} -w -O1 -static -o {program} {flags...} xtask/src/layouts/{language}.c").quiet().run()?;
     let parse = |line: &str| {
         let [name, value, published_at] = *Vec::from_iter(line.split(' ')) else { return None };
         Some(Number { name: name.into(), value: value.parse().ok()?, published_at: published_at.parse().ok()? })
     };
-    shell.cmd(program).read()?.lines().map(|line| parse(line).with_context(|| format!("bad line {line:?}"))).collect()
+    let output = cmd!(shell, "env {emulator...} {program}").read()?;
+    output.lines().map(|line| parse(line).with_context(|| format!("bad line {line:?}"))).collect()
 }
 
 fn last_entry(shell: &Shell, folder: &Path, prefix: &str) -> Result<PathBuf> {
@@ -79,17 +106,17 @@ fn last_entry(shell: &Shell, folder: &Path, prefix: &str) -> Result<PathBuf> {
         .with_context(|| format!("{} has no {prefix}*", folder.display()))
 }
 
-fn source(language: &str, type_name: &str, layouts: &[(&str, Vec<Number>)]) -> Result<String> {
+fn source(language: &str, type_name: &str, layouts: &[ProbedVersion]) -> Result<String> {
     let mut text = format!(
         "//! Written by `cargo xtask layouts`. `xtask/src/layouts/{language}.c` says what each number is.\n\n\
          #[repr(C)]\n#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]\npub struct {type_name} {{\n"
     );
-    let first = &layouts.first().context("no version is listed")?.1;
+    let first = &layouts.first().context("no version is listed")?.numbers;
     first.iter().try_for_each(|number| writeln!(text, "pub {}: u32,", number.name))?;
     text += "}\n";
-    let mut table = |heading: &str, column: fn(&Number) -> u32| -> Result<()> {
-        let rows =
-            Vec::from_iter(layouts.iter().filter(|(_, numbers)| numbers.iter().any(|number| column(number) != 0)));
+    let mut table = |heading: &str, row: fn(&ProbedVersion) -> Option<&Vec<Number>>, column: fn(&Number) -> u32| {
+        let rows = layouts.iter().filter_map(|probed| Some((probed.version, row(probed)?)));
+        let rows = Vec::from_iter(rows.filter(|(_, numbers)| numbers.iter().any(|number| column(number) != 0)));
         if rows.is_empty() {
             return Ok(());
         }
@@ -101,9 +128,10 @@ fn source(language: &str, type_name: &str, layouts: &[(&str, Vec<Number>)]) -> R
         }
         Ok(writeln!(text, "];")?)
     };
-    table("pub const LAYOUTS", |number| number.value)?;
-    table("/// Where a build states each number itself; 0 if it does not.\npub const PUBLISHED_AT", |number| {
-        number.published_at
-    })?;
+    table("pub const LAYOUTS", |probed| Some(&probed.numbers), |number| number.value)?;
+    let heading = "/// The versions that differ on arm64, as they are with glibc.\npub const ON_ARM64";
+    table(heading, |probed| probed.on_arm64.as_ref(), |number| number.value)?;
+    let heading = "/// Where a build states each number itself; 0 if it does not.\npub const PUBLISHED_AT";
+    table(heading, |probed| Some(&probed.numbers), |number| number.published_at)?;
     Ok(text)
 }

@@ -74,8 +74,8 @@ pub trait Architecture: Sync {
 
     /// What the instructions in `code`, which starts at `address`, refer to.
     fn references(&self, code: &[u8], address: u64) -> Vec<CodeReference>;
-    /// The chain of loads that gives the result of the function at the start of `code`, if it only follows pointers.
-    fn returned_value(&self, code: &[u8], address: u64) -> Option<PointerPath>;
+    /// The chain of loads that gives the result of a function, if it only follows pointers.
+    fn returned_value(&self, image: &Image, function: u64) -> Option<PointerPath>;
 }
 
 /// The rules of a piece of code, in the order of their addresses and without gaps.

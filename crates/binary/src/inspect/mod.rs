@@ -127,7 +127,7 @@ impl<'a> Inspector<'a> {
 
     /// The chain of loads that gives a function's result, if it only follows pointers.
     pub fn returned_value(&self, function: u64) -> Option<PointerPath> {
-        self.architecture.returned_value(self.image.bytes_at(function)?, function)
+        self.architecture.returned_value(self.image, function)
     }
 
     pub fn static_data(&self) -> Option<StaticData<'a>> {

@@ -1,6 +1,7 @@
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 
+use hotspur_abi::arch::Processor;
 use hotspur_runtimes::PerfMap;
 
 use super::*;
@@ -39,11 +40,15 @@ fn lines_count_once_they_are_finished() {
     let mut runtime = MapWriter::new();
     assert!(runtime.append(b"0x1000 0x20 first one\r\nnonsense\n\xff\n1010 8 py::sec"));
     assert_eq!([runtime.name(0x1010), runtime.name(0x1020)], ["first one", ""]);
-    assert!(!runtime.refresh() && runtime.map.rule_in(0..0x2000).is_none());
+    assert!(!runtime.refresh() && runtime.map.rule_in(0..0x2000, Processor::X86_64).is_none());
     assert!(runtime.append("ond:/a.py\n"));
     assert_eq!([0x100f, 0x1010, 0x1018].map(|at| runtime.name(at)), ["first one", "second", "first one"]);
     assert_eq!(runtime.map.lookup(0x1018).unwrap().start, 0x1000);
-    assert!(runtime.map.rule_in(0..0x2000).is_some() && runtime.map.rule_in(0..0x1010).is_none());
+    assert!(
+        runtime.map.rule_in(0..0x2000, Processor::X86_64).is_some()
+            && runtime.map.rule_in(0..0x1010, Processor::X86_64).is_none()
+    );
+    assert!(runtime.map.rule_in(0..0x2000, Processor::Aarch64).is_none(), "there, trampolines keep a frame pointer");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! What was left out for lack of memory comes back once there is room.
 
+use hotspur_abi::arch::Processor;
 use hotspur_runtimes::PerfMap;
 
 use super::*;
@@ -32,7 +33,7 @@ fn a_perf_map_without_room_gives_no_stale_name_and_is_read_whole_later() {
     let mut names_after = |text: &str| {
         shop.write("perf.map", text);
         map.refresh(&File::open(shop.path("perf.map")).unwrap(), &budget);
-        assert!(map.rule_in(0x1000..0x1001).is_some(), "unwinding needs to know");
+        assert!(map.rule_in(0x1000..0x1001, Processor::X86_64).is_some(), "unwinding needs to know");
         [0x1000, 0x2000].map(|at| map.lookup(at).map(|found| found.line.function.name.clone()).unwrap_or_default())
     };
     let first = "1000 10 py::kept:/a.py\n2000 10 py::old:/a.py\n";

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 use std::task::Poll;
 
-use hotspur_abi::arch::{PackedRule, Rule};
+use hotspur_abi::arch::{PackedRule, Processor, Rule};
 use hotspur_abi::sample::Frame;
 use hotspur_memory::MemoryBudget;
 use hotspur_profile::{BinaryId, Language, LateNames, Location};
@@ -104,18 +104,18 @@ impl JitCode {
     }
 
     /// The unwind rule for a frame. `None` if that takes the perf map, and a loader is reading it.
-    pub fn rule_at(&self, frame: Frame, mapping: &Mapping) -> Option<PackedRule> {
+    pub fn rule_at(&self, frame: Frame, mapping: &Mapping, processor: Processor) -> Option<PackedRule> {
         let own =
             self.0.borrow().reader.as_ref().and_then(|reader| reader.dump.rule_at(frame, !mapping.is_anonymous()));
-        own.or_else(|| self.rule_in(mapping.addresses.clone()).map(Rule::pack))
+        own.or_else(|| self.rule_in(mapping.addresses.clone(), processor).map(Rule::pack))
     }
 
     /// As [`Self::rule_at`], for all code in a range. It is also `None` if there is a [table](Self::table).
-    pub fn rule_in(&self, addresses: Range<u64>) -> Option<Rule> {
+    pub fn rule_in(&self, addresses: Range<u64>, processor: Processor) -> Option<Rule> {
         let state = self.0.borrow();
         match &state.reader {
             Some(reader) if reader.dump.has_rules() => None,
-            Some(reader) => Some(reader.map.rule_in(addresses).unwrap_or(Rule::FRAME_POINTER)),
+            Some(reader) => Some(reader.map.rule_in(addresses, processor).unwrap_or(Rule::FRAME_POINTER)),
             None => state.keeps_frame_pointers.then_some(Rule::FRAME_POINTER),
         }
     }

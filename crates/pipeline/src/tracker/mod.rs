@@ -10,6 +10,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use hotspur_abi::arch::Processor;
 use hotspur_profile::{LabelValue, Labels};
 pub use lookups::{LookupFinding, ProcessLookup};
 pub use mappings::{Backing, Mapping, Mappings};
@@ -32,6 +33,8 @@ pub struct Process {
     /// mappings.
     pub since: u64,
     pub relatives: Relatives,
+    /// That of its last copied stack. Any other stack was walked by this machine's kernel.
+    pub processor: Processor,
     /// Set once anonymous code is sampled, or a jitdump file is mapped.
     pub jit: OnceCell<Rc<JitCode>>,
     pub interpreter: OnceCell<RunningInterpreter>,
@@ -67,6 +70,7 @@ impl Process {
             mappings: Rc::default(),
             since,
             relatives: Relatives::of_process(pid),
+            processor: Processor::NATIVE,
             jit: OnceCell::new(),
             interpreter: OnceCell::new(),
             interpreters_since: 0,

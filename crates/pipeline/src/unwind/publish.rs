@@ -66,9 +66,9 @@ fn generated_code(process: &Process, mapping: &Mapping) -> Option<(Range<u64>, P
     }
     // A JIT can have thousands of mappings, so neighbours share one entry. Not so in a process with an interpreter,
     // whose generated code may have other rules.
-    let (run, rule) = (process.mappings.anonymous_run(mapping), process.jit().rule_in(mapping.addresses.clone())?);
-    let is_alike = rule == Rule::FRAME_POINTER
-        && process.jit().rule_in(run.clone()) == Some(rule)
-        && process.supported_interpreter().is_none();
+    let rule_in = |addresses: &Range<u64>| process.jit().rule_in(addresses.clone(), process.processor);
+    let (run, rule) = (process.mappings.anonymous_run(mapping), rule_in(&mapping.addresses)?);
+    let is_alike =
+        rule == Rule::FRAME_POINTER && rule_in(&run) == Some(rule) && process.supported_interpreter().is_none();
     Some((if is_alike { run } else { mapping.addresses.clone() }, rule.pack()))
 }

@@ -107,6 +107,12 @@ impl UserWalk {
         loop {
             self.stage = match &mut self.stage {
                 WalkStage::Ended(outcome) => {
+                    if outcome.is_err()
+                        && let Some(root) = unwinder.process.interpreter.get().and_then(|it| it.fiber_root(frames))
+                    {
+                        frames.truncate(root + 1);
+                        *outcome = Ok(());
+                    }
                     let marked =
                         frames.iter_mut().enumerate().filter_map(|(index, it)| it.take_unproven().then_some(index));
                     self.unproven.extend(marked);
@@ -201,6 +207,7 @@ impl Unwinder<'_> {
         let CopiedWalk { copy: shared, cursor, ahead, has_asked_ahead } = walk;
         let copy = &*shared.0;
         let machine = self.machine;
+        self.process.processor = cursor.processor();
         let read = |address| machine.stack_word(copy, address);
         while frames.len() < MAX_USER_FRAMES {
             let Poll::Ready(rule) = self.rule(cursor.frame()) else {
@@ -294,7 +301,7 @@ impl Unwinder<'_> {
                 None if process.attached_jit().is_some() => Some(Rule::FRAME_POINTER.pack()),
                 None => {
                     ready!(library.perf_maps.refresh(process.jit(), &process.relatives, patience));
-                    process.jit().rule_at(frame, mapping)
+                    process.jit().rule_at(frame, mapping, process.processor)
                 }
                 generated => generated,
             },

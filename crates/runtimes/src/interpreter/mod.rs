@@ -80,6 +80,10 @@ pub(crate) trait Interpreter {
     fn generated_rule(&self, _code: GeneratedCode) -> Option<PackedRule> {
         None
     }
+    /// The functions that may start a fiber, and then have their own address where a return address belongs.
+    fn fiber_starts(&self) -> &[Range<u64>] {
+        &[]
+    }
     /// For a JIT: a count that rises before the runtime reuses the addresses of unloaded functions.
     fn unloads(&self, _target: &TargetReader) -> Option<u64> {
         None
@@ -207,6 +211,12 @@ impl Support {
     /// A count that rises before the runtime reuses the addresses of unloaded functions, if it keeps one.
     pub fn unloads(&self, target: &TargetReader) -> Option<u64> {
         self.build.interpreter().unloads(target)
+    }
+
+    /// Whether `callee` is in a fiber's first function, so that `caller` is no real return address. Both are link-time
+    /// addresses.
+    pub fn starts_fiber(&self, callee: u64, caller: u64) -> bool {
+        self.build.interpreter().fiber_starts().iter().any(|it| it.start == caller && it.contains(&callee))
     }
 
     pub fn is_entry(&self, file_offset: u64) -> bool {

@@ -8,7 +8,7 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
-use hotspur_abi::arch::Rule;
+use hotspur_abi::arch::{Processor, Rule};
 use hotspur_binary::Functions;
 use hotspur_memory::{Detail, MemoryBudget};
 use hotspur_profile::{Language, Line};
@@ -151,7 +151,8 @@ impl PerfMap {
     }
 
     /// The rule of the code in a range, if any of it keeps no frame pointer.
-    pub fn rule_in(&self, range: Range<u64>) -> Option<Rule> {
+    pub fn rule_in(&self, range: Range<u64>, processor: Processor) -> Option<Rule> {
+        (processor == Processor::X86_64).then_some(())?;
         let listed = || self.entries.overlapping(range).find_map(|entry| crate::rule(&entry.label));
         self.unread_rule.or_else(|| self.has_rules.then(listed)?)
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use bytemuck::Zeroable;
-use hotspur_abi::arch::PackedRule;
+use hotspur_abi::arch::{ArmFrame, PackedRule, Register};
 use hotspur_abi::interpreters::php::{PhpPlan, stamp};
 use hotspur_abi::interpreters::{Fields, InterpretedFrame, Numbered, Stamper, WalkPlan};
 use hotspur_binary::{Inspector, ReferenceKind};
@@ -65,7 +65,12 @@ fn loop_rule(file: &Inspector, entry: Range<u64>) -> Option<u64> {
     let mut counts = BTreeMap::<u64, u32>::new();
     let calls = file.references(entry).into_iter().filter(|used| used.kind == ReferenceKind::Call);
     calls.take(9).filter_map(|call| file.rule_at(call.at)).for_each(|rule| *counts.entry(rule.0).or_default() += 1);
-    counts.into_iter().max_by_key(|(_, count)| *count).map(|(rule, _)| rule)
+    let (commonest, _) = counts.into_iter().max_by_key(|(_, count)| *count)?;
+    // On arm64 the JIT's code may move the stack pointer, but leaves x29 pointing to the loop's frame record.
+    match PackedRule(commonest).as_arm() {
+        Some(frame) => frame.record().map(|below| ArmFrame::with_record(Register::X29, below, below).pack().0),
+        None => Some(commonest),
+    }
 }
 
 /// Reads a string, and checks it against its cached hash. The stamp covers only that hash, which stays intact when a

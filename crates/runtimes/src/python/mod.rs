@@ -6,9 +6,9 @@ mod layouts;
 mod lines;
 
 use bytemuck::Zeroable;
-use hotspur_abi::arch::{PackedRule, Rule};
+use hotspur_abi::arch::{PackedRule, Processor, Rule};
 use hotspur_abi::interpreters::python::PythonPlan;
-use hotspur_abi::interpreters::{InterpretedFrame, WalkPlan};
+use hotspur_abi::interpreters::{ARM64_THREAD_BYTES, InterpretedFrame, WalkPlan};
 use hotspur_binary::Inspector;
 use hotspur_profile::{Function, Language};
 use serde::{Deserialize, Serialize};
@@ -109,7 +109,8 @@ impl Runtime for Python {
             let settled = version.as_deref().filter(|version| !version.contains(['a', 'b']));
             let (major, minor) = settled.and_then(release_of).ok_or(UNKNOWN_VERSION)?;
             let release = format!("{major}.{minor}{}", if is_free_threaded { "t" } else { "" });
-            let mut build = PythonBuild { release, runtime, published: Vec::new() };
+            let is_arm64 = file.processor() == Processor::Aarch64;
+            let mut build = PythonBuild { release, is_arm64, runtime, published: Vec::new() };
             if let Some(places) = of_release(PUBLISHED_AT, &build.release) {
                 let stated = |place: &u32| Some(u32::from_le_bytes(*published?.get(*place as usize..)?.first_chunk()?));
                 let stated = numbers(places).iter().map(stated).collect::<Option<_>>();
@@ -152,6 +153,8 @@ fn numbers(layout: &PythonLayout) -> &[u32] {
 pub struct PythonBuild {
     /// As in `3.13`, or `3.13t` if it is free-threaded.
     release: String,
+    #[serde(default)]
+    is_arm64: bool,
     /// The link-time address of `_PyRuntime`.
     runtime: u64,
     /// What the file has at each place of [`PUBLISHED_AT`].
@@ -188,6 +191,7 @@ impl Interpreter for PythonBuild {
         plan.thread_len = covering(&[it.thread_id, it.thread_frame, it.thread_c_frame, it.thread_base_frame])?;
         plan.frame_len = covering(&[it.frame_caller, it.frame_code, it.frame_instruction, it.frame_mark / 8 * 8])?;
         plan.code_len = covering(&[it.code_name, it.code_file, it.code_lines])?;
+        plan.thread_id_reach = if self.is_arm64 { ARM64_THREAD_BYTES - 1 } else { 0 };
         plan.index_shift = (self.release == "3.9").into();
         Some(WalkPlan { python: plan, ..WalkPlan::zeroed() })
     }
@@ -205,9 +209,15 @@ impl Interpreter for PythonBuild {
         &VOCABULARY
     }
 
-    /// All of a mapping's trampolines are alike: each makes a frame, and calls the function in `rcx`.
+    /// All of a mapping's trampolines are alike: each makes a frame, and calls the function in `rcx` or x3.
     fn generated_rule(&self, code: GeneratedCode) -> Option<PackedRule> {
         const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
+        /// `stp x29, x30, [sp, #-16]!; mov x29, sp; blr x3`, perhaps after one instruction that protects it.
+        const ON_ARM64: &[u8] = &[0xfd, 0x7b, 0xbf, 0xa9, 0xfd, 0x03, 0x00, 0x91, 0x60, 0x00, 0x3f, 0xd6];
+        if self.is_arm64 {
+            let is_known = code.first_bytes.windows(ON_ARM64.len()).any(|start| start == ON_ARM64);
+            return is_known.then(|| Rule::FRAME_POINTER.pack());
+        }
         match code.first_bytes.strip_prefix(ENDBR64).unwrap_or(code.first_bytes) {
             // sub $n,%rsp
             [0x48, 0x83, 0xec, reserved, 0xff, 0xd1, ..] => Some(Rule::plain_frame(8 + i32::from(*reserved)).pack()),

@@ -1,20 +1,21 @@
 //! CRuby. It exports none of its state, so the addresses are found by decoding functions that it does export.
 
 mod code;
+mod fibers;
 mod layouts;
 mod objects;
 
 use std::ops::Range;
 
 use bytemuck::Zeroable;
-use hotspur_abi::arch::{Cfa, PackedRule, Register, Rule, Saved};
+use hotspur_abi::arch::{Cfa, PackedRule, Processor, Register, Rule, Saved};
 use hotspur_abi::interpreters::ruby::RubyPlan;
 use hotspur_abi::interpreters::{InterpretedFrame, PointerPath, WalkPlan};
 use hotspur_binary::{Inspector, ReferenceKind};
 use hotspur_profile::Language;
 use serde::{Deserialize, Serialize};
 
-use self::layouts::{LAYOUTS, RubyLayout};
+use self::layouts::{LAYOUTS, ON_ARM64, RubyLayout};
 use self::objects::ObjectReader;
 use crate::interpreter::source::SourceCode;
 use crate::interpreter::target::TargetReader;
@@ -53,13 +54,19 @@ impl Runtime for Ruby {
         let support = || -> Result<Support, &str> {
             const UNKNOWN_CODE: &str = "it was compiled in a way that hotspur cannot follow";
             let (major, minor) = release_of(version).ok_or(UNKNOWN_VERSION)?;
+            let (release, is_arm64) = (format!("{major}.{minor}"), file.processor() == Processor::Aarch64);
+            if is_arm64 && !file.needs_glibc() && ON_ARM64.iter().any(|(known, _)| *known == release) {
+                return Err("on arm64, hotspur has this version's layout only for glibc");
+            }
             // `rb_errinfo` returns a field of the execution context, so its loads without the last lead to the context.
             let mut context = file.returned_value(error_of_thread.start).ok_or(UNKNOWN_CODE)?;
             context.loads = context.loads.checked_sub(1).ok_or(UNKNOWN_CODE)?;
             context.module_bytes = if file.needs_glibc() { 16 } else { 8 };
             let is_collecting = file.symbol("rb_during_gc").and_then(|function| file.returned_value(function.start));
             let build = RubyBuild {
-                release: format!("{major}.{minor}"),
+                release,
+                is_arm64,
+                fiber_starts: if is_arm64 { fibers::first_functions(file) } else { Vec::new() },
                 context: bytemuck::cast(context),
                 is_collecting: bytemuck::cast(is_collecting.unwrap_or_default()),
                 symbol_tables: symbol_tables(file).ok_or(UNKNOWN_CODE)?,
@@ -109,6 +116,10 @@ fn symbol_tables(file: &Inspector) -> Option<Vec<u64>> {
 pub struct RubyBuild {
     /// As in `3.4`.
     release: String,
+    #[serde(default)]
+    is_arm64: bool,
+    #[serde(default)]
+    fiber_starts: Vec<Range<u64>>,
     /// Each a [`PointerPath`].
     context: [u64; 4],
     is_collecting: [u64; 4],
@@ -119,7 +130,8 @@ pub struct RubyBuild {
 
 impl RubyBuild {
     fn layout(&self) -> Option<&'static RubyLayout> {
-        LAYOUTS.iter().find(|(release, _)| *release == self.release).map(|(_, layout)| layout)
+        let own = if self.is_arm64 { ON_ARM64 } else { &[] };
+        own.iter().chain(LAYOUTS).find(|(release, _)| *release == self.release).map(|(_, layout)| layout)
     }
 }
 
@@ -159,8 +171,12 @@ impl Interpreter for RubyBuild {
         &VOCABULARY
     }
 
+    fn fiber_starts(&self) -> &[Range<u64>] {
+        &self.fiber_starts
+    }
+
     /// YJIT saves r13, r12 and rbx on its way in, and its methods jump to each other in that one frame. Its code starts
-    /// with that, or in 3.1 with the way out.
+    /// with that, or in 3.1 with the way out. On arm64 it keeps a frame pointer, and so needs no rule.
     fn generated_rule(&self, code: GeneratedCode) -> Option<PackedRule> {
         const WAY_IN: &[u8] = &[0x41, 0x55, 0x41, 0x54, 0x53];
         const WAY_OUT: &[u8] = &[0x5b, 0x41, 0x5c, 0x41, 0x5d, 0xc3];

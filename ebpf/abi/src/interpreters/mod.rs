@@ -11,12 +11,14 @@ pub mod php;
 pub mod python;
 pub mod ruby;
 mod stamp;
+mod thread_pointer;
 
 use bytemuck::{Pod, Zeroable};
 pub use frame::{InterpretedFrame, Numbered};
 pub use memory::{Fields, TargetMemory};
 pub use path::PointerPath;
 pub use stamp::{Stamp, Stamper};
+pub use thread_pointer::{ARM64_THREAD_BYTES, arm64_thread_pointer};
 
 use crate::jits::hotspot::HotSpotPlan;
 use crate::jits::v8::V8Plan;

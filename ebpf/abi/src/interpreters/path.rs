@@ -6,6 +6,7 @@ use bytemuck::{Pod, Zeroable};
 use super::{TargetMemory, WalkEnd};
 
 /// Where glibc and musl keep a thread's table of each library's thread-local storage, from the thread pointer.
+/// Only x86-64 needs it, since arm64's compilers use TLS descriptors.
 const MODULE_TABLE: u64 = 8;
 
 /// A base address and a chain of loads. Each adds its offset to the value so far, and reads the word there.
@@ -34,6 +35,17 @@ impl PointerPath {
     pub const THREAD_PLUS_WORD: u8 = 3;
     /// The dynamic linker wrote a library's number at `start`, and then an offset in its thread-local storage.
     pub const MODULE: u8 = 4;
+
+    pub fn starting(base: u8, start: u64) -> Self {
+        Self { base, start, ..Self::default() }
+    }
+
+    /// With one more load. `None` if that does not fit.
+    pub fn loading(mut self, offset: i64) -> Option<Self> {
+        *self.offsets.get_mut(usize::from(self.loads))? = offset.try_into().ok()?;
+        self.loads += 1;
+        Some(self)
+    }
 
     #[inline(always)]
     pub fn follow(&self, memory: &impl TargetMemory, thread_pointer: u64) -> Result<u64, WalkEnd> {

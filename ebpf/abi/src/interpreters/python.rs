@@ -1,8 +1,8 @@
 //! CPython. A frame's object is its code object, and its number the instruction.
 //!
-//! Each interpreter in the process has a list of thread states, and each of those has its thread's `pthread_t`. On
-//! x86-64 that is the thread pointer, in every C library. Unlike the thread-local variable that CPython itself uses, the
-//! list also has the threads that have released the lock.
+//! Each interpreter in the process has a list of thread states, and each of those has its thread's `pthread_t`. In
+//! every C library, that is the thread pointer on x86-64, and lies just below it on arm64. Unlike the thread-local
+//! variable that CPython itself uses, the list also has the threads that have released the lock.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -66,7 +66,8 @@ pub struct PythonPlan {
     pub text_state: u8,
     pub ascii_data: u8,
     pub wide_data: u8,
-    pub padding: u16,
+    /// How far below its thread pointer a thread's `pthread_t` may be.
+    pub thread_id_reach: u16,
 }
 
 /// One step of the search for the sampled thread's state. The state that the last walk found is tried first.
@@ -87,7 +88,7 @@ pub(super) fn seek_thread(walk: &mut InterpreterWalk, memory: &impl TargetMemory
     if is_from_list {
         *next = fields.word(plan.thread_next);
     }
-    if fields.word(plan.thread_id) != summary.thread_pointer {
+    if summary.thread_pointer.wrapping_sub(fields.word(plan.thread_id)) > plan.thread_id_reach.into() {
         return Ok(());
     }
     let optional = |offset| if offset == 0 { 0 } else { fields.word(offset) };

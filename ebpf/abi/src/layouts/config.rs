@@ -42,8 +42,9 @@ pub struct KernelOffsets {
     pub task_run_time: u32,
     pub task_migrations: u32,
     pub task_thread_pointer: u32,
+    /// [`Self::ABSENT`] in a kernel without futexes.
+    pub task_robust_list: u32,
     pub mm_start_stack: u32,
-    pub padding: u32,
     pub pid_level: u32,
     pub pid_numbers: u32,
     pub pid_namespace_inode: u32,

@@ -5,6 +5,7 @@ mod code;
 mod flow;
 mod go;
 mod instruction;
+mod reading;
 mod roots;
 mod stubs;
 mod undescribed;
@@ -94,11 +95,11 @@ impl Architecture for Aarch64 {
         Box::new(code::disassemble(image, start))
     }
 
-    fn references(&self, _: &[u8], _: u64) -> Vec<CodeReference> {
-        Vec::new()
+    fn references(&self, code: &[u8], address: u64) -> Vec<CodeReference> {
+        reading::references(code, address)
     }
 
-    fn returned_value(&self, _: &[u8], _: u64) -> Option<PointerPath> {
-        None
+    fn returned_value(&self, image: &Image, function: u64) -> Option<PointerPath> {
+        reading::returned_value(&|address| image.bytes_at(address), function)
     }
 }

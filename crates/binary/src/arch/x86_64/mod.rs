@@ -99,7 +99,7 @@ impl Architecture for X86 {
         reading::references(code, address)
     }
 
-    fn returned_value(&self, code: &[u8], address: u64) -> Option<PointerPath> {
-        reading::returned_value(code, address)
+    fn returned_value(&self, image: &Image, function: u64) -> Option<PointerPath> {
+        reading::returned_value(image.bytes_at(function)?, function)
     }
 }

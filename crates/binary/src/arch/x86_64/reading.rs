@@ -47,16 +47,6 @@ enum Holder {
 #[derive(Default)]
 struct KnownPaths(FxHashMap<Holder, PointerPath>);
 
-fn starting(base: u8, start: u64) -> PointerPath {
-    PointerPath { base, start, ..PointerPath::default() }
-}
-
-fn loading(mut path: PointerPath, offset: u64) -> Option<PointerPath> {
-    *path.offsets.get_mut(usize::from(path.loads))? = offset.cast_signed().try_into().ok()?;
-    path.loads += 1;
-    Some(path)
-}
-
 fn holder(instruction: &Instruction, operand: u32) -> Option<Holder> {
     match instruction.op_kind(operand) {
         // These functions use no partial registers but `al` and `eax`.
@@ -88,7 +78,7 @@ impl KnownPaths {
             }
             Mnemonic::Mov | Mnemonic::Movzx => self.source(instruction),
             Mnemonic::Lea if instruction.is_ip_rel_memory_operand() => {
-                Some(starting(PointerPath::ADDRESS, instruction.ip_rel_memory_address()))
+                Some(PointerPath::starting(PointerPath::ADDRESS, instruction.ip_rel_memory_address()))
             }
             Mnemonic::Shr => {
                 before.zip(instruction.try_immediate(1).ok()).map(|(path, bit)| PointerPath { bit: bit as u8, ..path })
@@ -113,9 +103,10 @@ impl KnownPaths {
         if call.memory_base() == Register::RAX {
             // A TLS descriptor is two words: a function, and the variable's offset from the thread pointer, which the
             // function returns.
-            return loading(starting(PointerPath::ADDRESS, address_in(Register::RAX)?.start.checked_add(8)?), 0);
+            return PointerPath::starting(PointerPath::ADDRESS, address_in(Register::RAX)?.start.checked_add(8)?)
+                .loading(0);
         }
-        Some(starting(PointerPath::MODULE, address_in(Register::RDI)?.start))
+        Some(PointerPath::starting(PointerPath::MODULE, address_in(Register::RDI)?.start))
     }
 
     fn source(&self, instruction: &Instruction) -> Option<PointerPath> {
@@ -125,16 +116,16 @@ impl KnownPaths {
         if instruction.op1_kind() != OpKind::Memory || instruction.memory_index() != Register::None {
             return None;
         }
-        let offset = instruction.memory_displacement64();
+        let offset = instruction.memory_displacement64().cast_signed();
         match (instruction.segment_prefix() == Register::FS, instruction.memory_base()) {
-            (false, Register::RIP) => loading(starting(PointerPath::ADDRESS, offset), 0),
-            (false, base) => loading(self.of(base)?, offset),
+            (false, Register::RIP) => PointerPath::starting(PointerPath::ADDRESS, offset.cast_unsigned()).loading(0),
+            (false, base) => self.of(base)?.loading(offset),
             // The thread's block starts with its own address.
-            (true, Register::None) if offset == 0 => Some(starting(PointerPath::THREAD, 0)),
-            (true, Register::None) => loading(starting(PointerPath::THREAD, 0), offset),
+            (true, Register::None) if offset == 0 => Some(PointerPath::starting(PointerPath::THREAD, 0)),
+            (true, Register::None) => PointerPath::starting(PointerPath::THREAD, 0).loading(offset),
             (true, base) => {
                 let distance = self.of(base).filter(|path| (path.base, path.loads) == (PointerPath::ADDRESS, 1))?;
-                loading(starting(PointerPath::THREAD_PLUS_WORD, distance.start), offset)
+                PointerPath::starting(PointerPath::THREAD_PLUS_WORD, distance.start).loading(offset)
             }
         }
     }

@@ -14,6 +14,7 @@ pub use functions::{FunctionReads, KnownFunctions};
 pub use generated::GeneratedRules;
 use hotspur_abi::arch::PackedRule;
 use hotspur_abi::interpreters::WalkPlan;
+use hotspur_abi::sample::Frame;
 use hotspur_profile::{BinaryId, Location};
 use hotspur_runtimes::{InterpreterFile, Support};
 pub use jits::{JitRuntimes, SharedCopy, StepsAhead};
@@ -105,6 +106,14 @@ impl RunningInterpreter {
 
     pub fn plan(&self) -> Option<WalkPlan> {
         self.support()?.plan(self.bias)
+    }
+
+    /// The index of the frame that starts a fiber, if the walk has gone past one.
+    pub fn fiber_root(&self, frames: &[Frame]) -> Option<usize> {
+        let (support, linked) = (self.support()?, |address: u64| address.wrapping_sub(self.bias));
+        frames
+            .windows(2)
+            .position(|pair| support.starts_fiber(linked(pair[0].instruction()), linked(pair[1].address())))
     }
 
     /// Whether a walk that reports this `code` address used this interpreter's plan.
