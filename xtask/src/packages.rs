@@ -14,6 +14,7 @@ type Need = (&'static str, &'static str);
 
 pub const UNIT_TESTS: &[Need] = &[
     ("/usr/bin/xz", "xz-utils"),
+    ("aarch64-linux-gnu-g++", "g++-aarch64-linux-gnu"),
     ("clang-19", "clang-19"),
     ("dwz", "dwz"),
     ("g++", "g++"),

@@ -28,7 +28,12 @@ fn load(bytes: &[u8]) -> Option<(BinaryReader, Vec<u64>)> {
 
 pub fn unwind_rows(bytes: &[u8]) -> bool {
     load(bytes).is_some_and(|(mut binary, offsets)| {
-        offsets.into_iter().for_each(|offset| _ = binary.call_reach(offset));
+        for offset in offsets {
+            _ = (binary.call_reach(offset), binary.straightness([offset, offset + 16]));
+        }
+        let image = binary.image();
+        let code = image.architecture().zip(image.section(".text"));
+        code.into_iter().for_each(|(it, text)| _ = it.disassemble(image, text.link_address).take(256).count());
         has_rules(&mut binary)
     })
 }
@@ -70,7 +75,12 @@ pub fn native_seeds() -> Vec<Vec<u8>> {
         "-g -Wl,--compress-debug-sections=zstd",
         "-fno-asynchronous-unwind-tables -fno-omit-frame-pointer -Wl,--no-ld-generated-unwind-info",
     ];
-    flags.map(|flags| build(format!("-O2 -shared -fPIC {flags}"))).into()
+    flags.map(|flags| build(format!("-O2 -shared -fPIC {flags}"))).into_iter().chain([arm64_seed()]).collect()
+}
+
+fn arm64_seed() -> Vec<u8> {
+    let mut command = Command::new("aarch64-linux-gnu-gcc");
+    built_by(command.args(["-nostdlib", "-shared", WITHOUT_PADDING, "seed.s"]), "seed.s", include_str!("arm64_seed.s"))
 }
 
 pub fn split_seeds() -> Vec<Vec<u8>> {

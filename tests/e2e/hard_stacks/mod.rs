@@ -1,5 +1,6 @@
 //! Stacks through hand-written and undescribed code, fibers and moved code, and those of processes that have just begun.
 
+pub mod arm64;
 mod cases;
 mod real_programs;
 mod single_steps;

@@ -36,15 +36,18 @@ pub struct PerfSample {
     /// The whole of `PERF_SAMPLE_WEIGHT_STRUCT`.
     pub weight: u64,
     pub data_source: u64,
+    pub link_register: u64,
 }
 
-/// A recording of `cycles`. Set the first three fields before adding records.
+/// A recording of `cycles`. Set the first four fields before adding records.
 #[derive(Default)]
 pub struct PerfData {
     pub is_big_endian: bool,
     /// `PERF_SAMPLE_BRANCH_*` bits. With none, samples have no branch records.
     pub branch_filter: u32,
     pub has_weights: bool,
+    /// As with `perf record -g` on arm64.
+    pub has_link_register: bool,
     /// Of the records that follow; [`PID`] by default.
     pub pid: Option<u32>,
     /// In nanoseconds. Each record moves it on a little.
@@ -119,6 +122,9 @@ impl PerfData {
             words.push(sample.branches.len() as u64);
             words.extend(sample.branches.as_flattened());
         }
+        if self.has_link_register {
+            words.extend([sys::PERF_SAMPLE_REGS_ABI_64.into(), sample.link_register]);
+        }
         if self.has_weights {
             words.extend([sample.weight, sample.data_source]);
         }
@@ -133,8 +139,10 @@ impl PerfData {
         fields |= sys::PERF_SAMPLE_PERIOD | sys::PERF_SAMPLE_CALLCHAIN;
         fields |= if self.branch_filter != 0 { sys::PERF_SAMPLE_BRANCH_STACK } else { 0 };
         fields |= if self.has_weights { sys::PERF_SAMPLE_WEIGHT_STRUCT | sys::PERF_SAMPLE_DATA_SRC } else { 0 };
+        fields |= if self.has_link_register { sys::PERF_SAMPLE_REGS_USER } else { 0 };
+        let registers = u64::from(self.has_link_register) << 30;
         let flags = if self.is_big_endian { SAMPLE_ID_ALL.reverse_bits() } else { SAMPLE_ID_ALL };
-        let words = self.words(&[0, 1000, fields.into(), 0, flags, 0, 0, 0, self.branch_filter.into(), 0, 0]);
+        let words = self.words(&[0, 1000, fields.into(), 0, flags, 0, 0, 0, self.branch_filter.into(), registers, 0]);
         [self.numbers(&[(0, 4), (ATTRIBUTE_SIZE, 4)]), words].concat()
     }
 

@@ -1,6 +1,7 @@
 //! From blocks, branches and weights to their code, and the proof that source text is the right one.
 
 use std::fs;
+use std::process::Command;
 
 use serde_json::json;
 use tempfile::TempDir;
@@ -9,7 +10,8 @@ use super::files::write_weighted_recording;
 use super::{Viewer, scenario};
 use crate::branches::stepped::Stepped;
 use crate::harness::perf_data::real_recording;
-use crate::harness::{Process, Program, hotspur};
+use crate::harness::{Process, Program, hotspur, run};
+use crate::perf_data::other_processor::arm64_loop;
 
 in_each_browser![rows_lead_to_their_code_and_never_to_a_namesakes_source];
 
@@ -60,4 +62,13 @@ fn annotate_too_passes_over_a_namesake_or_warns_of_it() {
     };
     assert_eq!(annotate(with_checksums()), (false, false));
     assert_eq!(annotate(Stepped::new(&Program::new("branchy.c"))), (true, true));
+}
+
+#[test]
+fn the_code_of_an_arm64_recording_is_served() {
+    let recording = arm64_loop();
+    let viewer = Viewer::start(&[&recording.path()]);
+    let route = "page/api/code?range=0-99999999999999&event=cycles&function=count_up&binary=branchy";
+    let code = run(Command::new("curl").args(["-sf", &format!("{}/{route}", viewer.url.trim_end_matches('/'))]));
+    assert!(code.contains("madd") && code.contains("b.ne") && code.contains("once a turn"), "{code}");
 }

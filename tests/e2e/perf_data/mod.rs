@@ -4,6 +4,7 @@ mod damage;
 mod deferred;
 mod generated;
 mod installed_perf;
+pub mod other_processor;
 mod real;
 
 use std::io::Write;

@@ -37,10 +37,17 @@ pub fn merged(mut ranges: Vec<Range<u64>>) -> Box<[Range<u64>]> {
     ranges.into()
 }
 
-/// The starts of functions that have symbols. A function's cold part has one too, but is entered with a frame.
+/// Whether a function with a symbol starts here. Some code that is entered with a frame has a symbol too: a function's
+/// cold part, and an instruction that a linker has moved out of line because of an erratum of the Cortex-A53.
+pub fn is_named_entry(symbols: &Symbols, address: u64) -> bool {
+    let is_part = |name: &str| {
+        name.contains(".cold") || ["e843419", "__erratum_", "__CortexA53"].iter().any(|it| name.starts_with(it))
+    };
+    symbols.symbol_at(address).is_some_and(|symbol| symbol.range.start == address && !is_part(&symbol.name))
+}
+
 pub fn named_entries(symbols: &Symbols, piece: &Range<u64>) -> Vec<u64> {
     let starts =
         std::iter::successors(symbols.next_symbol(piece.start.saturating_sub(1)), |last| symbols.next_symbol(*last));
-    let is_entry = |start: &u64| symbols.symbol_at(*start).is_some_and(|symbol| !symbol.name.contains(".cold"));
-    starts.take_while(|start| *start < piece.end).filter(is_entry).collect()
+    starts.take_while(|start| *start < piece.end).filter(|start| is_named_entry(symbols, *start)).collect()
 }

@@ -106,6 +106,7 @@ pub fn ring_record(bytes: &[u8]) -> Option<Decoded> {
         compiled,
         weight: measured.next().flatten(),
         data_source: measured.next().flatten(),
+        link_register: None,
         occurrences: reader.words(SampleSection::Thinning).next().unwrap_or(1).max(1),
         branches,
     };

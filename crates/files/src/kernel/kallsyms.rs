@@ -18,6 +18,8 @@ pub struct Kallsyms {
     /// The kernel itself, then each module.
     owners: Vec<SymbolOwner>,
     pub text: Range<u64>,
+    /// `_text`, or 0 if it is not listed. On arm64 a header lies between it and the code.
+    pub image_start: u64,
     /// A hash of the symbols outside the kernel itself, which are the only ones that can change.
     pub fingerprint: u64,
 }
@@ -101,6 +103,7 @@ impl Kallsyms {
 
     fn bound(&mut self, marker: &str) -> Option<&mut u64> {
         match marker {
+            "_text" => Some(&mut self.image_start),
             "_stext" => Some(&mut self.text.start),
             "_etext" => Some(&mut self.text.end),
             _ => None,

@@ -173,6 +173,12 @@ impl KernelSymbols {
         text.start.checked_add(offset).filter(|address| text.contains(address))
     }
 
+    /// How far `_stext`, from which offsets count, lies after `_text`.
+    pub fn header_bytes(&mut self) -> u64 {
+        let table = self.table();
+        if table.image_start == 0 { 0 } else { table.text.start.saturating_sub(table.image_start) }
+    }
+
     pub fn running_build_id() -> Option<String> {
         build_id(&fs::read("/sys/kernel/notes").ok()?)
     }

@@ -126,3 +126,12 @@ fn newer_kernels_run_softirqs_outside_the_section_for_them() {
         1800 T __softirqentry_text_start\n1800 T __do_softirq\n1810 T __softirqentry_text_end\n2000 T _etext\n";
     assert_eq!(landmarks::softirq_text(lines.as_bytes()), Some(0x1100..0x1300));
 }
+
+#[test]
+fn on_arm64_a_header_comes_before_the_code() {
+    let lines = "ffff800080000000 T _text\nffff800080010000 T _stext\nffff800080010000 t gic_handle_irq
+ffff800080020000 T _etext\n";
+    let (mut arm64, _root) = kernel(lines);
+    assert_eq!((arm64.header_bytes(), kernel(CORE).0.header_bytes()), (0x10000, 0));
+    assert_eq!(describe(&mut arm64, 0xffff_8000_8001_0008), "[kernel]+0x8 gic_handle_irq");
+}

@@ -90,10 +90,14 @@ impl RecordedHost {
         !recorded.is_empty() && KernelSymbols::running_build_id().is_some_and(|ours| ours == hex(&recorded))
     }
 
-    /// This machine's vDSO, if it is the recorded one.
+    /// The recorded vDSO: this machine's, or a copy that was given as the file `vdso`.
     pub fn vdso(&self, budget: &MemoryBudget) -> Option<Image> {
         let recorded = self.build_id("[vdso]".as_ref());
-        own_vdso(budget).filter(|ours| is_same_build(&recorded, ours.build_id()) || self.has_this_kernel())
+        let is_recorded = |image: &Image| !recorded.is_empty() && is_same_build(&recorded, image.build_id());
+        let given = || Image::open(&self.symfs.as_ref()?.open("vdso").ok()?, budget).ok().filter(is_recorded);
+        own_vdso(budget)
+            .filter(|ours| is_same_build(&recorded, ours.build_id()) || self.has_this_kernel())
+            .or_else(given)
     }
 
     /// Where the perf maps of the recorded processes may be.

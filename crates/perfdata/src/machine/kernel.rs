@@ -20,6 +20,8 @@ pub struct RecordedKernel {
     changes: u64,
     /// Where its text began; 0 if that was hidden.
     text_start: u64,
+    /// Whether that is `_text` and not `_stext`. They are equal on x86-64, but not on arm64.
+    includes_header: bool,
     /// The kernel, and whether it is the one that runs here. Settled at the first sample.
     core: Option<(Arc<BinaryId>, bool)>,
     /// Modules and BPF programs, by their start.
@@ -35,7 +37,15 @@ struct Piece {
 
 impl RecordedKernel {
     pub fn new(host: SharedHost) -> Self {
-        Self { host, running: KernelSymbols::default(), changes: 0, text_start: 0, core: None, pieces: BTreeMap::new() }
+        Self {
+            host,
+            running: KernelSymbols::default(),
+            changes: 0,
+            text_start: 0,
+            includes_header: false,
+            core: None,
+            pieces: BTreeMap::new(),
+        }
     }
 
     fn add(&mut self, start: u64, piece: Piece) {
@@ -50,8 +60,8 @@ impl KernelNames for RecordedKernel {
     fn map(&mut self, mapped: &MappedCode) {
         let name = mapped.name.to_string_lossy();
         if name.starts_with(KERNEL_PATH) {
-            // In place of an offset, perf gives the address of `_text` or `_stext`, which are equal on x86-64.
-            self.text_start = mapped.file_offset;
+            // In place of an offset, perf gives the address of the symbol that ends the name.
+            (self.text_start, self.includes_header) = (mapped.file_offset, name.ends_with("]_text"));
             self.host.lock().add_build_id(KERNEL_PATH.as_ref(), &mapped.build_id);
             (self.core, self.changes) = (None, self.changes + 1);
         } else if name.starts_with('[') || name.contains(".ko") {
@@ -96,7 +106,11 @@ impl KernelNames for RecordedKernel {
         }
         let offset = address.checked_sub(self.text_start).unwrap_or(address);
         // Each boot loads the kernel at another address.
-        let here = (*is_running && self.text_start != 0).then(|| running.text_address(offset)).flatten();
+        let here = (*is_running && self.text_start != 0).then(|| {
+            let header = if self.includes_header { running.header_bytes() } else { 0 };
+            running.text_address(offset.checked_sub(header)?)
+        });
+        let here = here.flatten();
         here.map_or_else(|| (core.clone(), offset, Vec::new()), |address| running.resolve(address))
     }
 }

@@ -11,11 +11,13 @@ use super::losses::{LossRecord, Losses};
 use super::order::Order;
 use super::sample::SampleFields;
 use super::side_band::{self, Change};
-use super::stacks::{Context, deferred_cookie, stacks};
+use super::stacks::{Context, deferred_cookie, link_register, stacks};
 use super::stream::RawRecord;
 
 /// perf's bit for a register that only some arm64 processors have.
 const ARM_VECTOR_LENGTH: u64 = 1 << 46;
+/// The only register that `perf record -g` asks for on arm64.
+const ARM_LINK_REGISTER: u64 = 1 << 30;
 
 const CALLCHAIN_DEFERRED: u32 = 22;
 const ATTRIBUTE: u32 = 64;
@@ -134,6 +136,7 @@ impl Decoder {
             _ if self.header.is_big_endian => None,
             Some(architecture) => Processor::named(architecture),
             // The recording names no architecture, so its register mask decides: others have more than x86-64's 24.
+            None if attribute.user_registers == ARM_LINK_REGISTER => Some(Processor::Aarch64),
             None if attribute.user_registers >> 24 == 0 => Some(Processor::X86_64),
             None => Some(Processor::Aarch64)
                 .filter(|it| attribute.user_registers & !ARM_VECTOR_LENGTH == it.perf_registers()),
@@ -167,6 +170,7 @@ impl Decoder {
                 period,
                 kernel_stack,
                 user_stack,
+                link_register: link_register(&fields, attribute, struck, processor),
                 interpreted: None,
                 compiled: Vec::new(),
                 weight: fields.weight.filter(|_| is_own),

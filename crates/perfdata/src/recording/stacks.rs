@@ -90,15 +90,33 @@ pub fn deferred_cookie(sample: &SampleFields) -> Option<u64> {
     (end.u64()? == DEFERRED_MARKER).then(|| end.u64())?
 }
 
-fn stack_copy(sample: &SampleFields, event: &Attribute, processor: Processor) -> Option<StackCopy> {
-    let (abi, values) = sample.user_registers?;
-    if abi != u64::from(sys::PERF_SAMPLE_REGS_ABI_64) || sample.stack.is_empty() {
+/// arm64's x30, if it was recorded at the very instruction at which the user's call chain starts.
+pub fn link_register(
+    sample: &SampleFields,
+    event: &Attribute,
+    struck: Context,
+    processor: Option<Processor>,
+) -> Option<u64> {
+    if processor != Some(Processor::Aarch64) || event.branches(sys::PERF_SAMPLE_BRANCH_CALL_STACK) {
         return None;
     }
-    let registers = Registers::from_perf(processor, |number| {
-        let earlier = (event.user_registers & ((1 << number) - 1)).count_ones();
-        values.after(8 * u64::from(earlier))?.u64().filter(|_| event.user_registers >> number & 1 != 0)
-    })?;
+    let interrupted = sample.chain?.words().find(|entry| *entry < FIRST_CONTEXT_MARKER);
+    let link = user_register(sample, event, 30).filter(|_| struck != Context::User || interrupted == sample.ip)?;
+    Some(Registers::new(Processor::Aarch64, 0, 0).unsigned(link))
+}
+
+/// By perf's number for it. `None` also for a 32-bit process.
+fn user_register(sample: &SampleFields, event: &Attribute, number: u64) -> Option<u64> {
+    let (_, values) = sample.user_registers.filter(|(abi, _)| *abi == u64::from(sys::PERF_SAMPLE_REGS_ABI_64))?;
+    let earlier = (event.user_registers & ((1 << number) - 1)).count_ones();
+    values.after(8 * u64::from(earlier))?.u64().filter(|_| event.user_registers >> number & 1 != 0)
+}
+
+fn stack_copy(sample: &SampleFields, event: &Attribute, processor: Processor) -> Option<StackCopy> {
+    if sample.stack.is_empty() {
+        return None;
+    }
+    let registers = Registers::from_perf(processor, |number| user_register(sample, event, number))?;
     Some(StackCopy {
         registers,
         bytes: sample.stack.into(),

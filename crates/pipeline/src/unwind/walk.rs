@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::task::{Poll, ready};
 
-use hotspur_abi::arch::{Cursor, PackedRule, Rule};
+use hotspur_abi::arch::{ArmFrame, Cursor, PackedRule, Rule};
 use hotspur_abi::jits::JitFrame;
 use hotspur_abi::sample::{Frame, MAX_USER_FRAMES, StackEnd};
 use hotspur_abi::tables::MAX_MAPPINGS;
@@ -38,6 +38,8 @@ enum WalkStage {
     Following(Vec<Frame>, &'static str),
     /// The kernel's walk lacked a table or had stale mappings. These are sent, so that its next walk gets further.
     Teaching(Outcome),
+    /// Checking whether a chain of frame pointers on arm64 lacks the leaf's caller. Holds the link register.
+    SeekingLeafsCaller(u64),
     /// Checking whether a chain of frame pointers or branch records is whole: its last frame's rule must say that it
     /// has no caller.
     SeekingRoot,
@@ -74,7 +76,9 @@ impl UserWalk {
                     })),
                 )
             }
-            UserStack::Chain(chain) => (chain, WalkStage::SeekingRoot),
+            UserStack::Chain(chain) => {
+                (chain, raw.link_register.map_or(WalkStage::SeekingRoot, WalkStage::SeekingLeafsCaller))
+            }
             UserStack::CopyLost { leaf } => {
                 (Vec::from_iter(leaf.map(Frame::interrupted)), WalkStage::Ended(Err(reason::COPY_LOST)))
             }
@@ -136,6 +140,10 @@ impl UserWalk {
                     unwinder.tables.republish(unwinder.process.pid());
                     _ = ready!(unwinder.last_rule(frames));
                     WalkStage::Ended(*outcome)
+                }
+                WalkStage::SeekingLeafsCaller(link) => {
+                    ready!(unwinder.add_leafs_caller(frames, Frame::returning_to(*link)));
+                    WalkStage::SeekingRoot
                 }
                 WalkStage::SeekingRoot => {
                     let is_root = ready!(unwinder.last_rule(frames)).is_some_and(|rule| ends_at_root(frames, rule));
@@ -280,6 +288,19 @@ impl Unwinder<'_> {
             }
         }
         Poll::Ready(false)
+    }
+
+    /// Puts `caller`, from the link register, after the leaf of a chain, if the leaf's rule says that it is there.
+    fn add_leafs_caller(&mut self, chain: &mut Vec<Frame>, caller: Frame) -> Poll<()> {
+        // Some compilers describe a frame record only a little after they have made it, and then the chain has it.
+        let is_wanted = chain.get(1) != Some(&caller) && self.process.mappings.find(caller.instruction()).is_some();
+        if let Some(leaf) = chain.first().filter(|_| is_wanted)
+            && let Some(frame) = ready!(self.rule(*leaf)).ok().and_then(PackedRule::as_arm)
+            && frame.return_address == ArmFrame::ENTERED.return_address
+        {
+            chain.insert(1, if frame.is_derived { caller.unproven() } else { caller });
+        }
+        Poll::Ready(())
     }
 
     fn last_rule(&mut self, frames: &[Frame]) -> Poll<Option<PackedRule>> {

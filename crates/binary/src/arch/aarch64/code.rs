@@ -97,7 +97,25 @@ fn text(word: u32, address: u64) -> String {
     if let Some(((before, _), target)) = text.split_once('$').zip(target(&instruction, word, address)) {
         text = format!("{before}{target:#x}");
     }
+    let text = corrected(text, word);
     text.split_once(' ').map_or_else(|| text.clone(), |(name, operands)| format!("{name:7} {operands}"))
+}
+
+/// Mends the few forms for which the disassembler's text would mislead.
+fn corrected(text: String, word: u32) -> String {
+    if word & 0xffff_ff3f == 0xd503_241f {
+        ["bti", "bti c", "bti j", "bti jc"][(word >> 6 & 3) as usize].into()
+    } else if word & 0x9fe0_e000 == 0x8b20_4000 && !text.contains("uxtw") {
+        // A sum with a 32-bit register, which it calls a shift.
+        if text.contains("lsl") { text.replace("lsl", "uxtw") } else { text + ", uxtw" }
+    } else if word & 0xfff0_0000 == 0xd510_0000
+        && let Some((system_register, _)) = text.split_once(',')
+    {
+        // `msr`, of whose source it reads only four bits.
+        format!("{system_register}, x{}", word & 31).replace("x31", "xzr")
+    } else {
+        text
+    }
 }
 
 fn target(instruction: &Instruction, word: u32, address: u64) -> Option<u64> {
@@ -148,6 +166,15 @@ mod tests {
     fn addresses_are_written_out_and_what_is_unknown_stays_a_number() {
         let texts = [NOT_EQUAL, 0xb000_0010, 0x2518_e3e0].map(|word| text(word, 0x1234));
         assert_eq!(texts, ["b.ne    0x1244", "adrp    x16, 0x2000", ".inst   0x2518e3e0"]);
+    }
+
+    #[test]
+    fn the_corrected_forms_read_as_objdumps() {
+        let texts = [0xd503_245f, 0x8b25_4925, 0xeb22_401f, 0xd51b_4413].map(|word| text(word, 0));
+        assert_eq!(
+            texts,
+            ["bti     c", "add     x5, x9, w5, uxtw #2", "cmp     x0, w2, uxtw", "msr     s3_3_c4_c4_0, x19"]
+        );
     }
 
     #[test]

@@ -8,6 +8,8 @@ mod instruction;
 mod reading;
 mod roots;
 mod stubs;
+#[cfg(test)]
+mod tests;
 mod undescribed;
 
 use std::ops::Range;

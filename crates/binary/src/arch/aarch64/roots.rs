@@ -19,6 +19,7 @@ pub fn paint(image: &Image, canvas: &mut Canvas) {
     entry_point(image, canvas);
     clones(image, canvas);
     boost_fibers(image, canvas);
+    returned_to_fibers(image, canvas);
 }
 
 /// An entry point clears the link register. musl then only jumps, so the function that calls `main` is the root.
@@ -111,6 +112,27 @@ fn boost_fibers(image: &Image, canvas: &mut Canvas) {
     for found in memmem::find_iter(code, &ENDING) {
         if let Some((_, ArmOp::Address { address, .. })) = decode_all(&ENDING, start + found as u64).next() {
             canvas.paint(address - 1..address, Rule::PlantedRoot.pack());
+        }
+    }
+}
+
+/// Ruby enters a fiber by returning to its first function, which thus has its own start as its return address. Such a
+/// function is short and never returns. The rule does no harm before others of that shape, as no call ends there.
+fn returned_to_fibers(image: &Image, canvas: &mut Canvas) {
+    const MAX_OPERATIONS: usize = 64;
+    let (start, code) = canvas.code_with_margin(image, 2 * INSTRUCTION_BYTES);
+    let skipped = start.wrapping_neg() % INSTRUCTION_BYTES;
+    let mut is_after_end = false;
+    for (address, op) in decode_all(code.get(skipped as usize..).unwrap_or_default(), start + skipped) {
+        let is_prologue = op == ArmOp::Landing || matches!(op, ArmOp::Store(it) if it.second == Some(Xreg::LINK));
+        if std::mem::replace(&mut is_after_end, op == ArmOp::Nop || !op.goes_on()) && is_prologue {
+            let body = decode_from(image, address).take(MAX_OPERATIONS);
+            let mut calls = body
+                .take_while(|(_, op)| !matches!(op, ArmOp::Return(_) | ArmOp::JumpTo(_)))
+                .filter(|(_, op)| op.is_call());
+            if calls.any(|(call, _)| starts_function(image, call + INSTRUCTION_BYTES)) {
+                canvas.paint(address - 1..address, Rule::PlantedRoot.pack());
+            }
         }
     }
 }

@@ -12,6 +12,7 @@ impl RawSample {
             period: 1,
             kernel_stack: Vec::new(),
             user_stack: UserStack::None,
+            link_register: None,
             interpreted: None,
             compiled: Vec::new(),
             weight: None,

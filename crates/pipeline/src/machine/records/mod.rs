@@ -74,6 +74,8 @@ pub struct RawSample {
     /// Leaf first.
     pub kernel_stack: Vec<u64>,
     pub user_stack: UserStack,
+    /// Beside a chain of frame pointers on arm64, which lacks the caller of a leaf without a frame record.
+    pub link_register: Option<u64>,
     pub interpreted: Option<Box<InterpreterStack>>,
     /// For a stack that the kernel walked: what names the frames of a JIT, each with its index among the user frames.
     pub compiled: Vec<(usize, JitFrame)>,

@@ -12,6 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::callee::ArmCallees;
 use super::state::ArmState;
 use crate::arch::aarch64::instruction::{ArmOp, INSTRUCTION_BYTES, Xreg};
+use crate::arch::callees::is_named_entry;
 use crate::{Image, Symbols};
 
 /// For each instruction of the piece, how many may be read in all trials, and as many in callees.
@@ -177,7 +178,7 @@ impl<'a> ArmSolver<'a> {
             if index.is_none() {
                 trial.far_operations += 1;
                 let is_near = self.index(address.wrapping_sub(INSTRUCTION_BYTES)).is_some();
-                if (has_jumped || is_near) && self.is_named_entry(address) {
+                if (has_jumped || is_near) && is_named_entry(self.symbols, address) {
                     trial.is_confirmed = true;
                     return state.is_bare().then_some(());
                 }
@@ -250,10 +251,6 @@ impl<'a> ArmSolver<'a> {
         }
         trial.joins.insert(address, *state);
         Some(true)
-    }
-
-    fn is_named_entry(&self, address: u64) -> bool {
-        self.symbols.symbol_at(address).is_some_and(|it| it.range.start == address && !it.name.contains(".cold"))
     }
 }
 

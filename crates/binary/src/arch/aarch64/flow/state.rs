@@ -76,10 +76,14 @@ impl ArmState {
 
     /// Whether the instruction cannot be right here, which shows that this state is not the true one.
     pub fn is_refuted_by(&self, op: ArmOp) -> bool {
+        let is_in_body = self.slots[1].is_some() || self.get(Xreg::LINK) == Held::Spent;
         match op {
             ArmOp::Invalid => true,
-            ArmOp::Landing => self.get(Xreg::LINK) == Held::Spent,
-            ArmOp::Store(store) => store.parts().any(|(it, _)| it == Xreg::LINK && self.get(it) == Held::Spent),
+            // These start a function, so the path has run past the end of its own.
+            ArmOp::Landing => is_in_body,
+            ArmOp::Store(store) if store.parts().any(|(register, _)| register == Xreg::LINK) => {
+                self.get(Xreg::LINK) == Held::Spent || (is_in_body && store.base == Xreg::SP && store.base_change < 0)
+            }
             ArmOp::Return(register) => !self.returns_by(register),
             ArmOp::Call(_) | ArmOp::CallTo(_) => {
                 self.slots[1].is_none() && !self.registers[..30].contains(&Held::ReturnAddress)
