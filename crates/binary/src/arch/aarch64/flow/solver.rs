@@ -149,8 +149,8 @@ impl<'a> ArmSolver<'a> {
             || match premise {
                 Premise::Entry => true,
                 Premise::Continuation => trial.has_stopped && !self.follows_last_call(start),
-                // It has saved the link register before its call, as only a function's start does.
-                Premise::GuessedEntry => trial.exits.iter().any(|(_, state)| !state.is_bare()) && trial.has_stopped,
+                // It has saved the link register, as only a function's start does.
+                Premise::GuessedEntry => trial.exits.iter().any(|(_, state)| state.is_in_body()),
                 Premise::GuessedFrame => false,
             };
         if holds {

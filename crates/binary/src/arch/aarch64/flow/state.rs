@@ -74,15 +74,20 @@ impl ArmState {
         self.stack_pointer() == Some(0) && self.get(register) == Held::ReturnAddress
     }
 
+    /// Whether the function has saved its link register, or has made a call.
+    pub fn is_in_body(&self) -> bool {
+        self.slots[1].is_some() || self.get(Xreg::LINK) == Held::Spent
+    }
+
     /// Whether the instruction cannot be right here, which shows that this state is not the true one.
     pub fn is_refuted_by(&self, op: ArmOp) -> bool {
-        let is_in_body = self.slots[1].is_some() || self.get(Xreg::LINK) == Held::Spent;
         match op {
             ArmOp::Invalid => true,
             // These start a function, so the path has run past the end of its own.
-            ArmOp::Landing => is_in_body,
+            ArmOp::Landing => self.is_in_body(),
             ArmOp::Store(store) if store.parts().any(|(register, _)| register == Xreg::LINK) => {
-                self.get(Xreg::LINK) == Held::Spent || (is_in_body && store.base == Xreg::SP && store.base_change < 0)
+                self.get(Xreg::LINK) == Held::Spent
+                    || (self.is_in_body() && store.base == Xreg::SP && store.base_change < 0)
             }
             ArmOp::Return(register) => !self.returns_by(register),
             ArmOp::Call(_) | ArmOp::CallTo(_) => {
