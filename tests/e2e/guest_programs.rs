@@ -20,7 +20,13 @@ fn build() {
 
 /// What only arm64 guests get.
 fn for_arm64() -> Vec<PathBuf> {
-    [crate::arm64_machines::programs(), crate::hard_stacks::arm64::programs(), crate::arm64_stacks::programs(), vec![crate::counters::program()]].concat()
+    [
+        crate::arm64_machines::programs(),
+        crate::hard_stacks::arm64::programs(),
+        crate::arm64_stacks::programs(),
+        vec![crate::counters::program()],
+    ]
+    .concat()
 }
 
 /// Only the guest of `one_kernel` tests gets these, since they slow its boot.

@@ -6,7 +6,7 @@ use crate::harness::{DecodedStack, Program};
 use crate::whole_stacks::on_both_paths;
 
 fn program() -> Program {
-    Program::new("arm64_stacks.c")
+    Program::new("hard_arm64_stacks.c")
 }
 
 pub fn programs() -> Vec<PathBuf> {

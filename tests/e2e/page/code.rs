@@ -70,5 +70,5 @@ fn the_code_of_an_arm64_recording_is_served() {
     let viewer = Viewer::start(&[&recording.path()]);
     let route = "page/api/code?range=0-99999999999999&event=cycles&function=count_up&binary=branchy";
     let code = run(Command::new("curl").args(["-sf", &format!("{}/{route}", viewer.url.trim_end_matches('/'))]));
-    assert!(code.contains("madd") && code.contains("b.ne") && code.contains("once a turn"), "{code}");
+    assert!(code.contains("\"subs    w") && code.contains("\"b.ne    0x"), "{code}");
 }

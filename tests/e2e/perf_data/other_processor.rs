@@ -96,10 +96,10 @@ fn annotate_shows_objdumps_instructions_with_their_counts() {
     }
     let find =
         |rows: &Value, part| rows.as_array().unwrap().iter().find(|row| text(row).contains(part)).unwrap().clone();
-    let multiply = find(&count_up, "madd");
+    let counting = find(&count_up, "subs");
     assert!(
-        multiply["runs"] == 20 * TURNS && multiply["source"].as_str().unwrap().ends_with("// once a turn"),
-        "{multiply}"
+        counting["runs"] == 20 * TURNS && counting["source"].as_str().unwrap().ends_with("while (--left);"),
+        "{counting}"
     );
     assert_eq!(find(&main, " <count_up>")["total"], 20_000);
     assert!(text(&find(&main, " <raise@plt>")).starts_with("bl "));
@@ -123,7 +123,7 @@ fn the_link_register_gives_only_the_caller_that_a_chain_lacks() {
     // Without unwind information, the rules come from instructions.
     for flags in [&[][..], &["-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-g0"]] {
         let program = ArmProgram::new(flags);
-        let (leaf, in_main) = (program.find("count_up", "madd"), program.find("main", "<classify>"));
+        let (leaf, in_main) = (program.find("count_up", "subs"), program.find("main", "<classify>"));
         let [returning, root] = [program.find("main", "<count_up>"), program.find("_start", "bl")].map(|call| call + 4);
         let folded = |ip, chain: &[u64], link_register| {
             let mut data = program.recording(PerfData::default());

@@ -118,10 +118,10 @@ impl Cfi {
         Some(entry.initial_address()..entry.end_address()).filter(|function| function.contains(&address))
     }
 
-    /// The code around an address that lies between two entries.
+    /// The code around an address that lies between two entries, or in one that cannot be read.
     pub fn gap_around(&self, address: u64) -> Range<u64> {
         let (bytes, mut later) = (self.data.bytes(), self.functions.reaching_into(address..u64::MAX));
-        let Some((offset, next_start)) = later.next() else { return 0..u64::MAX };
+        let Some((offset, Range { start, end: next_start })) = later.next() else { return 0..u64::MAX };
         let entry = if self.is_eh_frame {
             EhFrame::new(bytes, LittleEndian).fde_from_offset(&self.bases, offset.into(), short_cie(bytes))
         } else {
@@ -131,7 +131,8 @@ impl Cfi {
             Ok(first) if address < first.initial_address() => 0..first.initial_address(),
             Ok(before) if before.end_address() <= address => before.end_address()..next_start,
             Ok(around) => around.initial_address()..around.end_address(),
-            Err(_) => 0..next_start,
+            Err(_) if address < start => 0..start,
+            Err(_) => start..next_start,
         }
     }
 
@@ -145,7 +146,7 @@ impl Cfi {
         let (mut context, mut budget) = (UnwindContext::new(), 2 * MAX_FDE_BYTES);
         let expression_bytes = |expression: &UnwindExpression<usize>| Some(expression.get(section).ok()?.0.slice());
         let mut painted_until = 0;
-        for (offset, next_start) in self.functions.reaching_into(wanted.clone()) {
+        for (offset, Range { end: next_start, .. }) in self.functions.reaching_into(wanted.clone()) {
             let Ok(entry) = section.fde_from_offset(&self.bases, offset.into(), short_cie(self.data.bytes())) else {
                 continue;
             };

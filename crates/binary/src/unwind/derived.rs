@@ -61,7 +61,10 @@ impl Deriver {
                 }
                 let stretch =
                     sources.iter().map(|source| source.gap_around(gap.start)).fold(code.clone(), intersection);
-                if stretch.contains(&gap.start) && !is_padding(&stretch) {
+                if stretch.contains(&gap.start) && is_padding(&stretch) {
+                    // The gap goes on if the next function's unwind information cannot be read.
+                    address = address.min(stretch.end);
+                } else if stretch.contains(&gap.start) {
                     let (wanted, fill_in) = (canvas.addresses.clone(), |code, rule| canvas.fill_in(code, rule));
                     address = self.paint_piece((image, symbols), gap.start, &stretch, &wanted, fill_in);
                 }

@@ -81,8 +81,8 @@ impl FunctionIndex {
         }
     }
 
-    /// The functions that may overlap `code`: the offset of each one's entry, and where the next function starts.
-    pub fn reaching_into(&self, code: Range<u64>) -> impl Iterator<Item = (usize, u64)> {
+    /// The functions that may overlap `code`: the offset of each one's entry, and the code from its start to the next one's.
+    pub fn reaching_into(&self, code: Range<u64>) -> impl Iterator<Item = (usize, Range<u64>)> {
         let mut candidates = 0..self.len();
         while candidates.len() > 1 {
             let middle = candidates.start.midpoint(candidates.end);
@@ -91,8 +91,8 @@ impl FunctionIndex {
         }
         // A damaged table could list any number.
         (candidates.start..).take(CHUNK_BYTES as usize + 1).map_while(move |index| {
-            let (_, offset) = self.get(index).filter(|(start, _)| *start < code.end)?;
-            Some((offset, self.get(index + 1).map_or(u64::MAX, |(start, _)| start)))
+            let (start, offset) = self.get(index).filter(|(start, _)| *start < code.end)?;
+            Some((offset, start..self.get(index + 1).map_or(u64::MAX, |(next, _)| next)))
         })
     }
 

@@ -4,7 +4,8 @@ use std::fs;
 use std::process::Command;
 use std::sync::Arc;
 
-use hotspur_abi::arch::{ArmFrame, PackedRule, Rule};
+use hotspur_abi::arch::{ArmFrame, Kept, PackedRule, Rule};
+use hotspur_abi::tables::CHUNK_BYTES;
 use hotspur_memory::MemoryBudget;
 
 use super::instruction::{ArmOp, Xreg, decode_from};
@@ -34,12 +35,14 @@ impl LinkedFile {
         table.iter().find(|symbol| table.is_called(symbol.name, name)).unwrap().start
     }
 
+    /// From the rows of its chunk. The rule must be the same when it is asked for alone.
     fn rule(&self, address: u64) -> PackedRule {
-        UnwindInfo::new(&self.image, &self.symbols).rule(
-            &self.image,
-            &self.symbols,
-            self.image.file_offset(address).unwrap(),
-        )
+        let Self { image, symbols } = self;
+        let offset = image.file_offset(address).unwrap();
+        let rows = UnwindInfo::new(image, symbols).rows(image, symbols, offset - offset % CHUNK_BYTES);
+        let rule = rows.iter().rfind(|row| row.offset() <= offset % CHUNK_BYTES).unwrap().rule();
+        assert_eq!(UnwindInfo::new(image, symbols).rule(image, symbols, offset), rule);
+        rule
     }
 
     #[track_caller]
@@ -117,14 +120,15 @@ fn a_frame_is_not_carried_past_a_call_that_never_returns() {
 #[test]
 fn instructions_stand_in_for_unwind_information_that_cannot_be_used() {
     let file = LinkedFile::new(
-        ".cfi_startproc; .cfi_b_key_frame; pacibsp; stp x29, x30, [sp, #-16]!; .cfi_def_cfa_offset 16
+        ".cfi_startproc; ret; .cfi_endproc; nop
+        .cfi_startproc; .cfi_b_key_frame; pacibsp; stp x29, x30, [sp, #-16]!; .cfi_def_cfa_offset 16
         other_key: ldp x29, x30, [sp], #16; retab; .cfi_endproc
         .cfi_startproc; stp x29, x30, [sp, #-16]!; mov x29, sp; addvl sp, sp, #-1; .cfi_escape 0x0f, 2, 0x8f, 0
         scalable: mov sp, x29; ldp x29, x30, [sp], #16; ret; .cfi_endproc
         .cfi_startproc; .cfi_offset x30, 8; sub sp, sp, #32; .cfi_def_cfa_offset 32; resolving: brk #0; .cfi_endproc",
         &format!("{GNU_LD} --eh-frame-hdr"),
     );
-    let resolving = ArmFrame { bytes: 48, return_address: hotspur_abi::arch::Kept::Below(8), ..ArmFrame::ENTERED };
+    let resolving = ArmFrame { bytes: 48, return_address: Kept::Below(8), ..ArmFrame::ENTERED };
     let linked = derived(ArmFrame::with_record(Xreg::FRAME_POINTER.register(), 16, 16));
     file.assert_rules(&[("other_key", by_sp(16)), ("scalable", linked), ("resolving", resolving.pack())]);
 }
@@ -171,4 +175,46 @@ fn a_call_reaches_only_what_its_target_jumps_to() {
     let within =
         |labels: &[&str]| CallReach::Within(labels.iter().map(|it| file.label(it)..file.label(it) + 4).collect());
     assert_eq!(["direct", "computed", "none"].map(reach), [within(&["one", "two"]), CallReach::Anywhere, within(&[])]);
+}
+
+#[test]
+fn any_mix_of_instructions_gets_rules_in_bounded_time() {
+    let some = [
+        "stp x29, x30, [sp, #-32]!",
+        "ldp x29, x30, [sp], #32",
+        "mov x29, sp",
+        "mov sp, x29",
+        "sub sp, sp, x9",
+        "ret",
+        "br x1",
+        "mov x9, #0x7fff0000",
+        "blr x2",
+        "paciasp",
+        "nop",
+        "bl . - 24",
+        "b . + 40",
+        "cbz x0, . - 12",
+        "cbz x0, . + 400",
+        "mov x30, #0",
+        "str x30, [sp, #8]",
+        "sub sp, sp, #0xfff000",
+        "mov x8, #220",
+        "svc #0",
+    ];
+    let mut seed = 1_u32;
+    let lines = std::iter::repeat_with(|| {
+        seed = seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        some.get((seed >> 16) as usize % (some.len() + 1))
+            .map_or_else(|| format!(".inst {seed}"), |line| (*line).into())
+    });
+    let file =
+        LinkedFile::new(&format!(".globl _start; _start: {}", Vec::from_iter(lines.take(40_000)).join("\n")), GNU_LD);
+    let info = UnwindInfo::new(&file.image, &file.symbols);
+    for chunk in 0..2 {
+        let rows = info.rows(&file.image, &file.symbols, chunk * CHUNK_BYTES);
+        assert!(
+            rows.is_sorted_by(|one, next| one.offset() < next.offset())
+                && rows.iter().any(|row| row.rule().is_derived())
+        );
+    }
 }

@@ -1,4 +1,4 @@
-// arm64_stacks SECONDS: spends about that much CPU time in each of some places that have no usable unwind information.
+// hard_arm64_stacks SECONDS: spends about that much CPU time in each of some places that have no usable unwind information.
 #include <ucontext.h>
 
 #include "burn.h"
