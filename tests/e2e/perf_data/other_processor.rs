@@ -96,11 +96,9 @@ fn annotate_shows_objdumps_instructions_with_their_counts() {
     }
     let find =
         |rows: &Value, part| rows.as_array().unwrap().iter().find(|row| text(row).contains(part)).unwrap().clone();
-    let counting = find(&count_up, "subs");
-    assert!(
-        counting["runs"] == 20 * TURNS && counting["source"].as_str().unwrap().ends_with("while (--left);"),
-        "{counting}"
-    );
+    let is_in_loop = |row: &&Value| row["source"].as_str().is_some_and(|source| source.ends_with("// once a turn"));
+    assert!(count_up.as_array().unwrap().iter().filter(is_in_loop).any(|row| row["runs"] == 20 * TURNS), "{count_up}");
+    assert_eq!(find(&count_up, "b.ne")["samples"], 20);
     assert_eq!(find(&main, " <count_up>")["total"], 20_000);
     assert!(text(&find(&main, " <raise@plt>")).starts_with("bl "));
 }
