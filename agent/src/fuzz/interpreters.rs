@@ -36,8 +36,8 @@ pub struct MemoryScene {
     reads: BTreeMap<(u64, usize), Range<usize>>,
 }
 
-/// One for each way of reading lines, and of finding a class's name.
-static SCENES: LazyLock<[MemoryScene; 7]> = LazyLock::new(|| {
+/// One for each way of reading lines, of finding a class's name, and of finding a thread.
+static SCENES: LazyLock<[MemoryScene; 9]> = LazyLock::new(|| {
     [
         include_str!("../../../tests/replays/python-3.9.jsonl"),
         include_str!("../../../tests/replays/python-3.10.jsonl"),
@@ -46,6 +46,8 @@ static SCENES: LazyLock<[MemoryScene; 7]> = LazyLock::new(|| {
         include_str!("../../../tests/replays/ruby-3.2.jsonl"),
         include_str!("../../../tests/replays/ruby-4.0.jsonl"),
         include_str!("../../../tests/replays/php-8.5.jsonl"),
+        include_str!("../../../tests/replays/python-arm64.jsonl"),
+        include_str!("../../../tests/replays/ruby-arm64.jsonl"),
     ]
     .map(MemoryScene::of_tape)
 });
