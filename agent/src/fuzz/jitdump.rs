@@ -5,7 +5,7 @@ use std::io::Write;
 use hotspur_abi::sample::Frame;
 use hotspur_memory::MemoryBudget;
 use hotspur_runtimes::JitDump;
-use hotspur_runtimes::jitdump_examples::{header, lines, load, moved};
+use hotspur_runtimes::jitdump_examples::{arm64_header, header, lines, load, moved};
 
 const MAX_ADDRESSES: usize = 4096;
 
@@ -43,5 +43,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
         load(0x2000, "void [A] B`1+C[D]::<E>F(int32)[PreJIT]", b"\x55\x53\x48\x8d\x6c\x24\x08\x5b\x5d\xc3"),
         load(0x3000, "void [A] B::C()[OptimizedTier1OSR]", replaced_loop),
     ];
-    vec![node.concat(), dotnet.concat()]
+    let with_handler = [0xa9be_7bfd_u32, 0x9100_03fd, 0xa8c2_7bfd, 0xd65f_03c0, 0xd100_c3ff, 0xa901_7bfd, 0xd65f_03c0];
+    let arm64 = [arm64_header(), load(0x1000, "void [A] B::C()", &with_handler.map(u32::to_le_bytes).concat())];
+    vec![node.concat(), dotnet.concat(), arm64.concat()]
 }

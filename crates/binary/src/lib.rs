@@ -10,7 +10,7 @@ mod names;
 mod reader;
 mod unwind;
 
-pub use arch::{Architecture, CallReach, Straightness, managed_rules};
+pub use arch::{Architecture, CallReach, Straightness, frameless_rule, managed_rules};
 pub use elf::headers::Segments;
 pub use elf::image::{Image, ImageError, hex};
 pub use go::GoTable;

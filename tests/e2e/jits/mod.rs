@@ -1,7 +1,7 @@
 //! Runtimes with JIT compilers by their own functions' names, on each version that xtask chose.
 
 mod dotnet;
-mod java;
+pub mod java;
 mod jitdump;
 mod node;
 mod versions;

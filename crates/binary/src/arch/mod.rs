@@ -27,6 +27,11 @@ pub fn managed_rules(machine: u16, code: &[u8]) -> Vec<(usize, PackedRule)> {
     of_machine(machine).map(|architecture| architecture.managed_rules(code)).unwrap_or_default()
 }
 
+/// The rule of code that has no frame.
+pub fn frameless_rule(machine: u16) -> Option<PackedRule> {
+    Some(of_machine(machine)?.processor().frameless())
+}
+
 /// A row of DWARF's call frame information, with what its entry says of all rows.
 #[derive(Clone, Copy)]
 pub struct CfiRow<'a, 'data> {

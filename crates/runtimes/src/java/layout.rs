@@ -1,10 +1,12 @@
 //! One running JVM's layout, by its own tables.
 
 use bytemuck::Zeroable;
+use hotspur_abi::arch::Processor;
 use hotspur_abi::jits::hotspot::{CodeHeap, HotSpotPlan};
 use serde::{Deserialize, Serialize};
 
 use super::counters::counter_address;
+use super::entries::{Codelet, add_entries};
 use super::tables::VmTables;
 use crate::interpreter::covering;
 use crate::interpreter::target::TargetReader;
@@ -60,7 +62,7 @@ pub struct JavaLayout {
 
 impl JavaLayout {
     /// `None` while the JVM is starting, and if it lacks something.
-    pub fn of(tables: &VmTables, target: &TargetReader) -> Option<Self> {
+    pub fn of(tables: &VmTables, processor: Processor, target: &TargetReader) -> Option<Self> {
         let major = target.int_at(tables.get("Abstract_VM_Version::_vm_major_version")?, 0)?;
         // Java 8's JVM calls itself 25, and is the last with only one heap for code.
         let major = if tables.get::<u64>("CodeCache::_heap").is_some() { 8 } else { major };
@@ -74,7 +76,7 @@ impl JavaLayout {
             None => (after(None, "nmethod::_dependencies_offset")?, after(None, "nmethod::_metadata_offset")?),
         };
         Some(Self {
-            plan: bytemuck::cast_slice(&[plan(tables, major, target)?]).into(),
+            plan: bytemuck::cast_slice(&[plan(tables, major, processor, target)?]).into(),
             compiled_method: tables.first_of(&["nmethod::_method", "CompiledMethod::_method"])?,
             places: [after(immutable, "nmethod::_scopes_pcs_offset")?, places_end],
             place_bytes: tables.get("PcDesc").filter(|bytes| *bytes != 0)?,
@@ -101,7 +103,7 @@ impl JavaLayout {
     }
 }
 
-fn plan(tables: &VmTables, major: u32, target: &TargetReader) -> Option<HotSpotPlan> {
+fn plan(tables: &VmTables, major: u32, processor: Processor, target: &TargetReader) -> Option<HotSpotPlan> {
     let variable = |name| target.word_at(tables.get(name)?, 0).filter(|value| *value != 0);
     let distances = tables.get("CodeBlob::_code_offset");
     let deoptimizer =
@@ -127,7 +129,7 @@ fn plan(tables: &VmTables, major: u32, target: &TargetReader) -> Option<HotSpotP
         // Later JVMs have one handler for both.
         compiled_handle_deoptimizer: tables.first_of(&handle_deoptimizer).or_else(|| tables.first_of(&deoptimizer))?,
         has_distances: distances.is_some().into(),
-        // Java 9 put the class's mirror into the frame.
+        // Java 9 put the class's mirror into the frame. On arm64, the method entries tell.
         frame_bytecode: if major == 8 { 56 } else { 64 },
         method_constant: tables.get("Method::_constMethod")?,
         constant_len: tables.get("ConstMethod")?,
@@ -151,7 +153,8 @@ fn plan(tables: &VmTables, major: u32, target: &TargetReader) -> Option<HotSpotP
     ];
     plan.blob_len = covering(&fields.map(u32::from))?;
     add_heaps(&mut plan, tables, target)?;
-    add_interpreter(&mut plan, variable("AbstractInterpreter::_code")?, tables, target)?;
+    let codelets = add_interpreter(&mut plan, variable("AbstractInterpreter::_code")?, tables, target)?;
+    add_entries(&mut plan, &codelets, processor, target)?;
     Some(plan)
 }
 
@@ -175,26 +178,24 @@ fn add_heaps(plan: &mut HotSpotPlan, tables: &VmTables, target: &TargetReader) -
     Some(())
 }
 
-fn add_interpreter(plan: &mut HotSpotPlan, queue: u64, tables: &VmTables, target: &TargetReader) -> Option<()> {
+/// Gives the interpreter's parts, once it has all.
+fn add_interpreter(
+    plan: &mut HotSpotPlan,
+    queue: u64,
+    tables: &VmTables,
+    target: &TargetReader,
+) -> Option<Vec<Codelet>> {
     plan.interpreter = target.word_at(queue, tables.get("StubQueue::_stub_buffer")?)?;
     plan.interpreter_len = target.int_at(queue, tables.get("StubQueue::_buffer_limit")?)?;
     let used = target.int_at(queue, tables.get("StubQueue::_queue_end")?)?;
-    let (mut offset, mut has_bytecodes) = (0_u32, false);
-    for _ in 0..MAX_CODELETS {
-        if offset >= used {
-            break;
-        }
-        let codelet = plan.interpreter.wrapping_add(offset.into());
+    let (mut start, mut codelets) = (0_u32, Vec::new());
+    while start < used && codelets.len() < MAX_CODELETS {
+        let codelet = plan.interpreter.wrapping_add(start.into());
         let description = target.c_text(target.word_at(codelet, tables.get("InterpreterCodelet::_description")?)?)?;
-        let end = offset.checked_add(target.int_at(codelet, tables.get("InterpreterCodelet::_size")?)?)?;
-        if description.starts_with("method entry point") {
-            plan.method_entries = if plan.method_entries_len == 0 { offset } else { plan.method_entries };
-            plan.method_entries_len = end - plan.method_entries;
-        }
-        // `invokehandle` is one of the last bytecodes to be generated. Until it is there, the interpreter is still
-        // growing.
-        has_bytecodes |= description == "invokehandle";
-        offset = end;
+        let end = start.checked_add(target.int_at(codelet, tables.get("InterpreterCodelet::_size")?)?)?;
+        codelets.push(Codelet { description, start, end });
+        start = end;
     }
-    (has_bytecodes && plan.method_entries_len != 0).then_some(())
+    // `invokehandle` is one of the last bytecodes to be generated. Until it is there, the interpreter is still growing.
+    codelets.iter().any(|codelet| codelet.description == "invokehandle").then_some(codelets)
 }

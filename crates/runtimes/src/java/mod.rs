@@ -1,12 +1,14 @@
 //! HotSpot, the JVM of OpenJDK.
 
 mod counters;
+mod entries;
 mod frames;
 mod layout;
 mod methods;
 mod tables;
 
 use bytemuck::Zeroable;
+use hotspur_abi::arch::Processor;
 use hotspur_abi::interpreters::{InterpretedFrame, WalkPlan};
 use hotspur_binary::Inspector;
 use hotspur_profile::{Function, Language};
@@ -36,7 +38,10 @@ impl Runtime for Java {
         let support = match Vec::from_iter(variables).try_into() {
             Ok(variables) => Ok(Support::new(
                 file,
-                RuntimeBuild::Java(JavaBuild::InFile(TableVariables(variables))),
+                RuntimeBuild::Java(JavaBuild::InFile {
+                    variables: TableVariables(variables),
+                    is_arm: file.processor() == Processor::Aarch64,
+                }),
                 entry,
                 Vec::new(),
             )),
@@ -60,7 +65,7 @@ fn version(file: &Inspector) -> Option<String> {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum JavaBuild {
-    InFile(TableVariables),
+    InFile { variables: TableVariables, is_arm: bool },
     Running(Box<JavaLayout>),
 }
 
@@ -71,7 +76,7 @@ impl Interpreter for JavaBuild {
 
     fn plan(&self, _: u64) -> Option<WalkPlan> {
         Some(match self {
-            Self::InFile(_) => WalkPlan::zeroed(),
+            Self::InFile { .. } => WalkPlan::zeroed(),
             Self::Running(layout) => WalkPlan { hotspot: layout.plan()?, ..WalkPlan::zeroed() },
         })
     }
@@ -97,9 +102,10 @@ impl Interpreter for JavaBuild {
     }
 
     fn attached(&self, bias: u64, target: &TargetReader) -> Option<RuntimeBuild> {
-        let Self::InFile(variables) = self else { return Some(RuntimeBuild::Java(self.clone())) };
+        let Self::InFile { variables, is_arm } = self else { return Some(RuntimeBuild::Java(self.clone())) };
+        let processor = if *is_arm { Processor::Aarch64 } else { Processor::X86_64 };
         Some(RuntimeBuild::Java(Self::Running(
-            JavaLayout::of(&VmTables::read(variables, bias, target)?, target)?.into(),
+            JavaLayout::of(&VmTables::read(variables, bias, target)?, processor, target)?.into(),
         )))
     }
 }

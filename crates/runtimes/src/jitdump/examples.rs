@@ -2,7 +2,15 @@
 
 /// Of a file for x86-64.
 pub fn header() -> Vec<u8> {
-    [0x4a69_5444_u32, 1, 40, 62, 0, 7, 0, 0, 0, 0].iter().flat_map(|field| field.to_le_bytes()).collect()
+    header_for(62)
+}
+
+pub fn arm64_header() -> Vec<u8> {
+    header_for(183)
+}
+
+fn header_for(machine: u32) -> Vec<u8> {
+    [0x4a69_5444, 1, 40, machine, 0, 7, 0, 0, 0, 0].iter().flat_map(|field| field.to_le_bytes()).collect()
 }
 
 fn record(kind: u32, words: &[u64], rest: &[u8]) -> Vec<u8> {

@@ -14,6 +14,7 @@ use std::path::Path;
 use hotspur_abi::arch::{PackedRule, Rule};
 use hotspur_abi::sample::Frame;
 use hotspur_abi::tables::{CHUNK_BYTES, Row};
+use hotspur_binary::frameless_rule;
 use hotspur_memory::{Detail, MemoryBudget};
 
 use self::code::DumpedCode;
@@ -32,6 +33,8 @@ pub struct JitDump {
     code: DumpedCode,
     /// The inode and the header, which has the time of its writing.
     identity: Option<(u64, [u8; FILE_HEADER_LEN])>,
+    /// The `e_machine` of its code.
+    machine: u16,
     /// The file offset of the next record.
     offset: u64,
     /// The file's length when no whole record was left to read.
@@ -51,7 +54,7 @@ impl JitDump {
         let mut has_changed = false;
         if identity != self.identity || len < self.offset {
             has_changed = self.forget();
-            (self.identity, self.offset) = (identity, parsed.len);
+            (self.identity, self.machine, self.offset) = (identity, parsed.machine, parsed.len);
         }
         if self.is_damaged || self.read_to_end_at == Some(len) {
             return has_changed;
@@ -68,7 +71,7 @@ impl JitDump {
         if file.read_exact_at(&mut bytes, self.offset).is_err() {
             return has_changed;
         }
-        let used = self.read_records(&bytes, unread, parsed.machine);
+        let used = self.read_records(&bytes, unread);
         self.offset += used as u64;
         self.read_to_end_at = (used == 0 || piece == unread).then_some(len);
         has_changed || used > 0 || self.is_damaged
@@ -82,7 +85,7 @@ impl JitDump {
     }
 
     /// Returns how many of the `unread` bytes it got through. Those begin with `piece`.
-    fn read_records(&mut self, piece: &[u8], unread: usize, machine: u16) -> usize {
+    fn read_records(&mut self, piece: &[u8], unread: usize) -> usize {
         let mut used = 0;
         while let Some(rest) = piece.get(used..)
             && let Some(len) = DumpRecord::stated_len(rest)
@@ -94,7 +97,7 @@ impl JitDump {
             }
             // A record that is larger than a whole piece is parsed from its first part.
             let Some(bytes) = rest.get(..len).or((used == 0 && len <= unread).then_some(rest)) else { break };
-            DumpRecord::parse(bytes).into_iter().for_each(|record| self.code.apply(record, machine));
+            DumpRecord::parse(bytes).into_iter().for_each(|record| self.code.apply(record, self.machine));
             used += len;
         }
         used
@@ -140,11 +143,11 @@ impl JitDump {
         let is_leaf = frame.instruction() == frame.address();
         let unlisted = match (self.lists_all_methods(), is_precompiled, is_leaf) {
             // One of the runtime's thunks, which have no frame.
-            (true, false, true) => Rule::plain_frame(8),
+            (true, false, true) => frameless_rule(self.machine),
             // A precompiled call of native code, which must keep a frame pointer for the garbage collector.
-            (true, true, false) => Rule::FRAME_POINTER,
-            _ => Rule::Missing,
+            (true, true, false) => Some(Rule::FRAME_POINTER.pack()),
+            _ => None,
         };
-        self.has_rules().then(|| self.listed_rule(frame.instruction()).unwrap_or(unlisted.pack()))
+        self.has_rules().then(|| self.listed_rule(frame.instruction()).or(unlisted).unwrap_or(Rule::Missing.pack()))
     }
 }

@@ -1,8 +1,9 @@
 use std::io::Write;
 
+use hotspur_abi::arch::{ArmFrame, Register};
 use hotspur_profile::Language;
 
-use super::examples::{header, lines, load, moved};
+use super::examples::{arm64_header, header, lines, load, moved};
 use super::*;
 
 struct DumpWriter {
@@ -12,8 +13,12 @@ struct DumpWriter {
 
 impl DumpWriter {
     fn with(records: &[Vec<u8>]) -> Self {
+        Self::starting(header(), records)
+    }
+
+    fn starting(header: Vec<u8>, records: &[Vec<u8>]) -> Self {
         let mut writer = Self { file: tempfile::tempfile().unwrap(), dump: JitDump::default() };
-        writer.append(&[header(), records.concat()].concat());
+        writer.append(&[header, records.concat()].concat());
         writer
     }
 
@@ -67,6 +72,14 @@ fn unlisted_code_of_dotnet_is_a_thunk_only_while_all_methods_are_known() {
     assert_eq!([0x104, 0x900].map(|at| rule(&writer, at)), [Rule::FRAME_POINTER, Rule::plain_frame(8)].map(Rule::pack));
     writer.append(&load(0x900, "void [A] B::D()", b"\x55")[..20]);
     assert_eq!(rule(&writer, 0x900), Rule::Missing.pack());
+}
+
+#[test]
+fn the_header_tells_whose_instructions_they_are() {
+    let method = load(0x100, "void [A] B::C()", b"\xfd\x7b\xbe\xa9\xfd\x03\x00\x91\xfd\x7b\xc2\xa8");
+    let writer = DumpWriter::starting(arm64_header(), &[method]);
+    let rules = [0x108, 0x900].map(|at| writer.dump.rule_at(Frame::interrupted(at), false).unwrap());
+    assert_eq!(rules, [ArmFrame::with_record(Register::X29, 32, 32), ArmFrame::ENTERED].map(ArmFrame::pack));
 }
 
 #[test]

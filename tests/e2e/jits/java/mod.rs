@@ -1,5 +1,6 @@
 //! HotSpot.
 
+pub mod arm64;
 mod async_profiler;
 mod calls;
 mod churn;

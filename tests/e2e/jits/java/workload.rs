@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::harness::{DecodedFrame, DecodedProfile, DecodedStack, Process, Program, Record, run};
+use crate::harness::{DecodedFrame, DecodedProfile, DecodedStack, IS_ARM64, Process, Program, Record, run};
 use crate::jits::ProvidedJit;
 
 pub struct JavaWorkload {
@@ -104,10 +104,11 @@ pub fn main_thread(profile: &DecodedProfile) -> DecodedProfile {
 }
 
 /// Compiles all the workloads with this JDK, unless that was done before.
-fn classes(jdk: &ProvidedJit) -> PathBuf {
+pub fn classes(jdk: &ProvidedJit) -> PathBuf {
     let files = Program::source("compiled/java").read_dir().unwrap().map(|entry| entry.unwrap().path());
     let mut sources = Vec::from_iter(files.filter(|file| file.extension().is_some_and(|it| it == "java")));
-    sources.retain(|source| jdk.major >= 21 || !source.ends_with("Virtuals.java"));
+    // An arm64 guest's classes are compiled by the host's JDK, which may be older.
+    sources.retain(|source| (jdk.major >= 21 && !IS_ARM64) || !source.ends_with("Virtuals.java"));
     sources.sort();
     let mut hasher = DefaultHasher::new();
     sources.iter().for_each(|source| fs::read(source).unwrap().hash(&mut hasher));

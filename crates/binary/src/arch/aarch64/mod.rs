@@ -5,6 +5,7 @@ mod code;
 mod flow;
 mod go;
 mod instruction;
+mod managed;
 mod reading;
 mod roots;
 mod stubs;
@@ -77,8 +78,8 @@ impl Architecture for Aarch64 {
         flow::call_reach(image, return_address)
     }
 
-    fn managed_rules(&self, _: &[u8]) -> Vec<(usize, PackedRule)> {
-        Vec::new()
+    fn managed_rules(&self, code: &[u8]) -> Vec<(usize, PackedRule)> {
+        managed::rules(code)
     }
 
     fn plt_stub(&self, image: &Image, address: u64) -> Option<Symbol<'static>> {

@@ -1,18 +1,18 @@
 //! HotSpot. All of its generated code lies in the code cache, in blobs that each start with a header.
 //!
 //! A compiled method's frame has the size that its header states, and keeps no frame pointer. Its object is the blob,
-//! numbered with the instruction's offset. An interpreted frame hangs on `rbp`. Its object is the `Method`, numbered
-//! with the bytecode's index.
+//! numbered with the instruction's offset. An interpreted frame hangs on the frame pointer. Its object is the `Method`,
+//! numbered with the bytecode's index.
 
+mod aarch64;
 mod interpreted;
-mod leaf;
+mod x86_64;
 
 use bytemuck::{Pod, Zeroable};
 pub use interpreted::method_stamp;
 
-use self::leaf::NearbyCode;
 use super::{JitFrame, JitStep};
-use crate::arch::{Cursor, Register};
+use crate::arch::{Cursor, Processor, Register};
 use crate::interpreters::{Fields, Numbered, Stamp, Stamper, TargetMemory};
 use crate::sample::{Frame, StackEnd};
 
@@ -20,8 +20,7 @@ use crate::sample::{Frame, StackEnd};
 /// blobs.
 const MAX_HOPS: usize = 24;
 const FREE_SEGMENT: u8 = 0xff;
-/// How the names of two kinds of blob start.
-const STUB_ROUTINES: u64 = u64::from_le_bytes(*b"StubRout");
+/// How the name of the blobs between interpreted and compiled code starts.
 const ADAPTERS: u64 = u64::from_le_bytes(*b"I2C/C2I ");
 
 /// A part of the code cache.
@@ -65,7 +64,7 @@ pub struct HotSpotPlan {
     /// Whether `blob_code` and the two deoptimizer fields hold distances from the blob, and not addresses.
     pub has_distances: u8,
 
-    /// How far below `rbp` an interpreted frame saves its bytecode pointer.
+    /// How far below the frame pointer an interpreted frame saves its bytecode pointer.
     pub frame_bytecode: u8,
     pub method_constant: u8,
     pub constant_len: u8,
@@ -78,13 +77,25 @@ pub struct HotSpotPlan {
     pub symbol_count_bit: u8,
     /// Like `compiled_deoptimizer`, for calls through method handles.
     pub compiled_handle_deoptimizer: u8,
-    pub padding: u8,
+
+    /// On arm64, the number of the register in which a method's entry is given its caller's stack pointer.
+    pub callers_sp_register: u8,
+    /// On arm64, the parts of the method entries that run with a whole frame, as a start and a length. There is one
+    /// each for plain and native methods, synchronized or not.
+    pub framed_entries: [[u16; 2]; 4],
 }
 
 impl HotSpotPlan {
     #[inline(always)]
     pub fn is_in_interpreter(&self, address: u64) -> bool {
         address.wrapping_sub(self.interpreter) < self.interpreter_len.into()
+    }
+
+    /// The address's distance from the start of the method entries, if it lies in them.
+    #[inline(always)]
+    fn place_in_entries(&self, address: u64) -> Option<u64> {
+        let place = address.wrapping_sub(self.interpreter).wrapping_sub(self.method_entries.into());
+        (place < self.method_entries_len.into()).then_some(place)
     }
 
     #[inline(always)]
@@ -141,7 +152,35 @@ struct JavaFrame<'a, Stack, Memory> {
 struct Caller {
     address: u64,
     sp: u64,
-    bp: u64,
+    /// The frame pointer.
+    fp: u64,
+}
+
+/// What a blob's header says about a frame in its code.
+struct Blob {
+    start: u64,
+    bytes: u32,
+    /// The address of its name.
+    name: u64,
+    is_compiled: bool,
+    /// With the return address. It is 0 if the code has no frame, or none of a fixed size.
+    frame_bytes: u64,
+    is_past_prologue: bool,
+    /// The frame's address. For a deoptimised frame, it is the original one.
+    place: u64,
+}
+
+impl Blob {
+    #[inline(always)]
+    fn contains(&self, address: u64) -> bool {
+        address.wrapping_sub(self.start) < self.bytes.into()
+    }
+
+    /// Where a whole frame that starts at `sp` has its caller's frame pointer.
+    #[inline(always)]
+    fn link(&self, sp: u64) -> u64 {
+        sp.wrapping_add(self.frame_bytes).wrapping_sub(16)
+    }
 }
 
 #[inline(always)]
@@ -156,7 +195,7 @@ pub(super) fn step(
     let Some(heap) = plan.heap_of(address) else { return JitStep::by_frame_pointer(cursor, stack) };
     let mut frame = JavaFrame { plan, cursor, fields, stack, memory, named: None };
     let caller = if plan.is_in_interpreter(address) { frame.leave_interpreted() } else { frame.leave_blob(heap) };
-    JitStep { frame: frame.named, outcome: caller.and_then(|it| cursor.return_to(it.address, it.sp, it.bp)) }
+    JitStep { frame: frame.named, outcome: caller.and_then(|it| cursor.return_to(it.address, it.sp, it.fp)) }
 }
 
 impl<Stack: Fn(u64) -> Option<u64>, Memory: TargetMemory> JavaFrame<'_, Stack, Memory> {
@@ -170,16 +209,31 @@ impl<Stack: Fn(u64) -> Option<u64>, Memory: TargetMemory> JavaFrame<'_, Stack, M
         self.cursor.value_of(register, self.stack)
     }
 
-    /// For a frame that has `rbp` saved at `link`, and the return address above that.
+    /// For a frame that has the frame pointer saved at `link`, and the return address above that.
     #[inline(always)]
     fn linked_at(&self, link: u64) -> Result<Caller, StackEnd> {
-        Ok(Caller { address: self.word(link.wrapping_add(8))?, sp: link.wrapping_add(16), bp: self.word(link)? })
+        let address = self.cursor.sampled.unsigned(self.word(link.wrapping_add(8))?);
+        Ok(Caller { address, sp: link.wrapping_add(16), fp: self.word(link)? })
     }
 
-    /// For code that has not changed `rbp`, or has restored it.
     #[inline(always)]
-    fn returning_from(&mut self, slot: u64) -> Result<Caller, StackEnd> {
-        Ok(Caller { address: self.word(slot)?, sp: slot.wrapping_add(8), bp: self.register(Register::BP)? })
+    fn leave_interpreted(&mut self) -> Result<Caller, StackEnd> {
+        // By default the frame is named after the interpreter itself: one that is half built or half torn down has no
+        // method.
+        self.named = Some(JitFrame { stamp: Stamper::new().finish(), object: Numbered::default() });
+        match self.cursor.processor() {
+            Processor::X86_64 => self.leave_interpreted_x86_64(),
+            Processor::Aarch64 => self.leave_interpreted_aarch64(),
+        }
+    }
+
+    #[inline(always)]
+    fn leave_blob(&mut self, heap: &CodeHeap) -> Result<Caller, StackEnd> {
+        let blob = self.name_blob(heap)?;
+        match self.cursor.processor() {
+            Processor::X86_64 => self.leave_blob_x86_64(&blob),
+            Processor::Aarch64 => self.leave_blob_aarch64(&blob),
+        }
     }
 
     #[inline(always)]
@@ -203,7 +257,7 @@ impl<Stack: Fn(u64) -> Option<u64>, Memory: TargetMemory> JavaFrame<'_, Stack, M
     }
 
     #[inline(always)]
-    fn leave_blob(&mut self, heap: &CodeHeap) -> Result<Caller, StackEnd> {
+    fn name_blob(&mut self, heap: &CodeHeap) -> Result<Blob, StackEnd> {
         let (plan, frame, sp) = (self.plan, self.cursor.frame(), self.cursor.stack_pointer());
         let blob = self.find_blob(heap).ok_or(StackEnd::NoUnwindInfo)?;
         let is_compiled = plan.load_blob(blob, self.fields, self.memory).ok_or(StackEnd::NoUnwindInfo)?;
@@ -220,64 +274,30 @@ impl<Stack: Fn(u64) -> Option<u64>, Memory: TargetMemory> JavaFrame<'_, Stack, M
         self.named = Some(JitFrame { stamp, object: Numbered::new(blob, offset) });
 
         let frame_bytes = 8 * u64::from((self.fields.int(plan.blob_frame_words) as i32).max(0) as u32);
-        let is_complete = offset >= u64::from(self.fields.int(plan.blob_frame_complete) as u16);
-        let link = sp.wrapping_add(frame_bytes).wrapping_sub(16);
-        if frame.is_return() && frame_bytes != 0 {
-            return self.linked_at(link);
-        }
-        let (name, bytes) = (self.fields.word(plan.blob_name), self.fields.int(plan.blob_bytes));
-        let kind = if is_compiled || frame_bytes != 0 { 0 } else { self.memory.word(name).unwrap_or(0) };
-        if kind == STUB_ROUTINES || frame.is_return() {
-            return self.leave_stub(blob, bytes);
-        }
-        if kind == ADAPTERS {
-            // Adapters move the return address and the arguments about, so the caller cannot be found.
-            return Err(StackEnd::UnsupportedRule);
-        }
-        let near = NearbyCode::load(self.fields, self.memory, frame.address())?;
-        let caller = match near.frame_state(is_complete && frame_bytes != 0) {
-            leaf::FrameState::Absent => self.returning_from(sp),
-            leaf::FrameState::OnlyLink => self.linked_at(sp),
-            leaf::FrameState::Unlinked => self.returning_from(link.wrapping_add(8)),
-            // A compiled method keeps `rsp` aligned to 16 bytes. If it is not, one more word is pushed, as when strings
-            // are compared.
-            leaf::FrameState::Complete => self.linked_at(link.wrapping_add(u64::from(is_compiled) * (sp & 8))),
-        }?;
-        // Some slow paths push several registers, which makes the result wrong. So check it.
-        if self.could_return_to(caller.address) { Ok(caller) } else { Err(StackEnd::BadFrame) }
+        Ok(Blob {
+            start: blob,
+            bytes: self.fields.int(plan.blob_bytes),
+            name: self.fields.word(plan.blob_name),
+            is_compiled,
+            frame_bytes,
+            is_past_prologue: offset >= u64::from(self.fields.int(plan.blob_frame_complete) as u16),
+            place: address,
+        })
     }
 
-    /// Steps out of a stub routine. Most keep a frame pointer, and the others have no frame. Both are tried, and the
-    /// caller must have a call of this blob.
+    /// The first eight bytes of the blob's name. Only code that states no frame size is told apart by that.
     #[inline(always)]
-    fn leave_stub(&mut self, blob: u64, bytes: u32) -> Result<Caller, StackEnd> {
-        let (frame, sp, bp) = (self.cursor.frame(), self.cursor.stack_pointer(), self.register(Register::BP)?);
-        if frame.address() == self.plan.call_stub_return {
-            return self.linked_at(bp);
-        }
-        let state = NearbyCode::load(self.fields, self.memory, frame.address())?.stub_state();
-        let caller = match if frame.is_return() { leaf::FrameState::Complete } else { state } {
-            leaf::FrameState::Absent => self.returning_from(sp),
-            leaf::FrameState::OnlyLink => self.linked_at(sp),
-            _ => self.linked_at(bp),
-        };
-        let mut calls_this = |caller: &Caller| {
-            let callee = NearbyCode::load(self.fields, self.memory, caller.address)
-                .ok()
-                .and_then(|near| near.callee(caller.address));
-            callee.is_some_and(|callee| callee.wrapping_sub(blob) < bytes.into())
-        };
-        if let Some(caller) = caller.ok().filter(&mut calls_this) {
-            return Ok(caller);
-        }
-        let frameless = (self.stack)(sp).map(|address| Caller { address, sp: sp.wrapping_add(8), bp });
-        frameless.filter(|caller| !frame.is_return() && calls_this(caller)).ok_or(StackEnd::UnsupportedRule)
+    fn kind_of(&self, blob: &Blob) -> u64 {
+        if blob.is_compiled || blob.frame_bytes != 0 { 0 } else { self.memory.word(blob.name).unwrap_or(0) }
     }
 
     #[inline(always)]
     fn could_return_to(&mut self, address: u64) -> bool {
         self.plan.is_in_interpreter(address)
             || (self.plan.heap_of(address).is_some()
-                && NearbyCode::load(self.fields, self.memory, address).is_ok_and(|near| near.follows_a_call()))
+                && match self.cursor.processor() {
+                    Processor::X86_64 => x86_64::follows_a_call(self.fields, self.memory, address),
+                    Processor::Aarch64 => aarch64::follows_a_call(self.memory, address),
+                })
     }
 }
