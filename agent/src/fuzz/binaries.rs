@@ -75,7 +75,13 @@ pub fn native_seeds() -> Vec<Vec<u8>> {
         "-g -Wl,--compress-debug-sections=zstd",
         "-fno-asynchronous-unwind-tables -fno-omit-frame-pointer -Wl,--no-ld-generated-unwind-info",
     ];
-    flags.map(|flags| build(format!("-O2 -shared -fPIC {flags}"))).into_iter().chain([arm64_seed()]).collect()
+    let plain = flags.map(|flags| build(format!("-O2 -shared -fPIC {flags}")));
+    plain.into_iter().chain([arm64_seed()]).chain(["gcc", "aarch64-linux-gnu-gcc"].map(v8_seed)).collect()
+}
+
+fn v8_seed(compiler: &str) -> Vec<u8> {
+    let flags = ["-O2", "-s", "-nostdlib", "-shared", "-fPIC", WITHOUT_PADDING, "seed.c"];
+    built_by(Command::new(compiler).args(flags), "seed.c", include_str!("v8_seed.c"))
 }
 
 fn arm64_seed() -> Vec<u8> {

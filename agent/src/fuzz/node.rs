@@ -5,12 +5,13 @@ use std::sync::LazyLock;
 use super::interpreters::MemoryScene;
 use super::jit_frames::name_all;
 
-/// The oldest layout, the one whose Maglev has no positions, and the newest.
-static SCENES: LazyLock<[MemoryScene; 3]> = LazyLock::new(|| {
+/// The oldest layout, the one whose Maglev has no positions, the newest, and arm64.
+static SCENES: LazyLock<[MemoryScene; 4]> = LazyLock::new(|| {
     [
         include_str!("../../../tests/replays/node-20.jsonl"),
         include_str!("../../../tests/replays/node-24.jsonl"),
         include_str!("../../../tests/replays/node-26.jsonl"),
+        include_str!("../../../tests/replays/node-arm64.jsonl"),
     ]
     .map(MemoryScene::of_tape)
 });

@@ -3,6 +3,7 @@
 mod aarch64;
 mod callees;
 mod plt;
+mod v8;
 mod x86_64;
 
 use std::ops::Range;

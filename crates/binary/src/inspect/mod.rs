@@ -16,6 +16,7 @@ pub use pointers::StaticData;
 
 use crate::elf::image::string_at;
 use crate::names::symbol_table::RawTable;
+use crate::names::v8_builtins::BuiltinTable;
 use crate::unwind::Cfi;
 use crate::{Architecture, Image};
 
@@ -128,6 +129,17 @@ impl<'a> Inspector<'a> {
     /// The chain of loads that gives a function's result, if it only follows pointers.
     pub fn returned_value(&self, function: u64) -> Option<PointerPath> {
         self.architecture.returned_value(self.image, function)
+    }
+
+    /// Up to `count` words from an address on, with their pointers as the loader would set them.
+    pub fn pointers(&self, address: u64, count: usize) -> Vec<u64> {
+        pointers::words_at(self.image, self.architecture, address, count)
+    }
+
+    /// Whether the bounds of V8's built-ins are known, by their symbols or by V8's own tables.
+    pub fn has_v8_builtins(&self) -> bool {
+        self.with_all_symbols().symbol("Builtins_InterpreterEntryTrampoline").is_some()
+            || BuiltinTable::of_stripped(self).is_some()
     }
 
     pub fn static_data(&self) -> Option<StaticData<'a>> {

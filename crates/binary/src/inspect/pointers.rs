@@ -24,13 +24,9 @@ impl<'a> StaticData<'a> {
             let words = Vec::from_iter(bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)));
             sections.push((entry.link_address..entry.link_address.checked_add(8 * words.len() as u64)?, words));
         }
-        // In a position-independent file, most linkers leave pointers at zero for the loader to fill in.
-        for relocation in relocations(image, ".rela.dyn") {
-            let place = relocation.r_offset.get(LittleEndian);
-            if relocation.r_type(LittleEndian, false) == architecture.relative_relocation()
-                && let Some((addresses, words)) = sections.iter_mut().find(|(addresses, _)| addresses.contains(&place))
-            {
-                words[(place - addresses.start) as usize / 8] = relocation.r_addend.get(LittleEndian) as u64;
+        for (place, pointer) in relative_relocations(image, architecture) {
+            if let Some((addresses, words)) = sections.iter_mut().find(|(addresses, _)| addresses.contains(&place)) {
+                words[(place - addresses.start) as usize / 8] = pointer;
             }
         }
         Some(Self { image, sections })
@@ -52,4 +48,23 @@ impl<'a> StaticData<'a> {
             None => self.image.bytes_at(address)?.first_chunk().map(|word| u64::from_le_bytes(*word)),
         }
     }
+}
+
+pub fn words_at(image: &Image, architecture: &dyn Architecture, address: u64, count: usize) -> Vec<u64> {
+    let stored = image.bytes_at(address).unwrap_or_default().as_chunks().0.iter().take(count);
+    let mut words = Vec::from_iter(stored.map(|word| u64::from_le_bytes(*word)));
+    for (place, pointer) in relative_relocations(image, architecture) {
+        if let Some(word) = words.get_mut((place.wrapping_sub(address) / 8) as usize) {
+            *word = pointer;
+        }
+    }
+    words
+}
+
+/// In a position-independent file, most linkers leave pointers at zero for the loader to fill in. These are their places
+/// and their values.
+fn relative_relocations(image: &Image, architecture: &dyn Architecture) -> impl Iterator<Item = (u64, u64)> {
+    let kind = architecture.relative_relocation();
+    let relative = relocations(image, ".rela.dyn").iter().filter(move |it| it.r_type(LittleEndian, false) == kind);
+    relative.map(|it| (it.r_offset.get(LittleEndian), it.r_addend.get(LittleEndian) as u64))
 }

@@ -6,4 +6,5 @@ pub mod source_frame;
 pub mod split_files;
 pub mod symbol_table;
 pub mod symbols;
+pub mod v8_builtins;
 mod vdso;

@@ -12,11 +12,12 @@ use super::debug_file::{DebugFile, DebugSource, LateDebugFile};
 use super::dwarf::Dwarf;
 use super::source_frame::Functions;
 use super::symbol_table::{Symbol, SymbolTable};
+use super::v8_builtins::BuiltinTable;
 use super::vdso;
-use crate::GoTable;
 use crate::elf::image::Image;
 use crate::elf::inflate;
 use crate::unwind::Cfi;
+use crate::{GoTable, Inspector};
 
 pub struct Symbols {
     image: Arc<Image>,
@@ -32,6 +33,7 @@ pub struct Symbols {
 #[derive(Default)]
 struct Indexes {
     tables: OnceCell<Vec<SymbolTable>>,
+    builtins: OnceCell<Option<BuiltinTable>>,
     dwarf: OnceCell<Option<RefCell<Dwarf>>>,
     /// For the bounds of functions that have no name.
     bounds: OnceCell<Option<Cfi>>,
@@ -125,13 +127,20 @@ impl Symbols {
         let tables = self.indexes.tables.get_or_init(|| self.read_tables());
         (self.image.architecture().and_then(|architecture| architecture.plt_stub(&self.image, link_address)))
             .or_else(|| tables.iter().find_map(|table| table.find(link_address)))
+            .or_else(|| self.builtins()?.find(&self.image, link_address))
             .or_else(|| self.is_vdso.then(|| vdso::body_at(&self.image, link_address))?)
     }
 
     /// Where the first function after an address starts, by symbol tables alone.
     pub fn next_symbol(&self, link_address: u64) -> Option<u64> {
         let tables = self.indexes.tables.get_or_init(|| self.read_tables());
-        tables.iter().filter_map(|table| table.next_start(link_address)).min()
+        let builtin = self.builtins().and_then(|builtins| builtins.next_start(link_address));
+        tables.iter().filter_map(|table| table.next_start(link_address)).chain(builtin).min()
+    }
+
+    fn builtins(&self) -> Option<&BuiltinTable> {
+        let read = || BuiltinTable::of_stripped(&Inspector::new(&self.image)?);
+        self.indexes.builtins.get_or_init(read).as_ref()
     }
 
     /// The link-time addresses of the function at an address, or of that part of it.
@@ -201,6 +210,7 @@ impl Symbols {
         let bounds = self.indexes.bounds.get().and_then(Option::as_ref).map_or(0, Cfi::memory_use);
         tables
             + bounds
+            + self.indexes.builtins.get().and_then(Option::as_ref).map_or(0, BuiltinTable::memory_use)
             + self.indexes.dwarf.get().and_then(Option::as_ref).map_or(0, |dwarf| dwarf.borrow().memory_use())
     }
 

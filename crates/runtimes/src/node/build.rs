@@ -35,8 +35,9 @@ pub fn recognise(file: &Inspector) -> Option<InterpreterFile> {
     };
     let support = || {
         let layout = V8Layout::read(file, release.ok_or(UNKNOWN_VERSION)?)?;
-        let builtin = file.with_all_symbols().symbol("Builtins_InterpreterEntryTrampoline");
-        builtin.ok_or("it is stripped, and V8's built-ins cannot be unwound without their symbols")?;
+        if !file.has_v8_builtins() {
+            return Err("it is stripped, and V8's built-ins cannot be unwound without their symbols".into());
+        }
         Ok(Support::new(file, RuntimeBuild::Node(V8Build::new(layout)), entry, Vec::new()))
     };
     Some(InterpreterFile::new(Language::Node, title, support()))

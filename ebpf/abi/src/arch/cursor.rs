@@ -147,6 +147,12 @@ impl Cursor {
         Ok(())
     }
 
+    /// Says that the stack pointer may be below this frame's own. On arm64, the next step then goes by x29.
+    #[inline(always)]
+    pub fn doubt_stack_pointer(&mut self) {
+        self.is_sp_too_low = 1;
+    }
+
     /// Whether this address of the stack lies in a frame that the walk has already stepped out of.
     #[inline(always)]
     pub fn has_passed(&self, address: u64) -> bool {

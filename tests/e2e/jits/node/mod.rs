@@ -6,6 +6,7 @@ pub mod portable;
 mod real_programs;
 mod replays;
 mod split;
+mod stripped;
 mod workers;
 
 use std::path::PathBuf;

@@ -12,6 +12,7 @@ mod stubs;
 #[cfg(test)]
 mod tests;
 mod undescribed;
+mod v8_builtins;
 
 use std::ops::Range;
 
@@ -56,10 +57,11 @@ impl Architecture for Aarch64 {
         go::paint_departure(function, canvas);
     }
 
-    fn paint_undescribed(&self, image: &Image, _: &Symbols, canvas: &mut Canvas) {
+    fn paint_undescribed(&self, image: &Image, symbols: &Symbols, canvas: &mut Canvas) {
         stubs::paint(image, canvas);
         roots::paint(image, canvas);
         undescribed::paint(image, canvas);
+        super::v8::paint(image, symbols, canvas, v8_builtins::paint);
     }
 
     fn is_padding(&self, image: &Image, code: Range<u64>) -> bool {

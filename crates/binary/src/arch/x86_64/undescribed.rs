@@ -5,6 +5,7 @@ use memchr::memmem;
 
 use super::v8_builtins;
 use crate::arch::plt::PLT_SECTIONS;
+use crate::arch::v8;
 use crate::unwind::Canvas;
 use crate::{Image, Symbols};
 
@@ -17,7 +18,7 @@ pub fn paint(image: &Image, symbols: &Symbols, canvas: &mut Canvas) {
     plt_stubs(image, canvas);
     entry_point(image, canvas);
     system_calls(image, canvas);
-    v8_builtins(image, symbols, canvas);
+    v8::paint(image, symbols, canvas, v8_builtins::paint);
 }
 
 /// lld and mold describe none of their stubs.
@@ -96,32 +97,6 @@ fn system_calls(image: &Image, canvas: &mut Canvas) {
             }
             _ => {}
         }
-    }
-}
-
-fn v8_builtins(image: &Image, symbols: &Symbols, canvas: &mut Canvas) {
-    /// Shorter gaps are taken for padding between functions. Seeking a symbol for each would cost more than all else
-    /// here.
-    const SHORTEST_BUILTINS: u64 = 32;
-    let mut address = canvas.addresses.start;
-    while let Some(gap) = canvas.gap_from(address) {
-        let is_enclosed = gap.start > address && gap.end < canvas.addresses.end;
-        if is_enclosed && gap.end - gap.start < SHORTEST_BUILTINS {
-            address = gap.end;
-            continue;
-        }
-        let Some(function) = symbols.symbol_at(gap.start) else {
-            address = symbols.next_symbol(gap.start).unwrap_or(u64::MAX);
-            continue;
-        };
-        let range = function.range.clone();
-        if let Some(name) = function.name.strip_prefix("Builtins_") {
-            let code = image.bytes_at(range.start).and_then(|code| code.get(..(range.end - range.start) as usize));
-            v8_builtins::paint(name, code.unwrap_or_default(), range.start, canvas);
-            // Built-ins pop their callers' arguments, so rules must not be derived for them as for ordinary code.
-            canvas.fill_in(range.clone(), Rule::Unsupported.pack());
-        }
-        address = range.end.max(gap.start + 1);
     }
 }
 

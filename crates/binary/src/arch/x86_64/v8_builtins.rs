@@ -1,20 +1,10 @@
-//! Rules for V8's built-ins and bytecode handlers, which have no unwind information.
-//!
-//! Many make no frame, or make one only on their slow paths, and the frame pointer would then skip their caller. So each
-//! is followed from its entry along its jumps, to learn where the return address is at every instruction.
+//! The frames of [V8's built-ins](crate::arch::v8) on x86-64.
 
 use hotspur_abi::arch::{Cfa, Register as UnwindRegister, Rule, Saved};
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 
+use crate::arch::v8::{self, BuiltinCode};
 use crate::unwind::Canvas;
-
-/// The largest has about a quarter of this.
-const MAX_BYTES: usize = 256 << 10;
-/// How often, on average, an instruction may be looked at.
-const MAX_VISITS: usize = 16;
-/// These replace whole frames, or are jumped to with a half-made one.
-const REBUILDS_FRAMES: &[&str] =
-    &["DeoptimizationEntry", "ContinueTo", "InterpreterEnterAt", "RestartFrame", "BaselineOutOfLinePrologueDeopt"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum FrameShape {
@@ -120,22 +110,20 @@ fn growth(it: &Instruction) -> Option<i32> {
     }
 }
 
-struct BuiltinFlow {
+struct X86Builtin {
     instructions: Vec<Instruction>,
-    /// Before each instruction.
-    shapes: Vec<Option<FrameShape>>,
-    visits_left: usize,
 }
 
-impl BuiltinFlow {
-    fn of(code: &[u8], start: u64, entry: FrameShape) -> Self {
-        let instructions = Vec::from_iter(Decoder::with_ip(64, code, start, DecoderOptions::NONE));
-        let count = instructions.len();
-        let mut flow = Self { instructions, shapes: vec![None; count], visits_left: MAX_VISITS * count };
-        flow.spread(0, entry, false);
-        flow.guess_unreached();
-        flow.settle_exits();
-        flow
+impl X86Builtin {
+    fn new(code: &[u8], start: u64) -> Self {
+        Self { instructions: Vec::from_iter(Decoder::with_ip(64, code, start, DecoderOptions::NONE)) }
+    }
+
+    /// Before each instruction.
+    fn shapes(&self, entry: FrameShape) -> Vec<Option<FrameShape>> {
+        let mut shapes = v8::shapes(self, entry);
+        self.settle_exits(&mut shapes);
+        shapes
     }
 
     fn jump_target(&self, it: &Instruction) -> Option<usize> {
@@ -150,54 +138,8 @@ impl BuiltinFlow {
             || (it.mnemonic() == Mnemonic::Jmp && !is_switch && self.jump_target(it).is_none())
     }
 
-    /// Spreads a shape from one instruction. A guess is taken back, with `false`, if it leads to a contradiction.
-    fn spread(&mut self, first: usize, shape: FrameShape, is_guess: bool) -> bool {
-        let (mut pending, mut filled) = (vec![(first, shape)], Vec::new());
-        while let Some((index, shape)) = pending.pop() {
-            let Some(it) = self.instructions.get(index).copied() else { continue };
-            let is_branch = it.op0_kind() == OpKind::NearBranch64 || it.mnemonic() == Mnemonic::Call;
-            let shape = if shape == FrameShape::Opening && is_branch { FrameShape::Framed(1) } else { shape };
-            let known = self.shapes[index];
-            if known == Some(shape) || known == Some(FrameShape::Unknown) {
-                continue;
-            }
-            let is_framed = matches!(shape, FrameShape::Framed(_));
-            let opens_frame = it.mnemonic() == Mnemonic::Push && register_operand(&it, 0) == Register::RBP;
-            let is_wrong =
-                known.is_some() || shape.after(&it).is_none() || (is_framed && (self.is_exit(&it) || opens_frame));
-            if self.visits_left == 0 || (is_guess && is_wrong) {
-                filled.into_iter().for_each(|index: usize| self.shapes[index] = None);
-                return false;
-            }
-            self.visits_left -= 1;
-            let shape = match (known, shape) {
-                (None, shape) => shape,
-                (Some(FrameShape::Opening | FrameShape::Framed(1)), FrameShape::Opening | FrameShape::Framed(1)) => {
-                    FrameShape::Framed(1)
-                }
-                _ => FrameShape::Unknown,
-            };
-            self.shapes[index] = Some(shape);
-            filled.push(index);
-            let next = shape.after(&it).unwrap_or(FrameShape::Unknown);
-            pending.extend(self.jump_target(&it).map(|target| (target, next)));
-            pending.extend(falls_through(&it).then_some((index + 1, next)));
-        }
-        true
-    }
-
-    /// The cases of a `switch` and the handlers of exceptions are reached by no jump that can be followed.
-    fn guess_unreached(&mut self) {
-        for index in 0..self.instructions.len() {
-            let is_padding = matches!(self.instructions[index].mnemonic(), Mnemonic::Nop | Mnemonic::Int3);
-            if self.shapes[index].is_none() && !is_padding {
-                _ = self.spread(index, FrameShape::Framed(1), true) || self.spread(index, FrameShape::Bare(0), true);
-            }
-        }
-    }
-
     /// Works back from each exit, as far as the last store, which may be that of the return address.
-    fn settle_exits(&mut self) {
+    fn settle_exits(&self, shapes: &mut [Option<FrameShape>]) {
         for exit in 0..self.instructions.len() {
             if !self.is_exit(&self.instructions[exit]) {
                 continue;
@@ -211,12 +153,52 @@ impl BuiltinFlow {
                     && register_operand(it, 0) != Register::RBP;
                 let before = growth(it).and_then(|growth| bytes.checked_sub(growth)).filter(|bytes| *bytes >= 0);
                 match before.filter(|_| index == exit || is_plain) {
-                    Some(before) if self.shapes[index].is_some_and(|shape| shape.rule().is_none()) => bytes = before,
+                    Some(before) if shapes[index].is_some_and(|shape| shape.rule().is_none()) => bytes = before,
                     _ => break,
                 }
-                self.shapes[index] = Some(FrameShape::Bare(bytes));
+                shapes[index] = Some(FrameShape::Bare(bytes));
             }
         }
+    }
+}
+
+impl BuiltinCode for X86Builtin {
+    type Shape = FrameShape;
+    const UNKNOWN: FrameShape = FrameShape::Unknown;
+    const GUESSES: [FrameShape; 2] = [FrameShape::Framed(1), FrameShape::Bare(0)];
+
+    fn count(&self) -> usize {
+        self.instructions.len()
+    }
+
+    fn is_padding(&self, index: usize) -> bool {
+        matches!(self.instructions[index].mnemonic(), Mnemonic::Nop | Mnemonic::Int3)
+    }
+
+    fn successors(&self, index: usize) -> [Option<usize>; 2] {
+        let it = &self.instructions[index];
+        [self.jump_target(it), falls_through(it).then_some(index + 1)]
+    }
+
+    fn arriving(&self, index: usize, shape: FrameShape) -> FrameShape {
+        let it = &self.instructions[index];
+        let is_branch = it.op0_kind() == OpKind::NearBranch64 || it.mnemonic() == Mnemonic::Call;
+        if shape == FrameShape::Opening && is_branch { FrameShape::Framed(1) } else { shape }
+    }
+
+    fn after(&self, index: usize, shape: FrameShape) -> FrameShape {
+        shape.after(&self.instructions[index]).unwrap_or(FrameShape::Unknown)
+    }
+
+    fn contradicts(&self, index: usize, shape: FrameShape) -> bool {
+        let it = &self.instructions[index];
+        let opens_frame = it.mnemonic() == Mnemonic::Push && register_operand(it, 0) == Register::RBP;
+        shape.after(it).is_none() || (matches!(shape, FrameShape::Framed(_)) && (self.is_exit(it) || opens_frame))
+    }
+
+    fn join(one: FrameShape, other: FrameShape) -> FrameShape {
+        let is_one_frame = |shape| matches!(shape, FrameShape::Opening | FrameShape::Framed(1));
+        if is_one_frame(one) && is_one_frame(other) { FrameShape::Framed(1) } else { FrameShape::Unknown }
     }
 }
 
@@ -224,19 +206,15 @@ fn falls_through(it: &Instruction) -> bool {
     !matches!(it.mnemonic(), Mnemonic::Jmp | Mnemonic::Ret | Mnemonic::Int3 | Mnemonic::Ud2 | Mnemonic::INVALID)
 }
 
-/// `name` is without its `Builtins_`.
 pub fn paint(name: &str, code: &[u8], start: u64, canvas: &mut Canvas) {
-    if code.len() > MAX_BYTES || REBUILDS_FRAMES.iter().any(|prefix| name.starts_with(prefix)) {
-        return;
-    }
     let entry = match name {
         // Baseline code calls it to have its frame made, so the next return address is the first with a frame.
         "BaselineOutOfLinePrologue" => FrameShape::Bare(8),
         "BaselineLeaveFrame" => FrameShape::Framed(1),
         _ => FrameShape::Bare(0),
     };
-    let flow = BuiltinFlow::of(code, start, entry);
-    for (it, shape) in flow.instructions.iter().zip(flow.shapes) {
+    let builtin = X86Builtin::new(code, start);
+    for (it, shape) in builtin.instructions.iter().zip(builtin.shapes(entry)) {
         if let Some(rule) = shape.and_then(FrameShape::rule) {
             canvas.fill_in(it.ip()..it.next_ip(), rule.pack());
         }
@@ -249,7 +227,7 @@ mod tests {
     use super::*;
 
     fn shapes(code: &[&[u8]]) -> Vec<FrameShape> {
-        BuiltinFlow::of(&code.concat(), 0x1000, Bare(0)).shapes.into_iter().flatten().collect()
+        X86Builtin::new(&code.concat(), 0x1000).shapes(Bare(0)).into_iter().flatten().collect()
     }
 
     #[test]

@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 use self::leaf::LeafState;
 pub use self::stamp::{V8Place, name_of, name_slot, stamp};
 use super::{JitFrame, JitStep};
-use crate::arch::{Cursor, Register};
+use crate::arch::{Cursor, Processor, Register};
 use crate::interpreters::{Fields, Numbered, TargetMemory};
 use crate::sample::StackEnd;
 
@@ -22,10 +22,6 @@ pub const BYTECODE_OFFSET_SLOT: u64 = 40;
 
 /// In a `FeedbackVector`.
 const FEEDBACK_SHARED: u8 = 24;
-
-/// `mov rcx, [r15 + r10 * 8]; call rcx`, by which the interpreter calls the handler of a function's first bytecode. The
-/// interpreter is recognised by these bytes and not by its address, since V8 copies it into each thread's code range.
-const INTERPRETER_CALL: u64 = 0xd1ff_d70c_8b4b;
 
 /// Offsets are from an object's start. A `shared` is a `SharedFunctionInfo`: what all closures of one function share.
 #[repr(C)]
@@ -63,7 +59,7 @@ pub fn is_object(word: u64) -> bool {
 /// A stricter [`is_object`], for a word that may be anything.
 #[inline(always)]
 pub fn is_reference(word: u64) -> bool {
-    word & 7 == 1 && (1 << 16..1 << 47).contains(&word)
+    word & 7 == 1 && (1 << 16..1 << 48).contains(&word)
 }
 
 /// A word of the object that `reference` leads to.
@@ -80,9 +76,14 @@ pub(super) fn step(
     stack: &impl Fn(u64) -> Option<u64>,
     memory: &impl TargetMemory,
 ) -> JitStep {
-    let (at, sp) = (cursor.frame(), cursor.stack_pointer());
-    let state = if at.is_return() { Some(LeafState::Built) } else { leaf::state(cursor, stack, memory) };
-    let (Some(state), Ok(bp)) = (state, cursor.value_of(Register::BP, stack)) else {
+    let (at, sp, processor) = (cursor.frame(), cursor.stack_pointer(), cursor.processor());
+    // Where a callee finds its function, and how much the instruction that restores the frame pointer pops.
+    let (function_register, popped) = match processor {
+        Processor::X86_64 => (Register::DI, 8),
+        Processor::Aarch64 => (Register::x(1), 16),
+    };
+    let state = if at.is_return() { Some(LeafState::Built) } else { leaf::state(cursor, fields, stack, memory) };
+    let (Some(state), Ok(bp)) = (state, cursor.frame_pointer(stack)) else {
         return JitStep { frame: None, outcome: Err(StackEnd::Unreadable) };
     };
     let function = match state {
@@ -93,26 +94,47 @@ pub(super) fn step(
             }
             _ => None,
         },
-        LeafState::Entered | LeafState::Pushed | LeafState::Linked => cursor.value_of(Register::DI, stack).ok(),
+        LeafState::Entered | LeafState::Pushed | LeafState::Linked => cursor.value_of(function_register, stack).ok(),
         // The frame's words are still there, below the stack pointer.
-        LeafState::Left => stack(sp.wrapping_sub(8 + FUNCTION_SLOT)),
-        LeafState::Returning | LeafState::ReturningBy(_) => None,
+        LeafState::Left => stack(sp.wrapping_sub(popped + FUNCTION_SLOT)),
+        LeafState::EnteredRegExp | LeafState::Returning | LeafState::ReturningBy(_) => None,
     };
     let base = if state == LeafState::Built { bp } else { 0 };
     let frame = function.filter(|function| is_reference(*function)).and_then(|function| {
         let lost = (state == LeafState::Built).then(|| V8Place::Lost.alone());
-        name(plan, function, (at.address(), base), fields, stack, memory).unwrap_or(lost)
+        name(plan, function, (processor, at.address(), base), fields, stack, memory).unwrap_or(lost)
     });
     let (caller, caller_sp) = match state {
         LeafState::Built | LeafState::Linked => return JitStep { frame, ..JitStep::by_frame_pointer(cursor, stack) },
-        LeafState::Entered | LeafState::Left | LeafState::Returning => (stack(sp), sp.wrapping_add(8)),
+        _ if processor == Processor::Aarch64 => (cursor.value_of(Register::X30, stack).ok(), sp),
+        LeafState::Entered | LeafState::EnteredRegExp | LeafState::Left | LeafState::Returning => {
+            (stack(sp), sp.wrapping_add(8))
+        }
         LeafState::Pushed => (stack(sp.wrapping_add(8)), sp.wrapping_add(16)),
         LeafState::ReturningBy(register) => (cursor.value_of(register, stack).ok(), sp),
     };
-    let has_left = !matches!(state, LeafState::Entered | LeafState::Pushed);
-    JitStep {
-        frame: frame.or(has_left.then(|| V8Place::Return.alone())),
-        outcome: caller.ok_or(StackEnd::Unreadable).and_then(|caller| cursor.return_to(caller, caller_sp, bp)),
+    let place = match state {
+        LeafState::Entered | LeafState::Pushed => None,
+        LeafState::EnteredRegExp => Some(V8Place::RegExp),
+        _ => Some(V8Place::Return),
+    };
+    let outcome = caller.ok_or(StackEnd::Unreadable).and_then(|caller| cursor.return_to(caller, caller_sp, bp));
+    if processor == Processor::Aarch64 {
+        // A regular expression may have saved registers on the stack, and its caller may be C++.
+        cursor.doubt_stack_pointer();
+    }
+    JitStep { frame: frame.or(place.map(V8Place::alone)), outcome }
+}
+
+/// Whether the 8 bytes before a return address are the interpreter's call of the handler of a function's first bytecode.
+/// The interpreter is not recognised by its address, since V8 may copy it into each thread's code range.
+#[inline(always)]
+fn is_interpreter_call(processor: Processor, before: u64) -> bool {
+    match processor {
+        // `mov rcx, [r15 + r10 * 8]; call rcx`
+        Processor::X86_64 => before >> 16 == 0xd1ff_d70c_8b4b,
+        // `ldr x2, [x21, x1]; blr x2`
+        Processor::Aarch64 => before == 0xd63f_0040_f861_6aa2,
     }
 }
 
@@ -121,7 +143,7 @@ pub(super) fn step(
 fn name(
     plan: &V8Plan,
     function: u64,
-    (address, base): (u64, u64),
+    (processor, address, base): (Processor, u64, u64),
     fields: &mut Fields,
     stack: &impl Fn(u64) -> Option<u64>,
     memory: &impl TargetMemory,
@@ -148,7 +170,7 @@ fn name(
     }
     let place = if !has_bytecode {
         V8Place::Compiled
-    } else if memory.word(address.wrapping_sub(8)).ok()? >> 16 == INTERPRETER_CALL {
+    } else if is_interpreter_call(processor, memory.word(address.wrapping_sub(8)).ok()?) {
         let from_reference = slot(BYTECODE_OFFSET_SLOT)? >> 32;
         V8Place::Interpreted(from_reference.wrapping_add(1).saturating_sub(plan.bytecode_start.into()) as u32)
     } else {

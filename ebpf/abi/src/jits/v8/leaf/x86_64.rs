@@ -1,8 +1,6 @@
-//! Tells how much of its frame V8's generated x86-64 code has at the instruction where it was interrupted.
-//!
-//! Its compilers make few kinds of prologue and epilogue, so the bytes around the instruction say it. In the patterns,
-//! the first byte is the lowest.
+//! The prologues and epilogues of x86-64. In the patterns, the first byte is the lowest.
 
+use super::LeafState;
 use crate::arch::{Cursor, Register};
 use crate::interpreters::TargetMemory;
 
@@ -15,23 +13,6 @@ const TEARDOWN: u32 = 0x5de5_8b48;
 /// Optimised code may first check that it is still valid, and that there is no better code.
 const MAX_BYTES_BEFORE_SETUP: u64 = 64;
 const CODE_ALIGNMENT: u64 = 32;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum LeafState {
-    /// Nothing is pushed yet. In this state and the next two, the function is in `rdi`.
-    Entered,
-    /// After `push rbp`.
-    Pushed,
-    /// After `mov rbp, rsp`.
-    Linked,
-    Built,
-    /// After `pop rbp`.
-    Left,
-    /// Surplus arguments are dropped, and the return address is on top again.
-    Returning,
-    /// Surplus arguments are being dropped, with the return address in a register.
-    ReturningBy(Register),
-}
 
 #[inline(always)]
 pub(super) fn state(
