@@ -85,6 +85,18 @@ fn pipe_header() -> Vec<u8> {
     [words(&[MAGIC, 16]), perf_record(64, 0, &attribute(), "", &[ID]), name, clock].concat()
 }
 
+/// As `perf record -g -o -` writes it on arm64.
+fn with_link_register() -> Vec<u8> {
+    let fields = sys::PERF_SAMPLE_IP | sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_CALLCHAIN | sys::PERF_SAMPLE_REGS_USER;
+    let records = [
+        words(&[MAGIC, 16]),
+        perf_record(64, 0, &[96 << 32, 0, 1000, fields.into(), 0, 0, 0, 0, 0, 0, 1 << 30, 0], "", &[ID]),
+        perf_record(sys::PERF_RECORD_MMAP2, 2, &[TASK, 0x1000, 0x1000, 0, 0, 0, 0, 0], "/no/app", &[]),
+        perf_record(sys::PERF_RECORD_SAMPLE, 2, &[0x1010, TASK, 2, 0x1010, 0x1020, 2, 0x1030], "", &[]),
+    ];
+    records.concat()
+}
+
 pub fn seeds() -> Vec<Vec<u8>> {
     const BUILD_IDS_AND_NAMES: u64 = 1 << 2 | 1 << 12;
     let (records, data) = (records(), 104 + 8 + 112);
@@ -100,5 +112,10 @@ pub fn seeds() -> Vec<Vec<u8>> {
         build_ids,
         names,
     ];
-    vec![file.concat(), [pipe_header(), compressed(&records)].concat(), [pipe_header(), records].concat()]
+    vec![
+        file.concat(),
+        [pipe_header(), compressed(&records)].concat(),
+        [pipe_header(), records].concat(),
+        with_link_register(),
+    ]
 }

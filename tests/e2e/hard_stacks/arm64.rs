@@ -23,7 +23,7 @@ fn code_without_unwind_information_has_its_true_callers() {
         &["main", "outer", "tail_calling"],
         &["main", "outer", "misdescribed"],
         &["main", "outer", "with_other_key"],
-        &["main", "in_vdso", "seconds_on", "clock_gettime", "__kernel_clock_gettime"],
+        &["seconds_on", "clock_gettime", "__kernel_clock_gettime"],
         &["main", "outer", "calling", "called"],
         &["in_fiber"],
     ];

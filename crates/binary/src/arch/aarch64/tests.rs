@@ -118,6 +118,16 @@ fn a_frame_is_not_carried_past_a_call_that_never_returns() {
 }
 
 #[test]
+fn a_loop_that_overwrites_the_link_register_has_no_rule_from_its_first_turn() {
+    let file = LinkedFile::new(
+        "bl entry; brk #0
+        entry: str x30, [sp, #8]; looping: add x0, x0, #1; eor x30, x0, x1; cbnz x0, looping; ldr x30, [sp, #8]; ret",
+        GNU_LD,
+    );
+    file.assert_rules(&[("entry", derived(ArmFrame::ENTERED)), ("looping", Rule::Missing.pack())]);
+}
+
+#[test]
 fn instructions_stand_in_for_unwind_information_that_cannot_be_used() {
     let file = LinkedFile::new(
         ".cfi_startproc; ret; .cfi_endproc; nop

@@ -47,6 +47,8 @@ struct Trial {
     far_operations: usize,
     /// A path has returned, or has met known code in the same state.
     is_confirmed: bool,
+    /// The instructions that a path has reached after it lost the way to the caller.
+    withdrawn: FxHashSet<usize>,
     /// A path has come to a call or a trap.
     has_stopped: bool,
 }
@@ -156,6 +158,7 @@ impl<'a> ArmSolver<'a> {
         if holds {
             self.joins.extend(trial.joins);
             trial.rules.into_iter().for_each(|(index, rule)| self.rules[index] = rule);
+            trial.withdrawn.into_iter().for_each(|index| self.rules[index] = Rule::Missing.pack());
             for (next, state) in trial.exits {
                 let is_untried = self.index(next).is_some_and(|index| self.code[index - 1].is_call());
                 self.untried.extend((is_untried && !self.continued.contains(&next)).then_some((next, state)));
@@ -194,7 +197,8 @@ impl<'a> ArmSolver<'a> {
             let op = index.map_or_else(|| ArmOp::at(self.image, address), |index| Some(self.code[index]))?;
             let Some(frame) = state.frame() else {
                 // Code that switches stacks loses its way back in truth. But so does any guess that is wrong.
-                return matches!(premise, Premise::Entry | Premise::Continuation).then_some(());
+                return matches!(premise, Premise::Entry | Premise::Continuation)
+                    .then(|| self.withdraw(address, trial));
             };
             if state.is_refuted_by(op) {
                 return None;
@@ -231,6 +235,21 @@ impl<'a> ArmSolver<'a> {
             }
             if !op.goes_on() && !has_jumped {
                 return Some(());
+            }
+        }
+    }
+
+    /// Takes back the rules of all that follows. A loop's start may have had one from its first turn.
+    fn withdraw(&mut self, address: u64, trial: &mut Trial) {
+        let mut pending = vec![address];
+        while let Some(address) = pending.pop() {
+            let is_own = !self.joins.contains_key(&address) || trial.joins.contains_key(&address);
+            if let Some(index) = self.index(address).filter(|index| is_own && trial.withdrawn.insert(*index)) {
+                let op = self.code[index];
+                self.budget = self.budget.saturating_sub(1);
+                pending.extend(
+                    op.jump().into_iter().chain((op.goes_on() && !op.is_call()).then_some(address + INSTRUCTION_BYTES)),
+                );
             }
         }
     }
