@@ -85,14 +85,21 @@ fn pipe_header() -> Vec<u8> {
     [words(&[MAGIC, 16]), perf_record(64, 0, &attribute(), "", &[ID]), name, clock].concat()
 }
 
-/// As `perf record -g -o -` writes it on arm64.
+/// As `perf record -g -b -o -` writes it on arm64.
 fn with_link_register() -> Vec<u8> {
     let fields = sys::PERF_SAMPLE_IP | sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_CALLCHAIN | sys::PERF_SAMPLE_REGS_USER;
+    let (fields, filter) = (fields | sys::PERF_SAMPLE_BRANCH_STACK, sys::PERF_SAMPLE_BRANCH_ANY);
     let records = [
         words(&[MAGIC, 16]),
-        perf_record(64, 0, &[96 << 32, 0, 1000, fields.into(), 0, 0, 0, 0, 0, 0, 1 << 30, 0], "", &[ID]),
+        perf_record(64, 0, &[96 << 32, 0, 1000, fields.into(), 0, 0, 0, 0, 0, filter.into(), 1 << 30, 0], "", &[ID]),
         perf_record(sys::PERF_RECORD_MMAP2, 2, &[TASK, 0x1000, 0x1000, 0, 0, 0, 0, 0], "/no/app", &[]),
-        perf_record(sys::PERF_RECORD_SAMPLE, 2, &[0x1010, TASK, 2, 0x1010, 0x1020, 2, 0x1030], "", &[]),
+        perf_record(
+            sys::PERF_RECORD_SAMPLE,
+            2,
+            &[0x1010, TASK, 2, 0x1010, 0x1020, 1, 0x1018, 0x1008, 0, 2, 0x1030],
+            "",
+            &[],
+        ),
     ];
     records.concat()
 }
