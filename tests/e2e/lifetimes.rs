@@ -33,8 +33,9 @@ fn a_thousand_brief_processes_yield_their_total_at_19_hz() {
 }
 
 /// The two builds of `twin.c`, as programs at one fixed address or as libraries.
+/// Both paddings take instructions of the same size, so that the functions have the same addresses.
 pub fn twins(linking: &[&str]) -> [PathBuf; 2] {
-    [("alpha", 200), ("omega", 600)].map(|(name, padding)| {
+    [("alpha", 300), ("omega", 600)].map(|(name, padding)| {
         let own = [format!("-DNAME={name}"), format!("-DPADDING={padding}")];
         Program::new("twin.c").named(name).flags(linking).flags(&[&own[0], &own[1]]).build()
     })
