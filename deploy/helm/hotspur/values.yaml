@@ -70,7 +70,12 @@ podLabels: {}
 priorityClassName: ""
 nodeSelector:
   kubernetes.io/os: linux
-  kubernetes.io/arch: amd64
 tolerations:
   - operator: Exists
-affinity: {}
+# The processors that the image is built for.
+affinity:
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms:
+        - matchExpressions:
+            - {key: kubernetes.io/arch, operator: In, values: [amd64, arm64]}

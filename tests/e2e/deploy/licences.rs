@@ -52,7 +52,12 @@ fn the_packages_and_the_image_have_the_tarball_s_licences() {
 /// how the notices were made.
 #[test]
 fn every_crate_that_the_binary_names_has_its_licence_s_text() {
-    let (_folder, contents) = tarball::unpack();
+    for processor in ["x86_64", "aarch64"] {
+        assert_has_its_crates_licences(&tarball::unpack_for(processor).1);
+    }
+}
+
+fn assert_has_its_crates_licences(contents: &Path) {
     let mut search = Command::new("grep");
     search.env("LC_ALL", "C").args(["-aoE", "/registry/src/[[:alnum:].-]+/[[:alnum:]_.+-]+/"]);
     let paths = run(search.arg(contents.join("hotspur")));
@@ -61,7 +66,7 @@ fn every_crate_that_the_binary_names_has_its_licence_s_text() {
     crates.dedup();
     assert!(crates.len() > 50, "{crates:?}");
 
-    let notices = read(&contents, FILES[2]);
+    let notices = read(contents, FILES[2]);
     // A text is headed by lines such as "gimli 0.34.0, LICENSE-MIT".
     let headed =
         Vec::from_iter(notices.lines().filter_map(|line| Some(line.split_once(", ")?.0.replacen(' ', "-", 1))));

@@ -56,6 +56,10 @@ fn the_api_server_and_the_agent_accept_the_chart_and_the_example() {
     let (configuration, manifests) = install("hotspur", json!({}));
     assert!(configuration["token_file"].is_null() && !manifests.contains("PodMonitor"));
     assert!(!manifests.contains("seLinuxOptions"));
+    let pod = &object(&manifests, "DaemonSet")["spec"]["template"]["spec"];
+    assert_eq!(pod["nodeSelector"], json!({"kubernetes.io/os": "linux"}));
+    let nodes = &pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    assert_eq!(nodes["nodeSelectorTerms"][0]["matchExpressions"][0]["values"], json!(["amd64", "arm64"]));
 
     let (configuration, manifests) = install(
         "everything",

@@ -5,6 +5,7 @@ mod licences;
 mod manifests;
 mod packages;
 mod podman;
+mod processors;
 mod sidecar;
 mod tarball;
 

@@ -14,9 +14,13 @@ pub struct Podman {
 impl Podman {
     /// With the shipped image.
     pub fn new() -> Self {
+        Self::with(&super::shipped("oci.tar"))
+    }
+
+    pub fn with(image: &Path) -> Self {
         give_way();
         let podman = Self { store: TempDir::new().unwrap() };
-        run(podman.command().args(["load", "--input"]).arg(super::shipped("oci.tar")));
+        run(podman.command().args(["load", "--input"]).arg(image));
         podman
     }
 

@@ -6,13 +6,17 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::{RELEASE, documented_capabilities, shipped};
+use super::{RELEASE, documented_capabilities, in_dist};
 use crate::harness::{Agent, Process, Program, run};
 
 pub fn unpack() -> (TempDir, PathBuf) {
-    let folder = TempDir::new().unwrap();
-    run(Command::new("tar").arg("-xf").arg(shipped("tar.gz")).current_dir(&folder));
-    let contents = folder.path().join(RELEASE);
+    unpack_for("x86_64")
+}
+
+pub fn unpack_for(processor: &str) -> (TempDir, PathBuf) {
+    let (folder, release) = (TempDir::new().unwrap(), RELEASE.replace("x86_64", processor));
+    run(Command::new("tar").arg("-xf").arg(in_dist(&format!("{release}.tar.gz"))).current_dir(&folder));
+    let contents = folder.path().join(release);
     (folder, contents)
 }
 

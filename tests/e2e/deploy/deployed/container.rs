@@ -152,6 +152,15 @@ fn it_names_brief_processes_and_makes_no_call_that_the_profile_refuses() {
     assert!(refused_calls(|| _ = container.start(&["doctor"]).finish()).contains(&libc::SYS_openat2));
 }
 
+/// arm64 lacks x86-64's older system calls, and has others in their place.
+mod arm64_deployed {
+    #[test]
+    #[ignore = "runs in the guests"]
+    fn the_static_binary_needs_no_other_calls() {
+        super::it_names_brief_processes_and_makes_no_call_that_the_profile_refuses();
+    }
+}
+
 #[test]
 #[ignore = "runs in the guests"]
 fn little_locked_memory_takes_only_the_capability_that_the_manual_names() {

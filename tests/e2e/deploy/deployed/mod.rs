@@ -10,7 +10,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use crate::guest::require_guest;
-use crate::harness::{DecodedProfile, Process, Program, copy_program};
+use crate::harness::{DecodedProfile, IS_ARM64, Process, Program, copy_program};
 
 /// Where `cargo xtask vm` unpacks the tarball.
 const SHIPPED: &str = "/shipped";
@@ -60,6 +60,7 @@ impl BriefJobs {
         let named = jobs.seconds(|stack| stack.is_whole() && stack.has_calls(&["main", "brief_work"]));
         println!("whole and named: {named:.3} s of {:.3} s", self.burnt_seconds);
         assert!(named >= 0.9 * self.burnt_seconds, "{jobs}");
-        assert!(profile.seconds(|stack| stack.has(&["do_syscall_64"])) > 0.0, "the kernel has no names: {profile}");
+        let system_call = if IS_ARM64 { "do_el0_svc" } else { "do_syscall_64" };
+        assert!(profile.seconds(|stack| stack.has(&[system_call])) > 0.0, "the kernel has no names: {profile}");
     }
 }
