@@ -1,6 +1,8 @@
 //! Formatters and linters, for each language. Tests' workloads get a lighter check.
 
-use anyhow::Result;
+use std::thread;
+
+use anyhow::{Result, anyhow};
 use xshell::{Shell, cmd};
 
 use crate::cargo::{TESTED, quick_settings};
@@ -8,7 +10,14 @@ use crate::{browser, demo, ebpf, folders, packages, peers, python};
 
 pub fn run(shell: &Shell) -> Result<()> {
     packages::install(shell, packages::LINTERS)?;
-    workspace(shell)?;
+    // The other linters take one core, and so does much of clippy's run.
+    let own_shell = shell.clone();
+    let others = thread::spawn(move || beside_the_workspace(&own_shell));
+    let outcome = workspace(shell);
+    outcome.and(others.join().map_err(|_| anyhow!("linting failed"))?)
+}
+
+fn beside_the_workspace(shell: &Shell) -> Result<()> {
     ebpf::lint(shell)?;
     peers::lint(shell)?;
     browser::lint(shell)?;
