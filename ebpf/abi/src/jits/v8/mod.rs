@@ -113,17 +113,16 @@ pub(super) fn step(
         LeafState::Pushed => (stack(sp.wrapping_add(8)), sp.wrapping_add(16)),
         LeafState::ReturningBy(register) => (cursor.value_of(register, stack).ok(), sp),
     };
-    let place = match state {
-        LeafState::Entered | LeafState::Pushed => None,
-        LeafState::EnteredRegExp => Some(V8Place::RegExp),
-        _ => Some(V8Place::Return),
-    };
+    // Not `Option::or`, which copies the undefined words of a `None`. The verifier refuses that.
+    let is_named = frame.is_some() || !matches!(state, LeafState::Entered | LeafState::Pushed);
+    let frame =
+        frame.unwrap_or(if state == LeafState::EnteredRegExp { V8Place::RegExp.alone() } else { V8Place::Return.alone() });
     let outcome = caller.ok_or(StackEnd::Unreadable).and_then(|caller| cursor.return_to(caller, caller_sp, bp));
     if processor == Processor::Aarch64 {
         // A regular expression may have saved registers on the stack, and its caller may be C++.
         cursor.doubt_stack_pointer();
     }
-    JitStep { frame: frame.or(place.map(V8Place::alone)), outcome }
+    JitStep { frame: is_named.then_some(frame), outcome }
 }
 
 /// Whether the 8 bytes before a return address are the interpreter's call of the handler of a function's first bytecode.
