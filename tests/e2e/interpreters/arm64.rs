@@ -1,4 +1,4 @@
-//! Ruby and PHP in the arm64 guest, where `portable` has Python.
+//! Ruby and PHP in the arm64 guest, where `portable` has Python. Their shops' turns are cut to at most 25 ms.
 
 use super::ScriptLanguage::{Php, Ruby};
 use super::TestedRuntime;
@@ -7,12 +7,11 @@ use super::split::check_one;
 #[test]
 #[ignore = "runs in the guests"]
 fn ruby_has_its_names_lines_and_split() {
-    // A turn of its shop takes over a tenth of a second here.
-    check_one(&TestedRuntime::debians(Ruby).with(&["--disable-gems"]), "plain", "4s");
+    check_one(&TestedRuntime::debians(Ruby).with(&["--disable-gems"]), "plain", 16);
 }
 
 #[test]
 #[ignore = "runs in the guests"]
 fn php_has_its_names_lines_and_split_under_its_jit() {
-    check_one(&TestedRuntime::debians(Php).with_opcache("tracing"), "jit", "2s");
+    check_one(&TestedRuntime::debians(Php).with_opcache("tracing"), "jit", 4);
 }

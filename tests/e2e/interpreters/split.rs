@@ -5,7 +5,7 @@ use std::fs;
 use super::ScriptLanguage::{self, Php, Python, Ruby};
 use super::script::{is_interpreted, start};
 use super::{TestScript, TestedRuntime};
-use crate::harness::{DecodedFrame, DecodedProfile, DecodedStack, Process, Record, assert_near, take_turn};
+use crate::harness::{DecodedFrame, DecodedProfile, DecodedStack, IS_ARM64, Process, Record, assert_near, take_turn};
 
 /// `shop.py` or one of its twins.
 pub struct ShopScript {
@@ -121,16 +121,18 @@ impl ShopScript {
 fn check(runtimes: impl IntoIterator<Item = TestedRuntime>, mode: &str) {
     take_turn();
     for runtime in runtimes {
-        check_one(&runtime, mode, "2s");
+        check_one(&runtime, mode, 1);
     }
 }
 
+/// The shops of Ruby and PHP divide the work of each turn by `shrinkage`.
 #[track_caller]
-pub fn check_one(runtime: &TestedRuntime, mode: &str, duration: &str) {
+pub fn check_one(runtime: &TestedRuntime, mode: &str, shrinkage: u32) {
     let shop = ShopScript { has_jit: mode == "jit", ..ShopScript::new(runtime) };
-    let mut process = Process::spawn(&mut shop.script.command());
+    let mut process = Process::spawn(shop.script.command().env("SHOP_SHRINKAGE", shrinkage.to_string()));
     assert_eq!(process.wait_for_line("ready "), mode);
-    let profile = Record::new().pid(process.pid(), duration).profile;
+    // On an emulated CPU, the shop gets only about half of a recording's first two seconds.
+    let profile = Record::new().pid(process.pid(), if IS_ARM64 { "3s" } else { "2s" }).profile;
     shop.assert_split(&profile);
     // The loop calls nothing, and the interpreter's own frames are hidden.
     profile.filter(|stack| shop.is_pricing(stack)).assert_share(0.97, |stack| {

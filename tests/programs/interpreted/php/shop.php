@@ -7,15 +7,19 @@ class Shop
     public $pricing = 0.0;
     public $packing = 0.0;
     private $goods;
+    private $steps;
 
     public function __construct()
     {
-        $this->goods = str_repeat("goods", 100000);
+        // A recording's split can be off by a part of one turn, so a slow CPU needs smaller turns.
+        $shrinkage = (int) (getenv("SHOP_SHRINKAGE") ?: 1);
+        $this->goods = str_repeat("goods", intdiv(100000, $shrinkage));
+        $this->steps = intdiv(600000, $shrinkage);
     }
 
     public function price()
     {
-        for ($step = $total = 0; $step < 600000; $step++) $total ^= $step; // @loop
+        for ($step = $total = 0, $steps = (int) $this->steps; $step < $steps; $step++) $total ^= $step; // @loop
         return $total;
     }
 

@@ -2,7 +2,11 @@
 # In these scripts, a comment such as `@loop` names a line for the tests.
 require "zlib"
 
-GOODS = Random.new(1).bytes(30_000).bytes.map { |byte| byte % 4 }.pack("C*") # Slow to deflate, and small beside that.
+# A recording's split can be off by a part of one turn, so a slow CPU needs smaller turns.
+SHRINKAGE = Integer(ENV.fetch("SHOP_SHRINKAGE", 1))
+STEPS = 600_000 / SHRINKAGE
+# Slow to deflate, and small beside that.
+GOODS = Random.new(1).bytes(30_000 / SHRINKAGE).bytes.map { |byte| byte % 4 }.pack("C*")
 
 class Shop
   attr_accessor :pricing, :packing
@@ -13,7 +17,7 @@ class Shop
 
   def price
     step = 0
-    step += 1 while step < 600_000 # @loop
+    step += 1 while step < STEPS # @loop
     step
   end
 
