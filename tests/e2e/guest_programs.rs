@@ -21,7 +21,8 @@ fn build() {
 /// What only arm64 guests get.
 fn for_arm64() -> Vec<PathBuf> {
     [
-        crate::arm64_machines::programs(), crate::jits::java::arm64::programs(),
+        crate::arm64_machines::programs(),
+        crate::jits::java::arm64::programs(),
         crate::hard_stacks::arm64::programs(),
         crate::arm64_stacks::programs(),
         vec![crate::counters::program()],

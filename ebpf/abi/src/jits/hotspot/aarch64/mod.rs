@@ -21,6 +21,7 @@ const INLINE_CACHES: u64 = u64::from_le_bytes(*b"InlineCa");
 const HANDLE_ADAPTERS: u64 = u64::from_le_bytes(*b"MethodHa");
 /// `stp xzr, x9, [sp, #-16]!`, which some versions put before a call of the JVM's own code.
 const PUSH_RETURN_ADDRESS: u32 = 0xa9bf_27ff;
+const SKIP_TABLE_BYTES: u64 = 256;
 
 #[inline(always)]
 fn instruction_before(memory: &impl TargetMemory, address: u64) -> u32 {
@@ -77,7 +78,15 @@ impl<Stack: Fn(u64) -> Option<u64>, Memory: TargetMemory> JavaFrame<'_, Stack, M
                 self.in_registers(sp)
             }
             // What the code is about to pop is not part of the frame.
-            (Ahead::Open { highest, .. }, _) if is_whole => self.linked_at(blob.link(highest)),
+            (Ahead::Open { highest, .. }, _) if is_whole => {
+                let caller = self.linked_at(blob.link(highest));
+                let is_lost = !caller.is_ok_and(|caller| self.plan.heap_of(caller.address).is_some());
+                if is_lost && self.is_searching_text(sp) {
+                    self.linked_at(blob.link(sp.wrapping_add(SKIP_TABLE_BYTES)))
+                } else {
+                    caller
+                }
+            }
             (_, Past::Pushed) => self.linked_at(sp),
             (_, Past::Linked) => self.linked_at(fp),
             _ if !blob.is_compiled => return self.leave_running_stub(blob, fp),
@@ -85,6 +94,13 @@ impl<Stack: Fn(u64) -> Option<u64>, Memory: TargetMemory> JavaFrame<'_, Stack, M
             _ => self.in_registers(sp),
         }?;
         self.checked(caller)
+    }
+
+    /// Whether the table of an inlined `String.indexOf` is on top of the stack. It has a byte for each character, and
+    /// for those that are not sought, such as the first eight, that is the sought text's length.
+    #[inline(always)]
+    fn is_searching_text(&self, sp: u64) -> bool {
+        self.word(sp).is_ok_and(|bytes| bytes != 0 && bytes == bytes.rotate_left(8))
     }
 
     /// For a frame that surely starts at `sp`. Its caller may have been deoptimised or stopped at a safepoint, so the

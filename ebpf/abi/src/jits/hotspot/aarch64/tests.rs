@@ -11,6 +11,8 @@ const CALLER: u64 = 0x10_0100;
 const CODE: u64 = 0x10_0200;
 const CALLERS_SP: u64 = 0x7000_0000;
 const CALLERS_FP: u64 = 0x7000_0400;
+/// At this depth, a small frame has the table of `String.indexOf` below it.
+const SEARCHING: u64 = 48 + 256;
 const NOP: u32 = 0xd503_201f;
 const RET: u32 = 0xd65f_03c0;
 const PUSH_RECORD: u32 = 0xa9bf_7bfd;
@@ -53,6 +55,7 @@ fn check_each(code: &[Listed], step: impl Fn(&mut TestFrame, usize) -> Option<Ca
         let stack: &dyn Fn(u64) -> Option<u64> = &|address| match address.wrapping_sub(link) {
             0 if held != InRegisters => Some(CALLERS_FP),
             8 if held != InRegisters => Some(CALLER | 0x23 << 48),
+            _ if address == sp && depth == SEARCHING => Some(0x0b0b_0b0b_0b0b_0b0b),
             _ => Some(7),
         };
         let mut registers = Registers::new(Processor::Aarch64, CODE + 4 * index as u64, sp)
@@ -109,6 +112,12 @@ fn a_large_frame_is_built_in_two_steps() {
 fn what_is_pushed_around_a_call_is_not_part_of_the_frame() {
     let call = [(0xa9bf_33e8, 48, Saved), (CALL_X8, 64, Saved), (0xa8c1_33e8, 64, Saved)];
     check_blob(&[&body(48, Saved), &call, &body(48, Saved)], 48, 0);
+}
+
+#[test]
+fn nor_is_the_table_of_a_search() {
+    let (make, free) = ([(0xd104_03ff, 48, Saved)], [(0x9104_03ff, SEARCHING, Saved)]);
+    check_blob(&[&make, &body(SEARCHING, Saved), &free, &body(48, Saved)], 48, 0);
 }
 
 #[test]
