@@ -115,8 +115,11 @@ pub(super) fn step(
     };
     // Not `Option::or`, which copies the undefined words of a `None`. The verifier refuses that.
     let is_named = frame.is_some() || !matches!(state, LeafState::Entered | LeafState::Pushed);
-    let frame =
-        frame.unwrap_or(if state == LeafState::EnteredRegExp { V8Place::RegExp.alone() } else { V8Place::Return.alone() });
+    let frame = frame.unwrap_or(if state == LeafState::EnteredRegExp {
+        V8Place::RegExp.alone()
+    } else {
+        V8Place::Return.alone()
+    });
     let outcome = caller.ok_or(StackEnd::Unreadable).and_then(|caller| cursor.return_to(caller, caller_sp, bp));
     if processor == Processor::Aarch64 {
         // A regular expression may have saved registers on the stack, and its caller may be C++.

@@ -23,19 +23,19 @@ const CALL_X8: u32 = 0xd63f_0100;
 
 /// Where the return address is, and what x29 points to.
 #[derive(Clone, Copy, PartialEq)]
-enum Held {
+enum RecordPlace {
     InRegisters,
     Saved,
     SavedAndLinked,
 }
-use Held::*;
+use RecordPlace::*;
 
 /// An instruction, with the state at its start: how far the stack pointer is below the caller's, and the record.
-type Listed = (u32, u64, Held);
+type TestInstruction = (u32, u64, RecordPlace);
 
-struct Listing<'a>(&'a [Listed]);
+struct TestCode<'a>(&'a [TestInstruction]);
 
-impl TargetMemory for Listing<'_> {
+impl TargetMemory for TestCode<'_> {
     fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
         for (at, bytes) in (address..).step_by(4).zip(into.chunks_mut(4)) {
             let own = self.0.get(at.wrapping_sub(CODE) as usize / 4).map_or(0, |listed| listed.0);
@@ -47,7 +47,7 @@ impl TargetMemory for Listing<'_> {
 
 /// `step` is given the frame at each instruction, and that instruction's index.
 #[track_caller]
-fn check_each(code: &[Listed], step: impl Fn(&mut TestFrame, usize) -> Option<Caller>) {
+fn check_each(code: &[TestInstruction], step: impl Fn(&mut TestFrame, usize) -> Option<Caller>) {
     let mut plan = HotSpotPlan::zeroed();
     (plan.heaps[0].start, plan.heaps[0].len, plan.callers_sp_register) = (0x10_0000, 0x1000, 19);
     for (index, &(_, depth, held)) in code.iter().enumerate() {
@@ -69,17 +69,17 @@ fn check_each(code: &[Listed], step: impl Fn(&mut TestFrame, usize) -> Option<Ca
             &mut Cursor::new(registers.with(Register::x(20), if has_fetched { CALLERS_SP } else { 7 })),
             &mut Fields::zeroed(),
         );
-        let frame = &mut JavaFrame { plan: &plan, cursor, fields, stack: &stack, memory: &Listing(code), named: None };
+        let frame = &mut JavaFrame { plan: &plan, cursor, fields, stack: &stack, memory: &TestCode(code), named: None };
         let caller = step(frame, index).map(|it| (it.address, it.sp, it.fp));
         assert_eq!(caller, Some((CALLER, CALLERS_SP, CALLERS_FP)), "at instruction {index}");
     }
 }
 
-type TestFrame<'a, 'stack> = JavaFrame<'a, &'stack dyn Fn(u64) -> Option<u64>, Listing<'stack>>;
+type TestFrame<'a, 'stack> = JavaFrame<'a, &'stack dyn Fn(u64) -> Option<u64>, TestCode<'stack>>;
 
 /// Without `frame_bytes`, it is a stub.
 #[track_caller]
-fn check_blob(code: &[&[Listed]], frame_bytes: u64, prologue: usize) {
+fn check_blob(code: &[&[TestInstruction]], frame_bytes: u64, prologue: usize) {
     check_each(&code.concat(), |frame, index| {
         let (place, is_compiled, is_past_prologue) = (CODE + 4 * index as u64, frame_bytes != 0, index >= prologue);
         let blob = Blob { start: CODE, bytes: 0x400, name: 0, is_compiled, frame_bytes, is_past_prologue, place };
@@ -88,7 +88,7 @@ fn check_blob(code: &[&[Listed]], frame_bytes: u64, prologue: usize) {
 }
 
 /// More than is ever looked at.
-fn body(depth: u64, held: Held) -> [Listed; 40] {
+fn body(depth: u64, held: RecordPlace) -> [TestInstruction; 40] {
     [(NOP, depth, held); 40]
 }
 
