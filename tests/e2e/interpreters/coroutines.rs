@@ -54,7 +54,14 @@ fn ruby_fibers() {
 #[test]
 fn php_fibers() {
     for script in TestScript::on_all(Php, "fibers").iter().filter(|script| script.runtime.version >= (8, 1)) {
-        assert_turns(script, &record(&mut script.command()));
+        let profile = record(&mut script.command());
+        assert_turns(script, &profile);
+        let in_library = on_thread(&profile, "third").filter(|stack| stack.has(&["third", "cpu_seconds"]));
+        in_library.assert_share(0.1, |stack| stack.frames.iter().any(|frame| frame.binary.contains("libc.so")));
+        in_library.assert_none(|stack| {
+            let mut called = stack.frames.iter().skip_while(|frame| !frame.binary.contains("libc.so"));
+            called.any(|frame| frame.function == "third")
+        });
     }
 }
 

@@ -117,7 +117,7 @@ impl InterpretedFrames {
             native: stack.drain(start..).zip(owners).collect(),
             interpreted: &self.named,
             anchor: walk.anchor_frame,
-            are_both_whole: outcome.is_ok() && !is_cut,
+            are_both_whole: outcome.is_ok() && !is_cut && !walk.is_on_fiber(),
             is_cut,
             is_collecting: summary.is_collecting != 0,
             is_first_thread: self.is_first_thread,

@@ -102,6 +102,11 @@ impl UserWalk {
             + if let WalkStage::Stepping(walk) = &self.stage { walk.copy.0.footprint() } else { 0 }
     }
 
+    /// Whether its root is a return address that was written by hand. Such a stack lacks whoever resumed it.
+    pub fn is_on_fiber(&self) -> bool {
+        matches!(self.frames[..], [_, .., root] if !root.is_return())
+    }
+
     pub fn has_ended(&self) -> bool {
         matches!(self.stage, WalkStage::Ended(_))
     }

@@ -1,5 +1,5 @@
 <?php
-// Two fibers take turns, and each names the thread after itself.
+// Fibers take turns, and each names the thread after itself. The third spends its turn in the C library.
 require __DIR__ . "/common.php";
 
 function first()
@@ -20,11 +20,22 @@ function second()
     }
 }
 
-[$one, $other] = [new Fiber("first"), new Fiber("second")];
-$one->start();
-$other->start();
+function third()
+{
+    while (true) {
+        name_thread("third");
+        for ($until = cpu_seconds() + 0.01; cpu_seconds() < $until;);
+        Fiber::suspend();
+    }
+}
+
+$fibers = [new Fiber("first"), new Fiber("second"), new Fiber("third")];
+foreach ($fibers as $fiber) {
+    $fiber->start();
+}
 ready();
 while (true) {
-    $one->resume();
-    $other->resume();
+    foreach ($fibers as $fiber) {
+        $fiber->resume();
+    }
 }

@@ -118,6 +118,19 @@ fn a_frame_is_not_carried_past_a_call_that_never_returns() {
 }
 
 #[test]
+fn a_leaf_that_jumps_into_a_table_of_cases_has_no_frame() {
+    let file =
+        LinkedFile::new("ret; leaf: adr x3, cases; add x3, x3, x2, lsl #5; br x3; .align 5; cases: bti j; ret", GNU_LD);
+    file.assert_rules(&[("leaf", derived(ArmFrame::ENTERED))]);
+}
+
+#[test]
+fn the_loaders_resolver_is_entered_with_two_words_pushed() {
+    let file = LinkedFile::new(".cfi_startproc; resolver: bti c; stp x8, x9, [sp, #-208]!; ret; .cfi_endproc", GNU_LD);
+    file.assert_rules(&[("resolver", ArmFrame { bytes: 16, ..ArmFrame::ENTERED }.pack())]);
+}
+
+#[test]
 fn a_loop_that_overwrites_the_link_register_has_no_rule_from_its_first_turn() {
     let file = LinkedFile::new(
         "bl entry; brk #0

@@ -1,6 +1,6 @@
-//! Rules for the well-known pieces of arm64 code that have no unwind information and do not return as a function does.
+//! Rules for the well-known pieces of arm64 code whose unwind information is missing or wrong.
 
-use hotspur_abi::arch::Rule;
+use hotspur_abi::arch::{ArmFrame, Rule};
 use memchr::memmem;
 
 use crate::Image;
@@ -8,6 +8,18 @@ use crate::unwind::Canvas;
 
 pub fn paint(image: &Image, canvas: &mut Canvas) {
     signal_return(image, canvas);
+    resolver_entry(image, canvas);
+}
+
+/// glibc describes the first instruction of its resolver of lazy symbols without the two words that the PLT has pushed.
+/// Each process takes a page fault there.
+fn resolver_entry(image: &Image, canvas: &mut Canvas) {
+    /// `bti c; stp x8, x9, [sp, #-208]!`
+    const START: [u8; 8] = [0x5f, 0x24, 0x03, 0xd5, 0xe8, 0x27, 0xb3, 0xa9];
+    let (start, code) = canvas.code_with_margin(image, 8);
+    for found in memmem::find_iter(code, &START).map(|index| start + index as u64) {
+        canvas.paint(found..found + 4, ArmFrame { bytes: 16, ..ArmFrame::ENTERED }.pack());
+    }
 }
 
 /// A signal's handler returns to the vDSO, or to the C library's copy of this code.

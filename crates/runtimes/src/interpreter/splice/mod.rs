@@ -127,7 +127,7 @@ impl Support {
 /// For each group, the index of the native frame that runs it. An index past the stack's end puts the group at the
 /// root.
 fn places(entries: &[usize], groups: usize, parts: &SpliceParts) -> Vec<usize> {
-    // A call that is just beginning or ending has its frame on one of the stacks only. Greenlets and cut stacks lack
+    // A call that is just beginning or ending has its frame on one of the stacks only. Greenlets, fibers and cut stacks lack
     // frames at the root instead.
     let is_changing = parts.are_both_whole && entries.len().abs_diff(groups) == 1;
     let (idle_entries, early_groups) = match parts.anchor {

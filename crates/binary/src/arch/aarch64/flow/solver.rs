@@ -220,7 +220,13 @@ impl<'a> ArmSolver<'a> {
                     trial.is_confirmed = true;
                     return state.is_bare().then_some(());
                 }
-                ArmOp::JumpTo(_) => trial.exits.extend(index.map(|_| (next, state))),
+                ArmOp::JumpTo(_) => {
+                    // A table of cases may follow the jump, and a first case that only returns shows that there is no frame.
+                    let first_case =
+                        index.and_then(|index| self.code[index + 1..].iter().take(16).find(|op| **op != ArmOp::Nop));
+                    trial.is_confirmed |= state.is_bare() && first_case == Some(&ArmOp::Return(Xreg::LINK));
+                    trial.exits.extend(index.map(|_| (next, state)));
+                }
                 ArmOp::Trap => trial.has_stopped = true,
                 ArmOp::Call(_) | ArmOp::CallTo(_) => {
                     trial.has_stopped = true;

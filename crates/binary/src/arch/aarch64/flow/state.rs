@@ -7,11 +7,11 @@ use crate::arch::aarch64::instruction::{ArmOp, Transfer, Xreg};
 /// x0 to x18, which a callee may change.
 const SCRATCH: u32 = (1 << 19) - 1;
 /// What unwinding needs from the caller, in the order of a frame record.
-const RECORD: [Held; 2] = [Held::CallersFramePointer, Held::ReturnAddress];
+const RECORD: [Content; 2] = [Content::CallersFramePointer, Content::ReturnAddress];
 
 /// What a register holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Held {
+enum Content {
     Unknown,
     /// An address, in bytes from the caller's stack pointer.
     Stack(i32),
@@ -22,7 +22,7 @@ enum Held {
     Spent,
 }
 
-impl Held {
+impl Content {
     fn plus(self, offset: i64) -> Self {
         let sum = |value: i32| i32::try_from(i64::from(value).checked_add(offset)?).ok();
         match self {
@@ -40,23 +40,23 @@ impl Held {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ArmState {
-    registers: [Held; 32],
+    registers: [Content; 32],
     /// Where each of [`RECORD`] is saved, in bytes from the caller's stack pointer.
     slots: [Option<i32>; 2],
 }
 
 impl ArmState {
     pub const ENTERED: Self = {
-        let mut registers = [Held::Unknown; 32];
-        (registers[29], registers[30], registers[31]) = (RECORD[0], RECORD[1], Held::Stack(0));
+        let mut registers = [Content::Unknown; 32];
+        (registers[29], registers[30], registers[31]) = (RECORD[0], RECORD[1], Content::Stack(0));
         Self { registers, slots: [None; 2] }
     };
 
-    fn get(&self, register: Xreg) -> Held {
-        self.registers.get(usize::from(register.0)).copied().unwrap_or(Held::Constant(0))
+    fn get(&self, register: Xreg) -> Content {
+        self.registers.get(usize::from(register.0)).copied().unwrap_or(Content::Constant(0))
     }
 
-    fn set(&mut self, register: Xreg, value: Held) {
+    fn set(&mut self, register: Xreg, value: Content) {
         self.registers.get_mut(usize::from(register.0)).into_iter().for_each(|held| *held = value);
     }
 
@@ -71,12 +71,12 @@ impl ArmState {
     }
 
     pub fn returns_by(&self, register: Xreg) -> bool {
-        self.stack_pointer() == Some(0) && self.get(register) == Held::ReturnAddress
+        self.stack_pointer() == Some(0) && self.get(register) == Content::ReturnAddress
     }
 
     /// Whether the function has saved its link register, or has made a call.
     pub fn is_in_body(&self) -> bool {
-        self.slots[1].is_some() || self.get(Xreg::LINK) == Held::Spent
+        self.slots[1].is_some() || self.get(Xreg::LINK) == Content::Spent
     }
 
     /// Whether the instruction cannot be right here, which shows that this state is not the true one.
@@ -86,12 +86,12 @@ impl ArmState {
             // These start a function, so the path has run past the end of its own.
             ArmOp::Landing => self.is_in_body(),
             ArmOp::Store(store) if store.parts().any(|(register, _)| register == Xreg::LINK) => {
-                self.get(Xreg::LINK) == Held::Spent
+                self.get(Xreg::LINK) == Content::Spent
                     || (self.is_in_body() && store.base == Xreg::SP && store.base_change < 0)
             }
             ArmOp::Return(register) => !self.returns_by(register),
             ArmOp::Call(_) | ArmOp::CallTo(_) => {
-                self.slots[1].is_none() && !self.registers[..30].contains(&Held::ReturnAddress)
+                self.slots[1].is_none() && !self.registers[..30].contains(&Content::ReturnAddress)
             }
             _ => self.stack_pointer().is_some_and(|top| top > 0),
         }
@@ -99,21 +99,21 @@ impl ArmState {
 
     /// For a call, this gives the state once it has returned.
     pub fn apply(&mut self, op: ArmOp) {
-        let constant = |value: u64| i32::try_from(value as i64).map_or(Held::Unknown, Held::Constant);
+        let constant = |value: u64| i32::try_from(value as i64).map_or(Content::Unknown, Content::Constant);
         match op {
             ArmOp::Add { to, from, offset } => self.set(to, self.get(from).plus(offset)),
-            ArmOp::AddRegister { to, from, amount, subtracts } if let Held::Constant(amount) = self.get(amount) => {
+            ArmOp::AddRegister { to, from, amount, subtracts } if let Content::Constant(amount) = self.get(amount) => {
                 self.set(to, self.get(from).plus(i64::from(amount) * if subtracts { -1 } else { 1 }));
             }
             ArmOp::Constant { to, value } => self.set(to, constant(value)),
-            ArmOp::Insert { to, bits, shift } if let Held::Constant(old) = self.get(to) => {
+            ArmOp::Insert { to, bits, shift } if let Content::Constant(old) = self.get(to) => {
                 self.set(to, constant(i64::from(old) as u64 & !(0xffff << shift) | u64::from(bits) << shift));
             }
             ArmOp::Load(load) => self.load(load),
             ArmOp::Store(store) => self.store(store),
             ArmOp::Call(_) | ArmOp::CallTo(_) => {
                 self.forget(SCRATCH);
-                self.set(Xreg::LINK, Held::Spent);
+                self.set(Xreg::LINK, Content::Spent);
             }
             _ => self.forget(op.writes()),
         }
@@ -124,7 +124,7 @@ impl ArmState {
 
     fn forget(&mut self, mut registers: u32) {
         while registers != 0 {
-            self.registers[registers.trailing_zeros() as usize] = Held::Unknown;
+            self.registers[registers.trailing_zeros() as usize] = Content::Unknown;
             registers &= registers - 1;
         }
     }
@@ -135,7 +135,7 @@ impl ArmState {
         for (register, offset) in load.parts() {
             let at = base.plus(offset).on_stack().filter(|_| load.bytes == 8);
             let saved = self.slots.iter().position(|slot| slot.is_some() && *slot == at);
-            self.set(register, saved.map_or(Held::Unknown, |index| RECORD[index]));
+            self.set(register, saved.map_or(Content::Unknown, |index| RECORD[index]));
         }
     }
 
@@ -156,7 +156,7 @@ impl ArmState {
     /// What holds on both of two ways to one instruction.
     pub fn shared_with(mut self, other: &Self) -> Self {
         let registers = self.registers.iter_mut().zip(other.registers);
-        registers.filter(|(own, other)| *own != other).for_each(|(own, _)| *own = Held::Unknown);
+        registers.filter(|(own, other)| *own != other).for_each(|(own, _)| *own = Content::Unknown);
         self.slots = [0, 1].map(|index| self.slots[index].filter(|slot| other.slots[index] == Some(*slot)));
         self
     }
@@ -180,9 +180,9 @@ impl ArmState {
         let (base, at) = registers().find_map(|(register, held)| Some((register, held.on_stack()?)))?;
         let below = self.slots.map(|slot| slot.map(|at| Kept::Below(at.unsigned_abs().into())));
         let holder =
-            || registers().find(|(_, held)| *held == Held::ReturnAddress).map(|(it, _)| Kept::In(it.register()));
+            || registers().find(|(_, held)| *held == Content::ReturnAddress).map(|(it, _)| Kept::In(it.register()));
         let is_record = matches!(self.slots, [Some(first), Some(second)] if first + 8 == second);
-        let frame_pointer = if !is_record && self.get(Xreg::FRAME_POINTER) == Held::CallersFramePointer {
+        let frame_pointer = if !is_record && self.get(Xreg::FRAME_POINTER) == Content::CallersFramePointer {
             Kept::In(Xreg::FRAME_POINTER.register())
         } else {
             below[0].unwrap_or(Kept::Lost)
