@@ -1,7 +1,7 @@
 //! Tells the kernel which processes have a runtime, and loads the program for each kind when it is first needed.
 
 use std::error::Error;
-use std::sync::{Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use aya::Ebpf;
 use aya::maps::{HashMap, MapData, ProgramArray};
@@ -40,7 +40,10 @@ impl KernelPlans {
             Ok(self.samplers.set(place, program.fd()?, 0)?)
         };
         let warn = |error: Box<dyn Error>| {
-            tracing::warn!("cannot walk a language's frames in the kernel: {}", explain(&*error))
+            // If sampling has stopped meanwhile, the program's maps were closed under the verifier.
+            if Arc::strong_count(&object) > 1 {
+                tracing::warn!("cannot walk a language's frames in the kernel: {}", explain(&*error));
+            }
         };
         *self.is_loaded[place as usize].get_or_insert_with(|| load().map_err(warn).is_ok())
     }
