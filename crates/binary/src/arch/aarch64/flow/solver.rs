@@ -222,8 +222,12 @@ impl<'a> ArmSolver<'a> {
                 }
                 ArmOp::JumpTo(_) => {
                     // A table of cases may follow the jump, and a first case that only returns shows that there is no frame.
-                    let first_case =
-                        index.and_then(|index| self.code[index + 1..].iter().take(16).find(|op| !matches!(op, ArmOp::Nop | ArmOp::Other { writes: 0 })));
+                    let first_case = index.and_then(|index| {
+                        self.code[index + 1..]
+                            .iter()
+                            .take(16)
+                            .find(|op| !matches!(op, ArmOp::Nop | ArmOp::Other { writes: 0 }))
+                    });
                     trial.is_confirmed |= state.is_bare() && first_case == Some(&ArmOp::Return(Xreg::LINK));
                     trial.exits.extend(index.map(|_| (next, state)));
                 }

@@ -45,7 +45,7 @@ impl CallersStack {
 
 /// Where the caller's value of a register is.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Kept {
+enum Whereabouts {
     InPlace,
     /// In bytes from the caller's stack pointer.
     At(i32),
@@ -55,16 +55,18 @@ enum Kept {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct FlowState {
     pub stack: CallersStack,
-    kept: [Kept; FOLLOWED.len()],
+    kept: [Whereabouts; FOLLOWED.len()],
 }
 
 impl FlowState {
     /// At a function's first instruction, and at its `ret`.
-    pub const BARE: Self = Self { stack: CallersStack::at(Gpr::SP, 8), kept: [Kept::InPlace; 2] };
+    pub const BARE: Self = Self { stack: CallersStack::at(Gpr::SP, 8), kept: [Whereabouts::InPlace; 2] };
     /// After `push rbp`.
-    pub const ONLY_LINK: Self = Self { stack: CallersStack::at(Gpr::SP, 16), kept: [Kept::At(-16), Kept::InPlace] };
+    pub const ONLY_LINK: Self =
+        Self { stack: CallersStack::at(Gpr::SP, 16), kept: [Whereabouts::At(-16), Whereabouts::InPlace] };
     /// After `push rbp; mov rbp, rsp`, where nothing more is known.
-    pub const LINKED: Self = Self { stack: CallersStack::at(Gpr::BP, 16), kept: [Kept::At(-16), Kept::Lost] };
+    pub const LINKED: Self =
+        Self { stack: CallersStack::at(Gpr::BP, 16), kept: [Whereabouts::At(-16), Whereabouts::Lost] };
 
     /// After `push rbp`, with nothing else on the stack.
     pub fn has_only_link(self) -> bool {
@@ -73,7 +75,7 @@ impl FlowState {
 
     /// This state, based on the frame pointer instead.
     pub fn linked(self) -> Self {
-        Self { kept: [Kept::At(-16), self.kept[1]], ..Self::LINKED }
+        Self { kept: [Whereabouts::At(-16), self.kept[1]], ..Self::LINKED }
     }
 
     /// The state before an instruction, from that after it.
@@ -123,14 +125,14 @@ impl FlowState {
         let top = self.stack.distance_to(Gpr::SP.plus(0)).filter(|_| after.base != Gpr::SP);
         for (register, kept) in FOLLOWED.into_iter().zip(&mut self.kept) {
             *kept = match (change, *kept) {
-                (_, Kept::At(slot)) if top.is_some_and(|top| slot < top) => Kept::InPlace,
-                (Move::Load { to, from }, Kept::InPlace) if to == register => {
-                    self.stack.distance_to(from).map_or(Kept::Lost, Kept::At)
+                (_, Whereabouts::At(slot)) if top.is_some_and(|top| slot < top) => Whereabouts::InPlace,
+                (Move::Load { to, from }, Whereabouts::InPlace) if to == register => {
+                    self.stack.distance_to(from).map_or(Whereabouts::Lost, Whereabouts::At)
                 }
-                (Move::Store { to, from }, Kept::At(slot)) if self.stack.distance_to(to) == Some(slot) => {
-                    if from == register { Kept::InPlace } else { Kept::Lost }
+                (Move::Store { to, from }, Whereabouts::At(slot)) if self.stack.distance_to(to) == Some(slot) => {
+                    if from == register { Whereabouts::InPlace } else { Whereabouts::Lost }
                 }
-                (_, Kept::InPlace) if writes(change, register) => Kept::Lost,
+                (_, Whereabouts::InPlace) if writes(change, register) => Whereabouts::Lost,
                 (_, same) => same,
             };
         }
@@ -141,15 +143,15 @@ impl FlowState {
         let before = self.stack;
         for (register, kept) in FOLLOWED.into_iter().zip(&mut self.kept) {
             *kept = match (change, *kept) {
-                (Move::Store { to, from }, Kept::InPlace) if from == register => {
-                    before.distance_to(to).map_or(Kept::InPlace, Kept::At)
+                (Move::Store { to, from }, Whereabouts::InPlace) if from == register => {
+                    before.distance_to(to).map_or(Whereabouts::InPlace, Whereabouts::At)
                 }
-                (Move::Load { to, from }, Kept::At(slot))
+                (Move::Load { to, from }, Whereabouts::At(slot))
                     if to == register && before.distance_to(from) == Some(slot) =>
                 {
-                    Kept::InPlace
+                    Whereabouts::InPlace
                 }
-                (_, Kept::InPlace) if writes(change, register) => Kept::Lost,
+                (_, Whereabouts::InPlace) if writes(change, register) => Whereabouts::Lost,
                 (_, same) => same,
             };
         }
@@ -172,9 +174,11 @@ impl FlowState {
         let cfa = slot.map_or(Cfa::Offset(register, plus), |slot| Cfa::BeyondStoredAt(register, slot, plus));
         let top = self.stack.distance_to(Gpr::SP.plus(0)).unwrap_or(i32::MIN);
         let [bp, bx] = self.kept.map(|kept| match kept {
-            Kept::InPlace => Saved::Unchanged,
+            Whereabouts::InPlace => Saved::Unchanged,
             // The unwind step would take a slot below the stack pointer for one that was already popped.
-            Kept::At(slot) if slot % 8 == 0 && slot >= top => (slot / 8).try_into().map_or(Saved::Lost, Saved::FromCfa),
+            Whereabouts::At(slot) if slot % 8 == 0 && slot >= top => {
+                (slot / 8).try_into().map_or(Saved::Lost, Saved::FromCfa)
+            }
             _ => Saved::Lost,
         });
         Rule::Derived { cfa, bp, bx }
