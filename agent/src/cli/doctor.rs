@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use hotspur_capture::privileges::{self, kernel_setting};
 use hotspur_capture::{
-    BranchFilter, EventName, EventSpec, Live, Rate, RunningRuntime, Settings, Targets, UnwindChoice,
-    can_read_user_memory, check_events, running_interpreters,
+    BranchFilter, EventName, EventSpec, Live, Rate, RunningRuntime, Settings, Targets, UnwindChoice, check_events,
+    obstacle_to_runtimes, running_interpreters,
 };
 use hotspur_files::KernelSymbols;
 use hotspur_text::{cause, counted, printable};
@@ -144,9 +144,12 @@ fn capabilities() -> impl Iterator<Item = Finding> {
 /// Reports whether this kernel lets interpreters' frames be read, and then on each interpreter that is running.
 fn interpreters() -> Vec<Finding> {
     let finding = |verdict, text| Finding::new("interpreters", verdict, text);
-    let mut findings = vec![match can_read_user_memory() {
-        true => finding(Verdict::Fine, "this kernel can walk the stacks of Python, Ruby, PHP, Java and Node.js".into()),
-        false => finding(Verdict::Limited, "on this kernel, walking their stacks can lock up the machine, so they have only native ones; use Linux 6.1.36, 6.3.10 or later".into()),
+    let mut findings = vec![match obstacle_to_runtimes() {
+        None => finding(Verdict::Fine, "this kernel can walk the stacks of Python, Ruby, PHP, Java and Node.js".into()),
+        Some(why) => finding(
+            Verdict::Limited,
+            format!("{why}, so they have only native ones; use Linux 6.1.36, 6.3.10 or later"),
+        ),
     }];
     let (running, is_complete) = running_interpreters(TRIAL_DEADLINE).unwrap_or_default();
     let lines = running.iter().map(|(path, runtime)| describe_runtime(path, runtime));

@@ -9,5 +9,5 @@ pub use live::settings::{EventSpec, Rate, Settings, Targets, UnwindMode, UnwindS
 pub use machine::{RunningRuntime, ThisMachine, now, own_cgroups, running_interpreters, shielded};
 pub use sampling::{
     Availability, BranchFilter, Capture, CaptureError, EventName, LOSS_REASONS, MAX_FREQUENCY, SamplingRatios, Stopper,
-    UnwindChoice, can_read_user_memory, check_events, fuzz, privileges,
+    UnwindChoice, check_events, fuzz, obstacle_to_runtimes, privileges,
 };

@@ -94,8 +94,11 @@ fn numpy() {
         record(script.command().env("PYTHONPATH", provided("python-libraries")).env("OPENBLAS_NUM_THREADS", "1"));
     let halves =
         [(["<module>", "order", "sort"], "_multiarray_umath"), (["<module>", "transform", "fft"], "_pocketfft")];
-    profile
-        .assert_share(0.98, |stack| stack.is_whole() && halves.iter().any(|(calls, _)| script.explains(stack, calls)));
+    // A result is freed by the function that drops it, once NumPy's has returned.
+    let is_in = |stack: &_, calls: &[&str]| {
+        script.explains(stack, calls) || script.explains(stack, &[calls[0], calls[1], "array_dealloc"])
+    };
+    profile.assert_share(0.98, |stack| stack.is_whole() && halves.iter().any(|(calls, _)| is_in(stack, calls)));
     for (calls, library) in halves {
         profile.filter(|stack| stack.has(&calls)).assert_share(0.8, |stack| {
             stack

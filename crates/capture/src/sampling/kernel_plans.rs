@@ -1,7 +1,7 @@
 //! Tells the kernel which processes have a runtime, and loads the program for each kind when it is first needed.
 
 use std::error::Error;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Mutex, PoisonError, Weak};
 
 use aya::Ebpf;
 use aya::maps::{HashMap, MapData, ProgramArray};
@@ -14,8 +14,9 @@ use super::programs::MapValue;
 use super::refusal::explain;
 
 pub struct KernelPlans {
-    /// The loaded BPF object, which is gone once sampling has stopped.
     pub(super) object: Weak<Mutex<Ebpf>>,
+    /// Gone once sampling has stopped, which closes maps that the programs need.
+    pub(super) sampling: Weak<()>,
     pub(super) plans: HashMap<MapData, u32, MapValue<{ size_of::<WalkPlan>() }>>,
     pub(super) samplers: ProgramArray<MapData>,
     /// Whether the kernel walks native stacks.
@@ -40,8 +41,7 @@ impl KernelPlans {
             Ok(self.samplers.set(place, program.fd()?, 0)?)
         };
         let warn = |error: Box<dyn Error>| {
-            // If sampling has stopped meanwhile, the program's maps were closed under the verifier.
-            if Arc::strong_count(&object) > 1 {
+            if self.sampling.strong_count() > 0 {
                 tracing::warn!("cannot walk a language's frames in the kernel: {}", explain(&*error));
             }
         };

@@ -45,7 +45,7 @@ pub use kernel_namer::KernelNamer;
 pub use kernel_plans::KernelPlans;
 pub use kernel_tables::KernelTables;
 pub use queue::Drained;
-pub use unwind_choice::{UnwindChoice, can_read_user_memory};
+pub use unwind_choice::{UnwindChoice, obstacle_to_runtimes};
 
 use self::cpu::Plan;
 use self::cpu_limit::CpuGovernor;
@@ -135,7 +135,7 @@ impl Capture {
             perf_events: planned.len() * selected.scopes.len() * possible_cpus,
             ring_bytes: sizes.sample_ring,
             deep_ring_bytes: sizes.deep_ring,
-            interpreters: if can_read_user_memory() { demand.interpreters() } else { 0 },
+            interpreters: if obstacle_to_runtimes().is_none() { demand.interpreters() } else { 0 },
             walked_processes: demand.walked_processes(),
             unwind: UnwindSettings { table_budget: sizes.tables, ..settings.unwind },
         };

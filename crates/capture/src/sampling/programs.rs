@@ -52,6 +52,8 @@ pub struct ProgramSettings {
 }
 
 pub struct Programs {
+    /// The first field, so that it is dropped before any map is closed.
+    _sampling: Arc<()>,
     pub samples: RingBuf<MapData>,
     /// Becomes readable when a target execs.
     pub doorbell: RingBuf<MapData>,
@@ -154,7 +156,7 @@ impl Programs {
         }
 
         let log = aya_log::EbpfLogger::init(&mut object)?;
-        let object = Arc::new(Mutex::new(object));
+        let (object, sampling) = (Arc::new(Mutex::new(object)), Arc::new(()));
         let take = |name: &'static str| object.lock().ok().and_then(|mut object| object.take_map(name)).ok_or(name);
         let (plans, samplers) = (take("INTERPRETERS")?.try_into()?, take("SAMPLERS")?.try_into()?);
         let kernel_tables = if walk {
@@ -177,6 +179,7 @@ impl Programs {
             kernel_namer: KernelNamer::load(&object),
             kernel_plans: (config.walks_interpreters != 0).then(|| KernelPlans {
                 object: Arc::downgrade(&object),
+                sampling: Arc::downgrade(&sampling),
                 plans,
                 samplers,
                 walks: walk,
@@ -185,6 +188,7 @@ impl Programs {
             sampler,
             wait_starter,
             log,
+            _sampling: sampling,
             _object: object.clone(),
         })
     }

@@ -1,5 +1,7 @@
 //! Decides whether stacks are unwound in the kernel.
 
+use hotspur_abi::arch::Processor;
+
 use super::CaptureError;
 use super::programs::ProgramSettings;
 use crate::UnwindMode;
@@ -53,9 +55,21 @@ pub fn load<T>(
 }
 
 /// Whether a BPF program can safely read user memory from an interrupt on this kernel.
-pub fn can_read_user_memory() -> bool {
+fn can_read_user_memory() -> bool {
     let system = rustix::system::uname();
     !may_lock_up(&system.release().to_string_lossy(), &system.version().to_string_lossy())
+}
+
+/// Why this kernel cannot walk the stacks of languages' runtimes, if it cannot.
+pub fn obstacle_to_runtimes() -> Option<&'static str> {
+    if !can_read_user_memory() {
+        Some("on this kernel, walking their stacks can lock up the machine")
+    } else if Processor::NATIVE == Processor::Aarch64 && is_before((6, 0, 0)) {
+        // It allows no tail call in a program that has functions.
+        Some("on arm64, this kernel refuses the programs that walk their stacks")
+    } else {
+        None
+    }
 }
 
 /// Whether BPF maps count against the locked-memory limit.

@@ -38,7 +38,8 @@ fn entry_point(image: &Image, canvas: &mut Canvas) {
             // glibc's loader goes on to jump to the program.
             let last = code().find(|(_, op)| !op.goes_on()).filter(|(_, op)| matches!(op, ArmOp::JumpTo(_)));
             let last = last.filter(|_| image.section_entry(".interp").is_none() && image.has_section(".dynsym"));
-            canvas.fill_in(entry..last.map_or(call, |(jump, _)| jump) + INSTRUCTION_BYTES, Rule::Root.pack());
+            // Its unwind information says that it is a root only from its second instruction on.
+            canvas.paint(entry..last.map_or(call, |(jump, _)| jump) + INSTRUCTION_BYTES, Rule::Root.pack());
         }
         None => {}
     }

@@ -138,8 +138,8 @@ fn variant(
     let leader = needs_leader.map(|pmu| pmu.encode("mem-loads-aux")).transpose()?.map(|configs| base(type_id, configs));
     let leader = leader.or_else(|| (spec.name.source == EventSource::OffCpu).then(after_each_switch));
     let mut variant = Variant { cpus: pmu.and_then(|pmu| pmu.cpus.clone()), attr, leader, is_ibs };
-    if pmu.is_some() {
-        variant.set_precision(if is_ibs { 0 } else { spec.name.precision.unwrap_or(3).into() });
+    if let Some(pmu) = pmu {
+        variant.set_precision(if is_ibs || pmu.is_arms() { 0 } else { spec.name.precision.unwrap_or(3).into() });
     }
     Ok(variant)
 }

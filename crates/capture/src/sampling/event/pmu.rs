@@ -35,6 +35,12 @@ impl Pmu {
         cores
     }
 
+    /// Whether it is that of an Arm core. Those accept any precision and have none, and older kernels then refuse to
+    /// attach a BPF program.
+    pub fn is_arms(&self) -> bool {
+        ["armv", "apple_"].iter().any(|prefix| self.name.starts_with(prefix))
+    }
+
     /// The terms of an event that it lists.
     pub fn alias(&self, name: &str) -> Option<String> {
         fs::read_to_string(self.folder.join("events").join(name)).ok()

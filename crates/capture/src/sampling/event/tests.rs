@@ -110,6 +110,15 @@ fn intel_loads_are_precise_weighted_and_never_batched() {
 }
 
 #[test]
+fn an_arm_core_is_asked_for_no_precision() {
+    let arm = sysfs(&[("armv8_pmuv3_0", &["type=8 cpus=0-3 format/event=config:0-15"])]);
+    for name in ["cycles", "instructions:pp", "r11"] {
+        let event = &accepted(&arm, name)[0];
+        assert_eq!((event.attr.precise_ip(), event.asks_for(sys::PERF_SAMPLE_CALLCHAIN)), (0, false), "{name}");
+    }
+}
+
+#[test]
 fn precision_and_the_weights_form_step_down() {
     let old = |variant: &Variant| {
         let too_precise = (variant.attr.precise_ip() > 1).then_some(libc::EOPNOTSUPP);

@@ -80,7 +80,7 @@ impl InterpreterFailures {
             }
             InterpreterFailure::UnsupportedKernel => {
                 tracing::warn!(
-                    "{native}: on this kernel, reading its memory from an interrupt can lock up the machine"
+                    "{native}: this kernel cannot walk its frames, or not safely; `hotspur doctor` says why"
                 );
             }
             InterpreterFailure::Denied => {
