@@ -7,7 +7,6 @@ use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::rc::Rc;
 
-use flate2::Crc;
 use flate2::read::GzDecoder;
 use hotspur_profile::{Profile, pprof};
 
@@ -45,10 +44,10 @@ impl RollupPeriod {
     }
 
     pub fn file_name(&self, entries: &[LibraryEntry]) -> String {
-        let mut checksum = Crc::new();
+        let mut checksum = crc32fast::Hasher::new();
         entries[self.places.clone()].iter().flat_map(|it| &it.name).for_each(|name| checksum.update(name.as_bytes()));
         let start = std::time::UNIX_EPOCH + std::time::Duration::from_millis(self.time.start);
-        format!("{}-{:03}m-{:08x}{EXTENSION}", compact_time(start), self.minutes, checksum.sum())
+        format!("{}-{:03}m-{:08x}{EXTENSION}", compact_time(start), self.minutes, checksum.finalize())
     }
 }
 

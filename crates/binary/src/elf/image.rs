@@ -103,12 +103,12 @@ impl Image {
 
     /// The CRC-32 of the whole file.
     pub fn checksum(&self) -> u32 {
-        let mut crc = flate2::Crc::new();
+        let mut crc = crc32fast::Hasher::new();
         for piece in self.bytes().chunks(4 << 20) {
             crc.update(piece);
             self.release_pages();
         }
-        crc.sum()
+        crc.finalize()
     }
 
     /// Empty if it has none.

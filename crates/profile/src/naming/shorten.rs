@@ -28,9 +28,7 @@ pub fn shorten(name: &str, max_bytes: usize) -> Cow<'_, str> {
 
 /// Stands for a text that is left out, and tells it from others.
 pub fn mark(text: &str) -> String {
-    let mut checksum = flate2::Crc::new();
-    checksum.update(text.as_bytes());
-    format!("{ELLIPSIS}#{:08x}", checksum.sum())
+    format!("{ELLIPSIS}#{:08x}", crc32fast::hash(text.as_bytes()))
 }
 
 /// `None` if the brackets do not pair up, or if the name is too long even without any arguments.

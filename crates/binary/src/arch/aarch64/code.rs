@@ -21,7 +21,7 @@ pub fn run(image: &Image, start: u64, end: u64) -> Straightness {
 }
 
 fn follow(words: impl Iterator<Item = (u64, u32)>, end: u64) -> Straightness {
-    let mut shape = flate2::Crc::new();
+    let mut shape = crc32fast::Hasher::new();
     for (address, word) in words {
         let op = ArmOp::decode(word, address);
         match op {
@@ -31,7 +31,7 @@ fn follow(words: impl Iterator<Item = (u64, u32)>, end: u64) -> Straightness {
             _ => shape.update(&operation(word).to_le_bytes()),
         }
         if address == end {
-            return Straightness::Straight(shape.sum());
+            return Straightness::Straight(shape.finalize());
         }
         if op.is_call() || !op.goes_on() {
             return Straightness::Impossible;

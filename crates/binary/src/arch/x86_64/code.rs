@@ -43,9 +43,7 @@ fn follow(decoder: Decoder, end: u64) -> Straightness {
             }));
         }
         if instruction.ip() == end {
-            let mut checksum = flate2::Crc::new();
-            checksum.update(shape.as_bytes());
-            return Straightness::Straight(checksum.sum());
+            return Straightness::Straight(crc32fast::hash(shape.as_bytes()));
         }
         if always_branches(&instruction) {
             return Straightness::Impossible;
