@@ -5,7 +5,7 @@ use hotspur_abi::interpreters::TargetMemory;
 use hotspur_abi::sections::SampleSection;
 
 use crate::access::kernel::{EventContext, UserMemory};
-use crate::access::maps::{Scratch, config};
+use crate::access::maps::{self, Scratch, config};
 
 #[inline(always)]
 pub fn add_red_zone(scratch: &mut Scratch) {
@@ -27,10 +27,25 @@ pub fn add_chain<const HAS_RED_ZONE: bool>(context: EventContext, scratch: &mut 
         if !HAS_RED_ZONE {
             add_red_zone(scratch);
         }
-        scratch.record.add(SampleSection::FramePointerChain, |frames| follow(&scratch.walk.cursor.sampled, frames));
+        // SAFETY: this is a perf event program, and its caller fetches the scratch space anew.
+        unsafe { add_own_chain() };
     } else {
         scratch.record.add(SampleSection::FramePointerChain, |frames| context.user_chain(frames));
     }
+}
+
+/// The verifier checks a global function by itself. It would otherwise follow the rest of the program once for each
+/// length of the chain.
+///
+/// # Safety
+/// As for [`maps::callers_scratch`].
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub unsafe extern "C" fn add_own_chain() -> u32 {
+    // SAFETY: the caller's promise.
+    let Some(Scratch { walk, record, .. }) = (unsafe { maps::callers_scratch() }) else { return 0 };
+    record.add(SampleSection::FramePointerChain, |frames| follow(&walk.cursor.sampled, frames));
+    1
 }
 
 /// Like the kernel's, the chain starts with the interrupted instruction. Returns its length.
@@ -40,7 +55,7 @@ fn follow(registers: &Registers, frames: &mut [u64]) -> usize {
     for (index, frame) in frames.iter_mut().enumerate() {
         *frame = registers.unsigned(record[1]);
         if UserMemory.read(record[0], bytemuck::bytes_of_mut(&mut record)).is_none() {
-            return core::hint::black_box(index + 1);
+            return index + 1;
         }
     }
     frames.len()

@@ -130,7 +130,7 @@ fn sample<const WALK: bool, const RUNTIME: u32>(context: EventContext) -> Option
     if scratch.record.header.user_stack == USER_COPIED {
         copies::add_chain::<WALK>(context, scratch);
     }
-    let record = &mut scratch.record;
+    let record = &mut maps::scratch(context)?.record;
     if event.features & FEATURE_WEIGHT != 0 {
         record.add_words(SampleSection::Weight, data.weight(event.features));
     }
