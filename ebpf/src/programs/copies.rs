@@ -39,7 +39,7 @@ pub fn add_chain<const HAS_RED_ZONE: bool>(context: EventContext, scratch: &mut 
 ///
 /// # Safety
 /// As for [`maps::callers_scratch`].
-#[unsafe(no_mangle)]
+#[cfg_attr(feature = "aarch64", unsafe(no_mangle))]
 #[inline(never)]
 pub unsafe extern "C" fn add_own_chain() -> u32 {
     // SAFETY: the caller's promise.
