@@ -45,7 +45,7 @@ impl CallersStack {
 
 /// Where the caller's value of a register is.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Whereabouts {
+enum Custody {
     InPlace,
     /// In bytes from the caller's stack pointer.
     At(i32),
@@ -55,18 +55,17 @@ enum Whereabouts {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct FlowState {
     pub stack: CallersStack,
-    kept: [Whereabouts; FOLLOWED.len()],
+    kept: [Custody; FOLLOWED.len()],
 }
 
 impl FlowState {
     /// At a function's first instruction, and at its `ret`.
-    pub const BARE: Self = Self { stack: CallersStack::at(Gpr::SP, 8), kept: [Whereabouts::InPlace; 2] };
+    pub const BARE: Self = Self { stack: CallersStack::at(Gpr::SP, 8), kept: [Custody::InPlace; 2] };
     /// After `push rbp`.
     pub const ONLY_LINK: Self =
-        Self { stack: CallersStack::at(Gpr::SP, 16), kept: [Whereabouts::At(-16), Whereabouts::InPlace] };
+        Self { stack: CallersStack::at(Gpr::SP, 16), kept: [Custody::At(-16), Custody::InPlace] };
     /// After `push rbp; mov rbp, rsp`, where nothing more is known.
-    pub const LINKED: Self =
-        Self { stack: CallersStack::at(Gpr::BP, 16), kept: [Whereabouts::At(-16), Whereabouts::Lost] };
+    pub const LINKED: Self = Self { stack: CallersStack::at(Gpr::BP, 16), kept: [Custody::At(-16), Custody::Lost] };
 
     /// After `push rbp`, with nothing else on the stack.
     pub fn has_only_link(self) -> bool {
@@ -75,7 +74,7 @@ impl FlowState {
 
     /// This state, based on the frame pointer instead.
     pub fn linked(self) -> Self {
-        Self { kept: [Whereabouts::At(-16), self.kept[1]], ..Self::LINKED }
+        Self { kept: [Custody::At(-16), self.kept[1]], ..Self::LINKED }
     }
 
     /// The state before an instruction, from that after it.
@@ -125,14 +124,14 @@ impl FlowState {
         let top = self.stack.distance_to(Gpr::SP.plus(0)).filter(|_| after.base != Gpr::SP);
         for (register, kept) in FOLLOWED.into_iter().zip(&mut self.kept) {
             *kept = match (change, *kept) {
-                (_, Whereabouts::At(slot)) if top.is_some_and(|top| slot < top) => Whereabouts::InPlace,
-                (Move::Load { to, from }, Whereabouts::InPlace) if to == register => {
-                    self.stack.distance_to(from).map_or(Whereabouts::Lost, Whereabouts::At)
+                (_, Custody::At(slot)) if top.is_some_and(|top| slot < top) => Custody::InPlace,
+                (Move::Load { to, from }, Custody::InPlace) if to == register => {
+                    self.stack.distance_to(from).map_or(Custody::Lost, Custody::At)
                 }
-                (Move::Store { to, from }, Whereabouts::At(slot)) if self.stack.distance_to(to) == Some(slot) => {
-                    if from == register { Whereabouts::InPlace } else { Whereabouts::Lost }
+                (Move::Store { to, from }, Custody::At(slot)) if self.stack.distance_to(to) == Some(slot) => {
+                    if from == register { Custody::InPlace } else { Custody::Lost }
                 }
-                (_, Whereabouts::InPlace) if writes(change, register) => Whereabouts::Lost,
+                (_, Custody::InPlace) if writes(change, register) => Custody::Lost,
                 (_, same) => same,
             };
         }
@@ -143,15 +142,15 @@ impl FlowState {
         let before = self.stack;
         for (register, kept) in FOLLOWED.into_iter().zip(&mut self.kept) {
             *kept = match (change, *kept) {
-                (Move::Store { to, from }, Whereabouts::InPlace) if from == register => {
-                    before.distance_to(to).map_or(Whereabouts::InPlace, Whereabouts::At)
+                (Move::Store { to, from }, Custody::InPlace) if from == register => {
+                    before.distance_to(to).map_or(Custody::InPlace, Custody::At)
                 }
-                (Move::Load { to, from }, Whereabouts::At(slot))
+                (Move::Load { to, from }, Custody::At(slot))
                     if to == register && before.distance_to(from) == Some(slot) =>
                 {
-                    Whereabouts::InPlace
+                    Custody::InPlace
                 }
-                (_, Whereabouts::InPlace) if writes(change, register) => Whereabouts::Lost,
+                (_, Custody::InPlace) if writes(change, register) => Custody::Lost,
                 (_, same) => same,
             };
         }
@@ -174,9 +173,9 @@ impl FlowState {
         let cfa = slot.map_or(Cfa::Offset(register, plus), |slot| Cfa::BeyondStoredAt(register, slot, plus));
         let top = self.stack.distance_to(Gpr::SP.plus(0)).unwrap_or(i32::MIN);
         let [bp, bx] = self.kept.map(|kept| match kept {
-            Whereabouts::InPlace => Saved::Unchanged,
+            Custody::InPlace => Saved::Unchanged,
             // The unwind step would take a slot below the stack pointer for one that was already popped.
-            Whereabouts::At(slot) if slot % 8 == 0 && slot >= top => {
+            Custody::At(slot) if slot % 8 == 0 && slot >= top => {
                 (slot / 8).try_into().map_or(Saved::Lost, Saved::FromCfa)
             }
             _ => Saved::Lost,
