@@ -5,19 +5,15 @@ use std::fmt::Write;
 use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64::{InstDecoder, Instruction, Operand};
 
-use super::instruction::{ArmOp, INSTRUCTION_BYTES, words};
+use super::instruction::{ArmOp, INSTRUCTION_BYTES, code_from, words};
 use crate::Image;
 use crate::arch::{Disassembled, Straightness};
-
-fn words_from(image: &Image, start: u64) -> impl Iterator<Item = (u64, u32)> {
-    words(image.bytes_at(start).filter(|_| start.is_multiple_of(INSTRUCTION_BYTES)).unwrap_or_default(), start)
-}
 
 pub fn run(image: &Image, start: u64, end: u64) -> Straightness {
     if !(start | end).is_multiple_of(INSTRUCTION_BYTES) {
         return Straightness::Impossible;
     }
-    follow(words_from(image, start), end)
+    follow(words(code_from(image, start), start), end)
 }
 
 fn follow(words: impl Iterator<Item = (u64, u32)>, end: u64) -> Straightness {
@@ -73,7 +69,7 @@ fn operation(word: u32) -> u32 {
 }
 
 pub fn disassemble(image: &Image, start: u64) -> impl Iterator<Item = Disassembled> {
-    words_from(image, start).map(|(link_address, word)| {
+    words(code_from(image, start), start).map(|(link_address, word)| {
         let op = ArmOp::decode(word, link_address);
         let target = if let ArmOp::Call(target) = op { Some(target) } else { op.jump() };
         Disassembled {

@@ -5,6 +5,8 @@ use hotspur_abi::arch::Register;
 use crate::Image;
 
 pub const INSTRUCTION_BYTES: u64 = 4;
+/// The [bits](Xreg::bit) of x0 to x18, which a callee may change.
+pub const SCRATCH_REGISTERS: u32 = (1 << 19) - 1;
 
 /// A general register. An instruction's number 31 is the stack pointer in some places, and zero in the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,10 +121,12 @@ pub fn words(code: &[u8], address: u64) -> impl Iterator<Item = (u64, u32)> {
 
 /// The instructions from a link-time address to the end of its segment. There are none at an unaligned address.
 pub fn decode_from(image: &Image, address: u64) -> impl Iterator<Item = (u64, ArmOp)> {
-    decode_all(
-        image.bytes_at(address).filter(|_| address.is_multiple_of(INSTRUCTION_BYTES)).unwrap_or_default(),
-        address,
-    )
+    decode_all(code_from(image, address), address)
+}
+
+/// The bytes that [`decode_from`] reads.
+pub fn code_from(image: &Image, address: u64) -> &[u8] {
+    image.bytes_at(address).filter(|_| address.is_multiple_of(INSTRUCTION_BYTES)).unwrap_or_default()
 }
 
 impl ArmOp {

@@ -3,13 +3,11 @@
 use hotspur_abi::interpreters::PointerPath;
 use rustc_hash::FxHashMap;
 
-use super::instruction::{ArmOp, INSTRUCTION_BYTES, Transfer, Xreg, words};
+use super::instruction::{ArmOp, INSTRUCTION_BYTES, SCRATCH_REGISTERS, Transfer, Xreg, words};
 use crate::{CodeReference, ReferenceKind};
 
 /// With those of the functions that it calls.
 const MAX_INSTRUCTIONS: usize = 96;
-/// x0 to x18, which a callee need not preserve.
-const SCRATCH_REGISTERS: u32 = (1 << 19) - 1;
 
 /// An address takes two instructions: `adrp` gives its page, and an addition, a load or a store has the rest. They are
 /// paired in the order of the code, whatever jumps lie between, so a few references are false.

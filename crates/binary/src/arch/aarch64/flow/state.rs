@@ -2,10 +2,8 @@
 
 use hotspur_abi::arch::{ArmFrame, Kept};
 
-use crate::arch::aarch64::instruction::{ArmOp, Transfer, Xreg};
+use crate::arch::aarch64::instruction::{ArmOp, SCRATCH_REGISTERS, Transfer, Xreg};
 
-/// x0 to x18, which a callee may change.
-const SCRATCH: u32 = (1 << 19) - 1;
 /// What unwinding needs from the caller, in the order of a frame record.
 const RECORD: [Content; 2] = [Content::CallersFramePointer, Content::ReturnAddress];
 
@@ -112,7 +110,7 @@ impl ArmState {
             ArmOp::Load(load) => self.load(load),
             ArmOp::Store(store) => self.store(store),
             ArmOp::Call(_) | ArmOp::CallTo(_) => {
-                self.forget(SCRATCH);
+                self.forget(SCRATCH_REGISTERS);
                 self.set(Xreg::LINK, Content::Spent);
             }
             _ => self.forget(op.writes()),
