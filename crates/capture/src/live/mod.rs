@@ -1,6 +1,6 @@
 //! The pipeline on the running kernel.
 
-mod calm;
+mod pace;
 pub mod settings;
 
 use std::cell::Cell;
@@ -15,7 +15,7 @@ use hotspur_pipeline::{
 };
 use hotspur_profile::Event;
 
-use self::calm::Calm;
+use self::pace::Pacer;
 use crate::machine::ThisMachine;
 use crate::machine::mounts::OwnMounts;
 use crate::sampling::{Drained, IntervalEnds};
@@ -42,7 +42,7 @@ pub struct Live {
     /// Whether the pipeline has nothing urgent left, so that the thread may block until the next records.
     is_settled: bool,
     is_hurried: Rc<Cell<bool>>,
-    calm: Calm,
+    pacer: Pacer,
     follows_own_children: bool,
 }
 
@@ -96,7 +96,7 @@ impl Live {
             phase: Phase::Sampling,
             is_settled,
             is_hurried: Rc::new(true.into()),
-            calm: Calm::default(),
+            pacer: Pacer::default(),
             follows_own_children,
         };
         if live.pipeline.has_sent_plans() {
@@ -215,7 +215,7 @@ impl Iterator for Live {
         }
         let mut batch = self.pipeline.take_batch(self.until);
         batch.losses.extend(losses);
-        self.capture.set_calm(self.calm.is_after(&batch, self.is_hurried.get()));
+        self.capture.set_pace(self.pacer.after(&batch, self.is_hurried.get()));
         Some(batch)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -23,9 +23,16 @@ use super::waits::Waits;
 use super::{CaptureError, LOST_RING_BUSY, LOST_RING_FULL, LOST_WAIT_UNFINISHED, queue};
 use crate::now;
 
-/// No sample wakes the thread; only these timers do, a target's exec, or a ring that is filling up.
-const QUIET_PAUSE: Duration = Duration::from_millis(450);
-const CALM_PAUSE: Duration = Duration::from_secs(1);
+/// The milliseconds between drains. No sample wakes the thread; only this timer does, a target's exec, or a ring that
+/// is filling up.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pace {
+    Eager = 50,
+    Usual = 450,
+    Calm = 1000,
+}
+
+/// Whatever the pace, while processes are starting.
 const BUSY_PAUSE: Duration = Duration::from_nanos(hotspur_abi::config::BUSY_PAUSE_NANOS);
 /// Records younger than this are held back, since an older one may still be being written on another CPU.
 const SETTLE_NANOS: u64 = 2_000_000;
@@ -46,8 +53,8 @@ impl Stopper {
 }
 
 pub struct Drainer {
-    /// While it is set, no client waits for the records, and the rings are emptied less often.
-    pub is_calm: Arc<AtomicBool>,
+    /// A [`Pace`], which the thread that takes the records sets.
+    pub pause_millis: Arc<AtomicU32>,
     programs: Programs,
     cpus: Cpus,
     roots: Roots,
@@ -89,7 +96,7 @@ impl Drainer {
         let (poller, stopper) = watch().map_err(|source| CaptureError::system("watch the rings", source))?;
         let dropped = vec![DroppedSamples::default(); cpus.events()];
         Ok(Self {
-            is_calm: Arc::default(),
+            pause_millis: Arc::new(AtomicU32::new(Pace::Usual as u32)),
             programs,
             cpus,
             roots: Roots::new().map_err(|source| CaptureError::system("start a thread", source))?,
@@ -189,11 +196,7 @@ impl Drainer {
         self.cpus.iter_mut().for_each(|cpu| cpu.drop_copies_until(until.saturating_sub(COPY_PATIENCE_NANOS)));
         self.deep_stacks.drop_until(until);
         self.queue.send(records.into_iter(), until, is_last);
-        match (is_busy, self.is_calm.load(Relaxed)) {
-            (true, _) => BUSY_PAUSE,
-            (false, false) => QUIET_PAUSE,
-            (false, true) => CALM_PAUSE,
-        }
+        if is_busy { BUSY_PAUSE } else { Duration::from_millis(self.pause_millis.load(Relaxed).into()) }
     }
 
     /// Returns whether to drain again soon: a file was mapped, or the kernel lacked an unwind table.

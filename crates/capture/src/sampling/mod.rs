@@ -30,11 +30,11 @@ mod waits;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use cpu_limit::SamplingRatios;
-pub use drain::Stopper;
+pub use drain::{Pace, Stopper};
 pub use error::CaptureError;
 pub use event::{Availability, BranchFilter, EventName};
 use hotspur_abi::config::SamplingKind;
@@ -89,7 +89,7 @@ pub struct Capture {
     pub table_budget: u64,
     pub unwind_choice: UnwindChoice,
     pub interval_ends: IntervalEnds,
-    is_calm: Arc<AtomicBool>,
+    pause_millis: Arc<AtomicU32>,
     queue: queue::Receiver,
     stopper: Stopper,
 }
@@ -155,7 +155,7 @@ impl Capture {
 
         let (sender, queue) = queue::bounded(budget);
         let drainer = Drainer::new(programs, cpus, sender, waits, governor, kernel_tables.is_some())?;
-        let (is_calm, stopper) = (drainer.is_calm.clone(), drainer.start()?);
+        let (pause_millis, stopper) = (drainer.pause_millis.clone(), drainer.start()?);
         Ok(Self {
             events,
             branch_filters,
@@ -168,7 +168,7 @@ impl Capture {
             ratios,
             table_budget: sizes.tables,
             unwind_choice,
-            is_calm,
+            pause_millis,
             queue,
             stopper,
         })
@@ -178,9 +178,9 @@ impl Capture {
         self.stopper.clone()
     }
 
-    /// While calm, records come once a second instead of twice.
-    pub fn set_calm(&self, is_calm: bool) {
-        self.is_calm.store(is_calm, Relaxed);
+    /// Takes effect after the next drain.
+    pub fn set_pace(&self, pace: Pace) {
+        self.pause_millis.store(pace as u32, Relaxed);
     }
 
     /// Waits for the next records. `None` once sampling has stopped and all have been handed over.
