@@ -4,13 +4,12 @@ use std::io::Read;
 
 use hotspur_memory::{Detail, MemoryBudget};
 use object::CompressionFormat;
-use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
 /// The most that one compressed section may hold.
 pub const MAX_INFLATED: u64 = 32 << 20;
 
 /// An ELF section that claims to hold `len` bytes.
-pub fn section(format: CompressionFormat, mut input: &[u8], len: u64, budget: &MemoryBudget) -> Option<Vec<u8>> {
+pub fn section(format: CompressionFormat, input: &[u8], len: u64, budget: &MemoryBudget) -> Option<Vec<u8>> {
     // Empty blocks cost time and yield nothing, so the input has a bound too.
     if len.max(input.len() as u64) > MAX_INFLATED || !budget.allows(Detail::Names, len as usize) {
         return None;
@@ -20,33 +19,15 @@ pub fn section(format: CompressionFormat, mut input: &[u8], len: u64, budget: &M
         CompressionFormat::Zlib => {
             flate2::bufread::ZlibDecoder::new(input).take(len).read_to_end(&mut output).ok()?;
         }
-        // Linkers compress in parallel, one frame a piece.
         CompressionFormat::Zstandard => {
-            while (output.len() as u64) < len {
-                zstd_frame(&mut input, &mut output, len as usize)?;
-            }
+            // The decoder is written in C, so it gets a copy, which the file's owner cannot change under it.
+            let copy = budget.allows(Detail::Names, len as usize + input.len()).then(|| input.to_vec())?;
+            // It reads any number of frames, and fails once the output is full.
+            zstd_safe::decompress(&mut output, &copy).ok()?;
         }
         _ => return None,
     }
     (output.len() as u64 == len).then_some(output)
-}
-
-/// Decodes one frame, and gives up once `output` would pass `len`. The decoder yields nothing until its window is full,
-/// so the number of steps is bounded too.
-fn zstd_frame(input: &mut &[u8], output: &mut Vec<u8>, len: usize) -> Option<()> {
-    const STEP: usize = 128 << 10;
-    let mut decoder = FrameDecoder::new();
-    decoder.set_max_window_size(MAX_INFLATED);
-    decoder.init(&mut *input).ok()?;
-    for _ in 0..=(len - output.len()) / STEP {
-        let is_finished = decoder.decode_blocks(&mut *input, BlockDecodingStrategy::UptoBytes(STEP)).ok()?;
-        (output.len() + decoder.can_collect() <= len).then_some(())?;
-        decoder.collect_to_writer(&mut *output).ok()?;
-        if is_finished {
-            return Some(());
-        }
-    }
-    None
 }
 
 pub fn xz(input: &[u8], budget: &MemoryBudget) -> Option<Vec<u8>> {

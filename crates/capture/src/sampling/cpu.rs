@@ -8,7 +8,7 @@ use hotspur_abi::config::{self as abi, EventState, SamplingKind, TaskSelection};
 use hotspur_abi::thinning::Thinner;
 use hotspur_abi::timer::TimerAccount;
 use hotspur_memory::{Detail, MemoryBudget};
-use hotspur_pipeline::records::{Record, RecordKind};
+use hotspur_pipeline::records::Record;
 use perf_event_open_sys::bindings as sys;
 use procfs::{CurrentSI, KernelStats};
 
@@ -139,23 +139,20 @@ impl Cpu {
         for Sampler { group, copies, .. } in self.sampling.iter_mut().flatten() {
             // Always keep one copy, however short memory is: unwinding copies is what loads the kernel's tables.
             let mut is_first = true;
-            group.ring.drain(|raw| {
-                if (std::mem::take(&mut is_first) || budget.allows(Detail::StackCopies, raw.data.len()))
-                    && let Some(copy) = decode::stack_copy(raw)
+            group.ring.drain(|raw, event| {
+                if (std::mem::take(&mut is_first) || budget.allows(Detail::StackCopies, raw.body.rest.len()))
+                    && let Some(copy) = decode::stack_copy(raw, event)
                 {
                     copies.add(copy);
                 }
             });
         }
-        self.side_band.ring.drain(|raw| {
+        self.side_band.ring.drain(|raw, event| {
             // A marked process in a target cgroup is reported by two events, and a second record of its fork would
             // pass for the reuse of its pid. So the cgroups' events stand only for the unmarked ones.
-            let is_wanted = |unfiltered| decode::is_of_marked(raw, marks) == (raw.id() == Some(unfiltered));
-            if decode::is_of_interest(raw, || self.unfiltered_id.is_none_or(is_wanted))
-                && let Some((time, kind)) = raw.timestamp().zip(RecordKind::from_side_band(raw))
-            {
-                records.push(Record { time, kind });
-            }
+            let is_wanted =
+                |unfiltered| decode::is_of_marked(raw, marks) == (event.id_in_trailer(raw.body) == Some(unfiltered));
+            records.extend(decode::side_band(raw, event, || self.unfiltered_id.is_none_or(is_wanted)));
         });
     }
 
@@ -234,8 +231,7 @@ impl Group {
             open_variant(&variant, cpu, scope.cgroup_fd()).map_err(|source| explain_open(source, scope))
         };
         let (events, leaders): (Vec<_>, Vec<_>) = plan.scopes.iter().map(open).collect::<Result<_, _>>()?;
-        let ring =
-            PerfRing::map(&events[0], ring_bytes, record_layout(&variant.attr).map_err(failed)?).map_err(failed)?;
+        let ring = PerfRing::map(&events[0], ring_bytes, record_layout(&variant.attr)).map_err(failed)?;
         events[1..].iter().try_for_each(|event| event.share_ring_of(&events[0])).map_err(failed)?;
         Ok(Self { events, leaders: leaders.into_iter().flatten().collect(), ring })
     }

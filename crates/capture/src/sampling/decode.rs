@@ -7,10 +7,12 @@ use hotspur_abi::marks::MARK_TARGET;
 use hotspur_abi::sample::{self, Frame, StackEnd};
 use hotspur_abi::sections::{SampleReader, SampleSection};
 use hotspur_abi::waits::WaitEnd;
+use hotspur_pipeline::records::perf::{Attribute, RawRecord, SampleFields};
 use hotspur_pipeline::records::{
-    BranchRecord, FIRST_CONTEXT_MARKER, InterpreterStack, RawSample, Record, StackCopy, ThreadName, UserStack,
+    BranchRecord, FIRST_CONTEXT_MARKER, InterpreterStack, RawSample, Record, RecordKind, StackCopy, ThreadName,
+    UserStack,
 };
-use linux_perf_event_reader::{EventRecord, RawEventRecord, RecordType};
+use perf_event_open_sys::bindings as sys;
 
 use super::copies::StampedCopy;
 use super::programs::Marks;
@@ -153,42 +155,38 @@ pub fn address_bits() -> u32 {
     usize::BITS - (&raw const variable).addr().leading_zeros()
 }
 
-pub fn stack_copy(raw: &RawEventRecord) -> Option<StampedCopy> {
-    let EventRecord::Sample(sample) = (raw.record_type == RecordType::SAMPLE).then(|| raw.parse())?.ok()? else {
-        return None;
-    };
-    let (time, thread) = (sample.timestamp?, sample.tid? as u32);
-    let registers =
-        sample.user_regs.and_then(|registers| Registers::from_perf(Processor::NATIVE, |number| registers.get(number)));
-    let Some((mut registers, (room, used))) = registers.filter(|registers| registers.ip() != 0).zip(sample.user_stack)
-    else {
-        return Some(StampedCopy { time, thread, stack: UserStack::None });
-    };
-    registers.address_bits = address_bits();
-    let bytes = room.get(0..room.len().min(used as usize))?.as_slice().into_owned();
-    let copy =
-        StackCopy { registers, is_partial: bytes.len() == room.len(), bytes, chain: Vec::new(), more: Vec::new() };
-    Some(StampedCopy { time, thread, stack: UserStack::Copied(Box::new(copy)) })
+pub fn stack_copy(raw: RawRecord, event: &Attribute) -> Option<StampedCopy> {
+    let sample = SampleFields::parse((raw.kind == sys::PERF_RECORD_SAMPLE).then_some(raw.body)?, event)?;
+    let registers = Registers::from_perf(Processor::NATIVE, |number| sample.user_register(event, number));
+    let stack = registers.filter(|registers| registers.ip() != 0).map_or(UserStack::None, |mut registers| {
+        registers.address_bits = address_bits();
+        let (bytes, is_partial) = (sample.stack.into(), sample.is_stack_partial);
+        UserStack::Copied(Box::new(StackCopy { registers, bytes, is_partial, chain: Vec::new(), more: Vec::new() }))
+    });
+    Some(StampedCopy { time: sample.time?, thread: sample.tid, stack })
 }
 
-/// Whether to keep a side-band record. `is_target` is asked if the record is about a process.
-pub fn is_of_interest(raw: &RawEventRecord, is_target: impl FnOnce() -> bool) -> bool {
+/// `None` for a record that is of no interest. `is_target` is asked if the record is about a process.
+pub fn side_band(raw: RawRecord, event: &Attribute, is_target: impl FnOnce() -> bool) -> Option<Record> {
     // Pid 0 is outside our namespace.
-    matches!(raw.record_type, RecordType::LOST | RecordType::KSYMBOL) || (pid_and_parent(raw).0 != 0 && is_target())
+    let is_wanted = || raw.kind == sys::PERF_RECORD_KSYMBOL || (pid_and_parent(raw).0 != 0 && is_target());
+    let kind = match raw.kind {
+        sys::PERF_RECORD_LOST => RecordKind::SideBandLost,
+        _ => is_wanted().then_some(raw)?.side_band()??,
+    };
+    Some(Record { time: event.time_in_trailer(raw.body)?, kind })
 }
 
 /// Whether a side-band record is about a process that is marked as a target.
-pub fn is_of_marked(raw: &RawEventRecord, marks: &Marks) -> bool {
+pub fn is_of_marked(raw: RawRecord, marks: &Marks) -> bool {
     let (pid, parent) = pid_and_parent(raw);
     // The kernel writes a fork's record before the child gets its mark.
-    if raw.record_type == RecordType::FORK { marks.get(parent) != 0 } else { marks.get(pid) == MARK_TARGET }
+    if raw.kind == sys::PERF_RECORD_FORK { marks.get(parent) != 0 } else { marks.get(pid) == MARK_TARGET }
 }
 
 /// The second number is the parent only in the record of a fork or an exit.
-fn pid_and_parent(raw: &RawEventRecord) -> (u32, u32) {
-    let mut body = raw.data;
-    let mut next = || body.read_u32::<byteorder::NativeEndian>().unwrap_or(0);
-    (next(), next())
+fn pid_and_parent(RawRecord { mut body, .. }: RawRecord) -> (u32, u32) {
+    (body.u32().unwrap_or(0), body.u32().unwrap_or(0))
 }
 
 #[cfg(test)]
@@ -196,7 +194,6 @@ mod tests {
     use bytemuck::Zeroable;
     use hotspur_abi::sample::SampleHeader;
     use hotspur_abi::sections::SampleWriter;
-    use hotspur_pipeline::records::RecordKind;
 
     use super::*;
 
@@ -282,17 +279,6 @@ mod tests {
         let sample = decoded(&record(SampleHeader { ip: KERNEL_LEAF, ..header }, &[], &user));
         let UserStack::Walked { frames, .. } = sample.user_stack else { panic!("not walked") };
         assert_eq!((sample.kernel_stack, frames), (vec![KERNEL_LEAF], user.to_vec()));
-    }
-
-    #[test]
-    fn a_mapping_that_claims_a_build_id_is_read_by_its_inode() {
-        let (pid, major, inode) = (1, 254, 77);
-        let body = [pid, 0x1000, 0x1000, 0, major, inode, 0, 0, u64::from(b'/'), pid, 1, 1];
-        let layout = crate::sampling::perf_event::record_layout(&crate::sampling::event::side_band()).unwrap();
-        let raw = RawEventRecord::new(RecordType::MMAP2, 1 << 14, bytemuck::bytes_of(&body).into(), layout);
-        assert!(stack_copy(&raw).is_none());
-        let Some(RecordKind::Map { mapped, .. }) = RecordKind::from_side_band(&raw) else { panic!("not a mapping") };
-        assert_eq!(mapped.inode.number, inode);
     }
 
     #[test]

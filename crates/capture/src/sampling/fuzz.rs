@@ -1,5 +1,4 @@
 //! Fuzz targets for what the rings hold.
-#![allow(clippy::unwrap_used, reason = "a panic is how a target reports a finding")]
 
 use bytemuck::Zeroable;
 use hotspur_abi::arch::Processor;
@@ -7,7 +6,6 @@ use hotspur_abi::config::FEATURE_PRECISE;
 use hotspur_abi::sample::USER_IN_BRANCHES;
 use hotspur_abi::sections::{SampleSection, SampleWriter};
 use hotspur_abi::waits::WaitEnd;
-use hotspur_pipeline::records::RecordKind;
 use hotspur_pipeline::records::examples::perf_record;
 use perf_event_open_sys::bindings as sys;
 
@@ -38,14 +36,12 @@ pub fn perf_ring(bytes: &[u8]) -> bool {
     (copying.sample_type, copying.sample_regs_user) = (fields.into(), Processor::NATIVE.perf_registers());
     let read = |before_end: usize| {
         let mut found = Vec::new();
-        PerfRing::holding(bytes, before_end, record_layout(&copying).unwrap()).drain(|raw| {
-            found.extend(decode::stack_copy(raw).map(|copy| format!("{} {:?}", copy.time, copy.stack)));
+        PerfRing::holding(bytes, before_end, record_layout(&copying)).drain(|raw, event| {
+            found.extend(decode::stack_copy(raw, event).map(|copy| format!("{} {:?}", copy.time, copy.stack)));
         });
-        PerfRing::holding(bytes, before_end, record_layout(&event::side_band()).unwrap()).drain(|raw| {
-            if decode::is_of_interest(raw, || true) {
-                let record = raw.timestamp().zip(RecordKind::from_side_band(raw));
-                found.extend(record.map(|record| format!("{:?} {record:?}", raw.id())));
-            }
+        PerfRing::holding(bytes, before_end, record_layout(&event::side_band())).drain(|raw, event| {
+            let record = decode::side_band(raw, event, || true);
+            found.extend(record.map(|record| format!("{:?} {record:?}", event.id_in_trailer(raw.body))));
         });
         found
     };

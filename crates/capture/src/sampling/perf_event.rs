@@ -4,7 +4,7 @@
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
-use linux_perf_event_reader::{Endianness, PerfEventAttr, RecordParseInfo};
+use hotspur_pipeline::records::perf::{Attribute, RecordFields};
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 use perf_event_open_sys::ioctls;
 
@@ -97,9 +97,8 @@ impl AsFd for PerfEvent {
 }
 
 /// The layout of the records that an event with these attributes writes.
-pub fn record_layout(attr: &perf_event_attr) -> io::Result<RecordParseInfo> {
+pub fn record_layout(attr: &perf_event_attr) -> Attribute {
     // SAFETY: the structure is the kernel's: integers without padding, which started out as zeros.
     let bytes = unsafe { std::slice::from_raw_parts(std::ptr::from_ref(attr).cast::<u8>(), size_of_val(attr)) };
-    let (attr, _) = PerfEventAttr::parse::<_, byteorder::NativeEndian>(bytes)?;
-    Ok(RecordParseInfo::new(&attr, Endianness::NATIVE))
+    Attribute::parse(RecordFields::native(bytes)).unwrap_or_default()
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use hotspur_memory::MemoryBudget;
 use hotspur_pipeline::records::Record;
+use hotspur_pipeline::records::perf::RawRecord;
 use hotspur_pipeline::{Pipeline, PipelineOptions, Recursion, TableStore, Tallied};
 use hotspur_profile::{Budget, Profile};
 use hotspur_text::counted;
@@ -13,7 +14,6 @@ use hotspur_text::counted;
 use super::decode::Decoder;
 use super::deferred::Due;
 use super::events::events;
-use super::stream::RawRecord;
 use crate::machine::RecordedMachine;
 
 const BUDGET: Budget = Budget { stacks: 2_000_000, frames: 32_000_000, branches: 500_000 };

@@ -1,6 +1,7 @@
 //! Turns a recording's records into the pipeline's, in time order.
 
 use hotspur_abi::arch::Processor;
+use hotspur_pipeline::records::perf::{Context, RawRecord, SampleFields};
 use hotspur_pipeline::records::{RawSample, RecordKind, ThreadName, UserStack};
 use perf_event_open_sys::bindings as sys;
 use rustc_hash::FxHashMap;
@@ -9,10 +10,8 @@ use super::deferred::{Deferred, DeferredChain, Due};
 use super::header::Header;
 use super::losses::{LossRecord, Losses};
 use super::order::Order;
-use super::sample::SampleFields;
 use super::side_band::{self, Change};
-use super::stacks::{Context, deferred_cookie, link_register, stacks};
-use super::stream::RawRecord;
+use super::stacks::{deferred_cookie, link_register, stacks};
 
 /// perf's bit for a register that only some arm64 processors have.
 const ARM_VECTOR_LENGTH: u64 = 1 << 46;

@@ -6,10 +6,9 @@
 use std::rc::Rc;
 
 use hotspur_abi::sample::Frame;
+use hotspur_pipeline::records::perf::RecordFields;
 use hotspur_pipeline::records::{RawSample, Record, RecordKind, UserStack};
 use rustc_hash::FxHashMap;
-
-use super::fields::RecordFields;
 
 /// The kernel's own walk ends before this.
 const MAX_FRAMES: usize = 512;

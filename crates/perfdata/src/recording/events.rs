@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use hotspur_pipeline::records::perf::Attribute;
 use hotspur_profile::Event;
 use perf_event_open_sys::bindings as sys;
-
-use super::attributes::Attribute;
 
 const HARDWARE: &str = "cycles instructions cache-references cache-misses branches branch-misses bus-cycles \
     stalled-cycles-frontend stalled-cycles-backend ref-cycles";

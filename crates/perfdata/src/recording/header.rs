@@ -6,9 +6,10 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 
+use hotspur_pipeline::records::perf::RecordFields;
+
 use super::RecordingError;
 use super::attributes::{Attributes, MAX_EVENTS};
-use super::fields::RecordFields;
 use crate::machine::SharedHost;
 
 pub const PIPE_HEADER_SIZE: u64 = 16;

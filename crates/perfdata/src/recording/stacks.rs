@@ -2,35 +2,13 @@
 
 use hotspur_abi::arch::{Processor, Registers};
 use hotspur_abi::sample::Frame;
+use hotspur_pipeline::records::perf::{Attribute, Context, SampleFields};
 use hotspur_pipeline::records::{FIRST_CONTEXT_MARKER, StackCopy, UserStack};
 use perf_event_open_sys::bindings as sys;
-
-use super::attributes::Attribute;
-use super::sample::SampleFields;
 
 const KERNEL_MARKER: u64 = -128_i64 as u64;
 const USER_MARKER: u64 = -512_i64 as u64;
 const DEFERRED_MARKER: u64 = -640_i64 as u64;
-
-/// Whose code an address is.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Context {
-    Kernel,
-    User,
-    /// A guest's or a hypervisor's, which the host's mappings must not name.
-    Other,
-}
-
-impl Context {
-    /// From a record's flags.
-    pub fn of(misc: u16) -> Self {
-        match misc & 7 {
-            1 => Self::Kernel,
-            0 | 2 => Self::User,
-            _ => Self::Other,
-        }
-    }
-}
 
 /// The kernel's part and the user's. `processor` is `None` for one whose stacks we cannot unwind.
 pub fn stacks(
@@ -85,8 +63,7 @@ pub fn stacks(
 
 /// The cookie that a chain ends in if its user part comes later.
 pub fn deferred_cookie(sample: &SampleFields) -> Option<u64> {
-    let chain = sample.chain?;
-    let mut end = chain.after(chain.rest.len().checked_sub(16)? as u64)?;
+    let mut end = sample.chain?.last(16)?;
     (end.u64()? == DEFERRED_MARKER).then(|| end.u64())?
 }
 
@@ -107,9 +84,8 @@ pub fn link_register(
 
 /// By perf's number for it. `None` also for a 32-bit process.
 fn user_register(sample: &SampleFields, event: &Attribute, number: u64) -> Option<u64> {
-    let (_, values) = sample.user_registers.filter(|(abi, _)| *abi == u64::from(sys::PERF_SAMPLE_REGS_ABI_64))?;
-    let earlier = (event.user_registers & ((1 << number) - 1)).count_ones();
-    values.after(8 * u64::from(earlier))?.u64().filter(|_| event.user_registers >> number & 1 != 0)
+    sample.user_registers.filter(|(abi, _)| *abi == u64::from(sys::PERF_SAMPLE_REGS_ABI_64))?;
+    sample.user_register(event, number)
 }
 
 fn stack_copy(sample: &SampleFields, event: &Attribute, processor: Processor) -> Option<StackCopy> {

@@ -2,10 +2,9 @@
 
 use std::io::{self, BufRead, Read};
 
+use hotspur_pipeline::records::perf::{RawRecord, RecordFields};
 use perf_event_open_sys::bindings::PERF_RECORD_SAMPLE;
 use zstd_safe::{DCtx, InBuffer, OutBuffer};
-
-use super::fields::RecordFields;
 
 const TRACING_DATA: u32 = 66;
 const AUXTRACE: u32 = 71;
@@ -19,12 +18,6 @@ const RECORDS_BEFORE_THAT_LIMIT: u64 = 1_000_000;
 /// Also against a bomb. The most that real data shrinks is almost 6,000-fold, for large stack copies of a tight loop.
 const MAX_BYTES_PER_PACKED_BYTE: u64 = 8192;
 const BYTES_BEFORE_THAT_LIMIT: u64 = 32 << 20;
-
-pub struct RawRecord<'a> {
-    pub kind: u32,
-    pub misc: u16,
-    pub body: RecordFields<'a>,
-}
 
 /// Why reading stopped early.
 pub enum Stop {

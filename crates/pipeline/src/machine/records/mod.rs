@@ -1,11 +1,10 @@
 //! What the kernel reports, in one form for every source.
 
 pub mod examples;
+pub mod perf;
 
-use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -13,8 +12,6 @@ use hotspur_abi::arch::Registers;
 use hotspur_abi::interpreters::WalkSummary;
 use hotspur_abi::jits::JitFrame;
 use hotspur_abi::sample::{Frame, StackEnd};
-use linux_perf_event_reader::constants::PERF_RECORD_MISC_MMAP_BUILD_ID;
-use linux_perf_event_reader::{EventRecord, Mmap2FileId, RawEventRecord, RecordType};
 
 /// perf's call chains mark where the kernel's part and the user's begin with numbers from here up.
 pub const FIRST_CONTEXT_MARKER: u64 = -4095_i64 as u64;
@@ -278,41 +275,6 @@ pub struct Inode {
 }
 
 impl RecordKind {
-    /// Reads one of perf's records about processes and code. `None` for any other, or a damaged one.
-    pub fn from_side_band(raw: &RawEventRecord) -> Option<Self> {
-        if raw.record_type == RecordType::KSYMBOL {
-            return kernel_code(&raw.data.as_slice());
-        }
-        // We ask for no build ids, and the parser panics on a record that falsely claims one.
-        let misc = raw.misc & !PERF_RECORD_MISC_MMAP_BUILD_ID;
-        Some(match RawEventRecord::new(raw.record_type, misc, raw.data, raw.parse_info).parse().ok()? {
-            EventRecord::Mmap2(map) => {
-                let inode = match map.file_id {
-                    Mmap2FileId::InodeAndVersion(id) => {
-                        Inode { device: rustix::fs::makedev(id.major, id.minor), number: id.inode }
-                    }
-                    Mmap2FileId::BuildId(_) => Inode::default(),
-                };
-                let mapped = MappedCode {
-                    is_moved: false,
-                    addresses: map.address..map.address.checked_add(map.length)?,
-                    file_offset: map.page_offset,
-                    name: OsStr::from_bytes(&map.path.as_slice()).into(),
-                    inode,
-                    build_id: Box::default(),
-                };
-                Self::Map { pid: map.pid as u32, mapped }
-            }
-            EventRecord::Comm(comm) if comm.is_execve => Self::Exec { pid: comm.pid as u32 },
-            EventRecord::Fork(task) if task.pid == task.tid => {
-                Self::Fork { pid: task.pid as u32, parent: task.ppid as u32 }
-            }
-            EventRecord::Exit(task) if task.pid == task.tid => Self::Exit { pid: task.pid as u32 },
-            EventRecord::Lost(_) => Self::SideBandLost,
-            _ => return None,
-        })
-    }
-
     /// Roughly the memory that it holds.
     pub fn footprint(&self) -> usize {
         size_of::<Record>()
@@ -323,18 +285,4 @@ impl RecordKind {
                 _ => 0,
             }
     }
-}
-
-fn kernel_code(body: &[u8]) -> Option<RecordKind> {
-    const REMOVED: u16 = 1;
-    let (address, body) = body.split_first_chunk()?;
-    let (len, body) = body.split_first_chunk()?;
-    let (flags, name) = body.get(2..)?.split_first_chunk()?;
-    let address = u64::from_ne_bytes(*address);
-    Some(if u16::from_ne_bytes(*flags) & REMOVED != 0 {
-        RecordKind::KernelCodeRemoved { address }
-    } else {
-        let name = std::ffi::CStr::from_bytes_until_nul(name).ok()?.to_string_lossy().into_owned();
-        RecordKind::KernelCodeAdded { address, len: u32::from_ne_bytes(*len), name }
-    })
 }

@@ -1,4 +1,4 @@
-//! Reads the numbers and strings of a recording, in its byte order.
+//! Reads the numbers and strings of a record, in the byte order of the machine that wrote it.
 
 /// What is left of a record or a section. Every read gives `None` past its end.
 #[derive(Clone, Copy)]
@@ -8,6 +8,11 @@ pub struct RecordFields<'a> {
 }
 
 impl<'a> RecordFields<'a> {
+    /// For bytes that this machine wrote.
+    pub fn native(rest: &'a [u8]) -> Self {
+        Self { rest, is_big_endian: cfg!(target_endian = "big") }
+    }
+
     pub fn bytes(&mut self, len: u64) -> Option<&'a [u8]> {
         self.rest.split_off(..usize::try_from(len).ok()?)
     }
@@ -19,6 +24,11 @@ impl<'a> RecordFields<'a> {
 
     pub fn after(mut self, len: u64) -> Option<Self> {
         self.bytes(len).map(|_| self)
+    }
+
+    /// Only the last `len` bytes.
+    pub fn last(self, len: u64) -> Option<Self> {
+        self.after((self.rest.len() as u64).checked_sub(len)?)
     }
 
     fn little_endian<const N: usize>(&mut self) -> Option<[u8; N]> {

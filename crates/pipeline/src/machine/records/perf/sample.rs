@@ -1,10 +1,9 @@
 //! The fields of one sample record.
 
-use hotspur_pipeline::records::BranchRecord;
 use perf_event_open_sys::bindings as sys;
 
-use super::attributes::Attribute;
-use super::fields::RecordFields;
+use super::{Attribute, RecordFields};
+use crate::records::BranchRecord;
 
 #[derive(Default)]
 pub struct SampleFields<'a> {
@@ -69,6 +68,12 @@ impl<'a> SampleFields<'a> {
         sample.weight = weight.map(|weight| weight & mask).filter(|weight| *weight != 0);
         sample.data_source = body.u64_if(event.samples(sys::PERF_SAMPLE_DATA_SRC))?;
         Some(sample)
+    }
+
+    /// By perf's number for it.
+    pub fn user_register(&self, event: &Attribute, number: u64) -> Option<u64> {
+        let earlier = (event.user_registers & ((1 << number) - 1)).count_ones();
+        self.user_registers?.1.after(8 * u64::from(earlier))?.u64().filter(|_| event.user_registers >> number & 1 != 0)
     }
 }
 
