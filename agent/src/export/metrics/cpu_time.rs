@@ -1,10 +1,9 @@
 //! CPU time by service and function.
 
 use std::ops::AddAssign;
-use std::sync::Arc;
 
 use hotspur_pipeline::Batch;
-use hotspur_profile::{BinaryId, Sample, preload_names};
+use hotspur_profile::{BinaryId, Sample};
 
 use super::function_labels::FunctionLabels;
 use super::hottest::{Hottest, SeriesCounts, SeriesLimits, Service};
@@ -54,7 +53,6 @@ impl CpuTime {
     }
 
     pub fn observe(&mut self, batch: &Batch) {
-        preload_names(batch.samples.iter().flat_map(|(_, sample)| sample.key.stack.iter().map(Arc::as_ref)));
         self.hottest.observe(batch.until, |hottest| {
             for (_, sample) in batch.samples.iter().filter(|(_, sample)| sample.event.is_cpu()) {
                 self.samples_seen += 1;
@@ -67,19 +65,18 @@ impl CpuTime {
 fn add(service: &mut Service<Time>, sample: &Sample, number: u64) {
     let period = sample.totals.period.unsigned_abs();
     let mut own = period;
-    let mut count = |function: FunctionLabels| {
-        let (time, last_sample) = service.pending(function);
+    let mut count = |(time, last_sample): (&mut Time, &mut u64)| {
         let cumulative = if std::mem::replace(last_sample, number) == number { 0 } else { period };
         *time += Time { own: std::mem::take(&mut own), cumulative };
     };
     for frame in sample.key.stack.iter().filter(|frame| !frame.is_truncated()) {
         match frame.lines() {
-            [] => count(FunctionLabels::named(&BinaryId::name_unresolved(frame.binary_name()))),
-            lines => lines.iter().for_each(|line| count(FunctionLabels::at(frame, line))),
+            [] => count(service.pending(FunctionLabels::named(&BinaryId::name_unresolved(frame.binary_name())))),
+            lines => lines.iter().for_each(|line| count(service.pending_of(frame, line))),
         }
     }
     // The innermost function has taken the self time, unless the stack had no frames. Then `[other]` gets it.
-    count(FunctionLabels::named(OTHER));
+    count(service.pending(FunctionLabels::named(OTHER)));
 }
 
 #[cfg(test)]

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hotspur_pipeline::Timestamp;
-use rustc_hash::{FxHashMap, FxHashSet};
+use hotspur_profile::{Function, Language, Line, Location};
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::function_labels::FunctionLabels;
 use crate::config::PinnedFunction;
@@ -18,6 +20,8 @@ const HEAT_HALF_LIFE: Duration = Duration::from_secs(30);
 /// functions.
 const RANK_EVERY: Duration = Duration::from_secs(20);
 const MAX_NEWCOMERS: usize = 4000;
+/// It also runs once this many functions are known by their addresses, which it forgets.
+const MAX_ADDRESSES: usize = 20_000;
 /// How much hotter a function must be to take another's series, so that near equals do not take turns.
 const DISPLACEMENT_MARGIN: f64 = 1.5;
 /// The most candidates: functions that have no series, but whose heat is remembered so that they can earn one.
@@ -57,13 +61,22 @@ pub struct Service<C> {
     pub other: C,
     /// Takes the counts of `[other]` itself, which never gets a function's series.
     nameless: TrackedFunction<C>,
-    functions: FxHashMap<Box<str>, TrackedFunction<C>>,
+    functions: IndexMap<Box<str>, TrackedFunction<C>, FxBuildHasher>,
+    /// By the address of a frame's function, until the next ranking. That saves reading and hashing its name.
+    by_address: FxHashMap<(usize, Option<Language>), FoundFunction>,
     /// A reused buffer for the key that is being looked up.
     key: String,
     pinned_names: FxHashSet<Box<str>>,
     /// A pin names it, so it never expires.
     is_pinned: bool,
     last_seen: Timestamp,
+}
+
+struct FoundFunction {
+    /// Into [`Service::functions`].
+    index: Option<usize>,
+    /// Held, so that no other can take its address.
+    _function: Arc<Function>,
 }
 
 #[derive(Default)]
@@ -124,7 +137,8 @@ impl<C: SeriesCounts> Hottest<C> {
         }
         self.now = self.now.max(until);
         add(self);
-        if self.functions() >= self.kept + MAX_NEWCOMERS {
+        let addresses: usize = self.services.values().map(|service| service.by_address.len()).sum();
+        if self.functions() >= self.kept + MAX_NEWCOMERS || addresses >= MAX_ADDRESSES {
             self.settle();
         }
     }
@@ -208,9 +222,27 @@ impl<C: SeriesCounts> Service<C> {
     /// A function's counts since the last ranking, and a mark for the caller's use. CPU time keeps the last sample's
     /// number there, to count a recursive function once for each sample.
     pub fn pending(&mut self, labels: FunctionLabels) -> (&mut C, &mut u64) {
+        let index = self.index_of(labels);
+        self.pending_at(index)
+    }
+
+    /// The same for one of a frame's functions.
+    pub fn pending_of(&mut self, frame: &Location, line: &Line) -> (&mut C, &mut u64) {
+        let address = (Arc::as_ptr(&line.function).addr(), frame.language());
+        let index = self.by_address.get(&address).map(|found| found.index).unwrap_or_else(|| {
+            let index = self.index_of(FunctionLabels::at(frame, line));
+            self.by_address.insert(address, FoundFunction { index, _function: line.function.clone() });
+            index
+        });
+        self.pending_at(index)
+    }
+
+    /// `None` for `[other]`.
+    fn index_of(&mut self, labels: FunctionLabels) -> Option<usize> {
         labels.write_key(&mut self.key);
         let key = self.key.as_str();
-        if labels.name != OTHER && !self.functions.contains_key(key) {
+        let known = self.functions.get_index_of(key);
+        if labels.name != OTHER && known.is_none() {
             let namesakes = || self.functions.values().filter(|it| it.standing == SeriesStanding::Namesake).count();
             let is_namesake = self.pinned_names.contains(labels.name) && namesakes() < MAX_PINNED_NAMESAKES;
             let function = if is_namesake {
@@ -218,9 +250,13 @@ impl<C: SeriesCounts> Service<C> {
             } else {
                 TrackedFunction::default()
             };
-            self.functions.insert(key.into(), function);
+            return Some(self.functions.insert_full(key.into(), function).0);
         }
-        let function = self.functions.get_mut(key).unwrap_or(&mut self.nameless);
+        known
+    }
+
+    fn pending_at(&mut self, index: Option<usize>) -> (&mut C, &mut u64) {
+        let function = index.map_or(&mut self.nameless, |index| &mut self.functions[index]);
         function.last_seen = self.last_seen;
         (&mut function.pending, &mut function.mark)
     }
@@ -234,6 +270,7 @@ impl<C: SeriesCounts> Service<C> {
             !function.forgotten
         };
         settle(&mut self.nameless);
+        self.by_address = FxHashMap::default();
         self.functions.retain(|_, function| settle(function));
         // Otherwise each service's table would stay as large as it was at its busiest.
         self.functions.shrink_to(2 * self.functions.len());

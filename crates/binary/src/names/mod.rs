@@ -2,6 +2,7 @@
 
 pub mod debug_file;
 mod dwarf;
+mod named_ranges;
 pub mod source_frame;
 pub mod split_files;
 pub mod symbol_table;

@@ -10,7 +10,8 @@ use object::elf::{SHT_DYNSYM, SHT_SYMTAB};
 
 use super::debug_file::{DebugFile, DebugSource, LateDebugFile};
 use super::dwarf::Dwarf;
-use super::source_frame::Functions;
+use super::named_ranges::NamedRanges;
+use super::source_frame::{Functions, SourceFrame};
 use super::symbol_table::{Symbol, SymbolTable};
 use super::v8_builtins::BuiltinTable;
 use super::vdso;
@@ -37,6 +38,7 @@ struct Indexes {
     dwarf: OnceCell<Option<RefCell<Dwarf>>>,
     /// For the bounds of functions that have no name.
     bounds: OnceCell<Option<Cfi>>,
+    named: RefCell<NamedRanges>,
 }
 
 impl Symbols {
@@ -85,7 +87,7 @@ impl Symbols {
         if self.debug.iter().flat_map(DebugFile::images).any(|image| image.is_damaged()) {
             frames.clear();
         }
-        let mut outermost = frames.pop().unwrap_or_default();
+        let Some(mut outermost) = frames.pop() else { return Vec::from_iter(self.line_by_symbols(address)) };
         // A plain name in DWARF lacks its namespace, or is an internal alias such as `__GI___libc_malloc`.
         if !is_mangled(&outermost.name)
             && let Some(symbol) = self.symbol_at(address)
@@ -108,6 +110,23 @@ impl Symbols {
             }
         }
         lines.into_iter().map(|(_, line)| line).collect()
+    }
+
+    fn line_by_symbols(&self, address: u64) -> Option<Line> {
+        if let Some(function) = self.indexes.named.borrow().find(address) {
+            return Some(Line { function, line: 0 });
+        }
+        let symbol = self.symbol_at(address).filter(|symbol| !symbol.name.is_empty())?;
+        let local_to = self.file_of(&symbol).unwrap_or_default();
+        let frame = SourceFrame { name: symbol.name.clone(), local_to, ..SourceFrame::default() };
+        let line = self.functions.borrow_mut().demangled_line(frame);
+        // Symbols can overlap, so the name holds only up to the next one, and only if no shorter alias comes first.
+        let Range { start, end } = symbol.range;
+        if self.symbol_at(start) == Some(symbol) {
+            let end = self.next_symbol(start).map_or(end, |next| next.min(end));
+            self.indexes.named.borrow_mut().add(start..end, line.function.clone());
+        }
+        Some(line)
     }
 
     /// The source file of a static function, by symbol tables alone.
@@ -202,6 +221,7 @@ impl Symbols {
     /// Empties the cache through which addresses in one function share its names, to free memory.
     pub fn forget_functions(&self) {
         self.functions.take();
+        self.indexes.named.take();
     }
 
     /// About how many bytes `trim` would free on the heap.

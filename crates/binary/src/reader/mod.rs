@@ -5,6 +5,7 @@ pub mod disassembler;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use hotspur_abi::arch::{PackedRule, Rule};
 use hotspur_abi::tables::Row;
@@ -16,6 +17,8 @@ use crate::{CallReach, DebugSource, Image, Straightness, Symbols, UnwindInfo};
 /// When an index grows by this much, the file's pages are released at once: building it read many that later answers do
 /// not need.
 const LARGE_INDEX: usize = 64 << 10;
+/// Counting the resident pages takes longer than most answers do, and few pages can be faulted in meanwhile.
+const COUNT_PAGES_EVERY: Duration = Duration::from_micros(200);
 /// In calls of [`BinaryReader::rest`].
 const IDLE_AFTER: u32 = 10;
 /// In calls of [`BinaryReader::rest`]. Releasing pages sooner is wasted, as those in use are faulted in again at once.
@@ -31,6 +34,7 @@ pub struct BinaryReader {
     rests: u32,
     /// Calls of [`Self::rest`] since the first read that followed the last release of pages; `None` if there was none.
     pages_held: Option<u32>,
+    pages_counted: Instant,
     /// The most important detail that the memory budget has refused it, and the calls of [`Self::rest`] since then.
     shed: Option<(Detail, u32)>,
     has_answered: bool,
@@ -56,6 +60,7 @@ impl BinaryReader {
             unwind: None,
             rests: 0,
             pages_held: None,
+            pages_counted: Instant::now(),
             shed: None,
             has_answered: false,
             has_warned: false,
@@ -135,10 +140,18 @@ impl BinaryReader {
         if let Some(detail) = self.image.budget().take_refusal() {
             self.shed = self.shed.filter(|(earlier, _)| *earlier >= detail).or(Some((detail, 0)));
         }
-        if self.index_bytes() >= indexed_before + LARGE_INDEX || self.image.budget().has_many_file_pages() {
+        if self.index_bytes() >= indexed_before + LARGE_INDEX || self.has_many_pages() {
             self.symbols.release_pages();
         }
         result.ok().flatten().filter(|_| !self.image.is_damaged())
+    }
+
+    fn has_many_pages(&mut self) -> bool {
+        if self.pages_counted.elapsed() < COUNT_PAGES_EVERY {
+            return false;
+        }
+        self.pages_counted = Instant::now();
+        self.image.budget().has_many_file_pages()
     }
 }
 

@@ -14,17 +14,21 @@ use super::CaptureError;
 
 const PATH: &str = "/sys/kernel/btf/vmlinux";
 const THREAD_POINTER: &str = if cfg!(target_arch = "aarch64") { "thread.uw.tp_value" } else { "thread.fsbase" };
+/// Each with a field that tells it from a driver's structure of the same name.
+const STRUCTURES: [(&str, &str); 6] = [
+    ("task_struct", "thread_pid"),
+    ("mm_struct", "start_stack"),
+    ("pid", "numbers"),
+    ("pid_namespace", "ns"),
+    ("perf_event", "hw"),
+    ("perf_sample_data", "period"),
+];
 
 pub fn kernel_offsets() -> Result<KernelOffsets, CaptureError> {
     let btf = open().map_err(|problem| CaptureError::Btf(format!("{PATH}: {problem}")))?;
-    let mut by_name = FxHashMap::default();
-    let mut offset = |structure: &'static str, field: &str| {
-        let types =
-            by_name.entry(structure).or_insert_with(|| btf.resolve_types_by_name(structure).unwrap_or_default());
-        let found = types.iter().find_map(|candidate| match candidate {
-            Type::Struct(candidate) => field_offset(&btf, candidate, field),
-            _ => None,
-        });
+    let structures = find_structures(&btf);
+    let offset = |structure: &str, field: &str| {
+        let found = structures.get(structure).and_then(|found| field_offset(&btf, found, field));
         found.ok_or_else(|| CaptureError::Btf(format!("struct {structure} has no field {field}")))
     };
     Ok(KernelOffsets {
@@ -49,6 +53,23 @@ pub fn kernel_offsets() -> Result<KernelOffsets, CaptureError> {
         sample_data_source: offset("perf_sample_data", "data_src")?,
         sample_flags: offset("perf_sample_data", "sample_flags").unwrap_or(KernelOffsets::ABSENT),
     })
+}
+
+/// Stops once it has all, which is early: a search by name would read every type, for each name.
+fn find_structures(btf: &Btf) -> FxHashMap<&'static str, Struct> {
+    let (mut found, (first, last)) = (FxHashMap::default(), btf.base().type_id_range());
+    for id in first..=last {
+        let Ok(Type::Struct(candidate)) = btf.resolve_type_by_id(id) else { continue };
+        let name = btf.resolve_name(&candidate).unwrap_or_default();
+        let is_it = |(wanted, field): &(&str, &str)| *wanted == name && field_offset(btf, &candidate, field).is_some();
+        if let Some((name, _)) = STRUCTURES.into_iter().find(is_it) {
+            found.entry(name).or_insert(candidate);
+        }
+        if found.len() == STRUCTURES.len() {
+            break;
+        }
+    }
+    found
 }
 
 /// Maps the BTF, since parsing all of it would take ten times the time and the memory. Before Linux 6.16, only a copy

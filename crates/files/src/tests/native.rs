@@ -110,6 +110,21 @@ fn a_symbol_ends_at_its_size_and_has_its_plainest_alias() {
 }
 
 #[test]
+fn overlapping_symbols_give_the_same_names_in_any_order() {
+    let shop = Workshop::new();
+    let sizes = ".size outer, 8\n.size a, 2\n.size inner, 2\n";
+    shop.write("lib.s", format!("outer: a: .zero 4\ninner: .zero 4\n{sizes}"));
+    shop.run("gcc -nostdlib -shared -o lib lib.s");
+    let start = shop.function("lib", "outer").start;
+    for first in 0..8 {
+        let symbols = shop.symbols("lib");
+        describe(&symbols, start + first);
+        let names = Vec::from_iter((0..9).flat_map(|offset| describe(&symbols, start + offset)));
+        assert_eq!(names, ["a", "a", "outer", "outer", "inner", "inner", "outer", "outer"], "from {first}");
+    }
+}
+
+#[test]
 fn a_32_bit_file_has_names() {
     let shop = Workshop::new();
     shop.write("lib.c", "int triple(int x) { return x * 3; }");

@@ -194,12 +194,15 @@ impl Location {
     }
 
     fn build(binary: Option<Arc<BinaryId>>, offset: u64, lines: Vec<Line>, function_offset: u64) -> Arc<Self> {
-        let hash = FxBuildHasher.hash_one((&binary, offset, &lines));
         let mut hasher = FxBuildHasher.build_hasher();
         (&binary, lines.is_empty().then_some(function_offset)).hash(&mut hasher);
         let is_interpreted = binary.as_ref().is_some_and(|binary| binary.language().is_some());
         lines.iter().for_each(|line| line.function.identity(is_interpreted).hash(&mut hasher));
-        Arc::new(Self { binary, offset, lines: lines.into(), function_offset, hash, function_hash: hasher.finish() })
+        // Names can be long, so they are hashed once for both.
+        let function_hash = hasher.finish();
+        offset.hash(&mut hasher);
+        lines.iter().for_each(|Line { function, line }| (line, &function.file, function.start_line).hash(&mut hasher));
+        Arc::new(Self { binary, offset, lines: lines.into(), function_offset, hash: hasher.finish(), function_hash })
     }
 
     pub fn marker(marker: Marker) -> Arc<Self> {

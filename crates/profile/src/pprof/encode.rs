@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::branches;
 use super::columns::{COUNT, Namer};
@@ -18,20 +18,35 @@ use crate::{BinaryId, Function, LabelValue, Labels, Location, Profile, SERVICE_L
 const MAPPING_LIMIT: u64 = !0xfff;
 
 pub fn encode(profile: &Profile) -> wire::PprofProfile {
-    preload_names(profile.locations());
-    let locations = in_order(profile.locations().collect());
+    let (locations, ids) = number_locations(profile);
     let mut encoder = Encoder::with_room_for(locations.len());
     encoder.header(profile);
     encoder.mappings(&locations, profile.labels.get(SERVICE_LABEL));
     locations.iter().for_each(|location| encoder.location(location));
-    encoder.samples(profile, &locations.into_iter().zip(1..).collect());
+    encoder.samples(profile, &ids);
     let mut string_table = vec![Vec::new(); 1 + encoder.strings.len()];
     encoder.strings.into_iter().for_each(|(text, index)| string_table[index as usize] = text.into_bytes());
     wire::PprofProfile { string_table, ..encoder.message }
 }
 
+/// By address, since a frame is then looked up without reading it. Equal locations have one id.
+type LocationIds = FxHashMap<*const Location, u64>;
+
+/// The distinct locations, in the order of their ids.
+fn number_locations(profile: &Profile) -> (Vec<&Location>, LocationIds) {
+    let mut ids = LocationIds::default();
+    let copies = Vec::from_iter(profile.locations().filter(|location| ids.insert(*location, 0).is_none()));
+    preload_names(copies.iter().copied());
+    let mut distinct = Vec::with_capacity(copies.len());
+    for equal in in_order(copies).chunk_by(|a, b| a.offset() == b.offset() && a == b) {
+        distinct.push(equal[0]);
+        ids.extend(equal.iter().map(|location| (std::ptr::from_ref(*location), distinct.len() as u64)));
+    }
+    (distinct, ids)
+}
+
 /// Sorted, so that ids do not depend on the order of a hash map.
-fn in_order(locations: FxHashSet<&Location>) -> Vec<&Location> {
+fn in_order(locations: Vec<&Location>) -> Vec<&Location> {
     // The offset and the name decide nearly every comparison, and are cheaper to compare than whole locations.
     let mut keyed = Vec::from_iter(locations.into_iter().map(|location| {
         let name = location.lines().first().map(|line| line.function.name.as_str());
@@ -130,8 +145,8 @@ impl<'a> Encoder<'a> {
 
     fn mappings(&mut self, locations: &[&'a Location], service: Option<&String>) {
         let mut addresses = BTreeMap::<&BinaryId, usize>::new();
-        for binary in locations.iter().filter_map(|location| location.binary()) {
-            *addresses.entry(binary).or_default() += 1;
+        for run in locations.chunk_by(|a, b| a.binary() == b.binary()) {
+            addresses.extend(run[0].binary().map(|binary| (&**binary, run.len())));
         }
         // pprof takes the first mapping for the main executable.
         let mut binaries = Vec::from_iter(addresses);
@@ -200,13 +215,13 @@ impl<'a> Encoder<'a> {
         })
     }
 
-    fn samples(&mut self, profile: &Profile, location_ids: &FxHashMap<&Location, u64>) {
+    fn samples(&mut self, profile: &Profile, location_ids: &LocationIds) {
         let mut rows = BTreeMap::<(Vec<u64>, Labels), Vec<i64>>::new();
         let blank = || vec![0; self.message.sample_type.len()];
         for (event, &(first, weight_columns)) in profile.events.iter().zip(&self.columns) {
             let weights = weight_columns.zip(weights::unit(event));
             for (key, totals) in &event.stacks {
-                let stack: Vec<_> = key.stack.iter().map(|frame| location_ids[&**frame]).collect();
+                let stack: Vec<_> = key.stack.iter().map(|frame| location_ids[&Arc::as_ptr(frame)]).collect();
                 if let Some((columns, unit)) = weights {
                     for bucket in totals.weights.buckets() {
                         let labels = with_bucket_labels(&key.labels, bucket, unit);
@@ -218,7 +233,7 @@ impl<'a> Encoder<'a> {
             }
         }
         for (key, values) in branches::to_samples(&profile.branches) {
-            let stack = key.stack.iter().map(|frame| location_ids[&**frame]).collect();
+            let stack = key.stack.iter().map(|frame| location_ids[&Arc::as_ptr(frame)]).collect();
             let row = rows.entry((stack, key.labels)).or_insert_with(blank);
             row.iter_mut().rev().zip(values.into_iter().rev()).for_each(|(cell, value)| *cell += value);
         }
