@@ -47,7 +47,8 @@ pub fn at_a_large_hosts_rate(options: &BenchOptions) {
     let cpus = thread::available_parallelism().unwrap().get();
     let events = format!("events: [{{name: cpu, frequency: {}}}]", HostStream::SAMPLES_PER_SECOND / cpus as u64);
     let mut table = ResultTable::new("The agent at the rate of 128 CPUs");
-    for build in options.turns() {
+    let limits = |build| ["", "memory_limit: 64MiB"].map(|limit| (build, limit));
+    for (build, limit) in options.turns().flat_map(limits) {
         let (namespace, folder) = (PidNamespace::new(), TempDir::new().unwrap());
         let compile = |cpu: usize| {
             let mut builds = endless_builds(namespace.command("sh"), &folder.path().join(cpu.to_string()));
@@ -55,7 +56,8 @@ pub fn at_a_large_hosts_rate(options: &BenchOptions) {
             builds
         };
         let _builds: Vec<_> = (0..cpus).map(compile).collect();
-        table.add(&build.row("run"), &measure(namespace.command(build.path), &events, options.duration));
+        let figures = measure(namespace.command(build.path), &format!("{events}\n{limit}"), options.duration);
+        table.add(build.row(&format!("run {limit}")).trim(), &figures);
     }
     table.print();
 }

@@ -2,13 +2,14 @@
 
 use std::process::Command;
 use std::thread;
+use std::time::Duration;
 
-use tempfile::TempDir;
+use rustix::process::Signal;
+use tempfile::NamedTempFile;
 
 use crate::BenchOptions;
 use crate::cost::mebibytes;
 use crate::harness::{Agent, Bpf, DecodedProfile, DecodedStack, HOTSPUR, PidNamespace, Process, Program};
-use crate::sampling::{PER_SAMPLE, with_hotspur};
 use crate::table::{CostTarget, ResultTable, judge};
 
 const PYTHON: &str = "/usr/bin/python3";
@@ -24,26 +25,66 @@ fn named(profile: &DecodedProfile, function: &str) -> (&'static str, f64) {
     (NAMED, 100.0 * profile.share(|stack: &DecodedStack| stack.has(&["<module>", function])))
 }
 
+/// The machine's speed drifts by more than the ratio's margin, so the two stacks take turns in short slices.
 fn beside_native_frames(options: &BenchOptions) {
-    let (mut table, folder) =
-        (ResultTable::new("Stacks of 30 different functions, at 997 Hz"), TempDir::new().unwrap());
-    let (file, wait) = (folder.path().join("profile.pb.gz"), || thread::sleep(options.duration / 4));
+    const SLICES: u32 = 25;
+    const ROW: &str = "BPF, µs a sample";
+    const RATIO: &str = "Python over native";
+    let mut table = ResultTable::new("Stacks of 30 different functions, at 997 Hz");
     for _ in 0..options.rounds {
         // `_start`, two in libc, `main` and `bottom` are the other five.
         let native = Process::spawn(&mut Program::new("long_chain.c").flags(&[r#"-DLINKS="25""#]).command());
-        table.add("Native", &with_hotspur(HOTSPUR.as_ref(), &native, 997, &file, wait));
-        drop(native);
-
+        let native = PausedRecording::of(native);
         let mut python =
             Process::spawn(Command::new(PYTHON).arg(Program::source("interpreted/python/chain.py")).arg("30"));
         python.wait_for_line("ready");
-        let figures = with_hotspur(HOTSPUR.as_ref(), &python, 997, &file, wait);
-        table.add("Python", &[&figures[..], &[named(&DecodedProfile::read(&file), "link_1")]].concat());
+        let python = PausedRecording::of(python);
+
+        let slices = (0..SLICES).map(|_| [&native, &python].map(|it| it.cost_over(options.duration / 8 / SLICES)));
+        let [of_native, of_python] = slices.fold([0.0; 2], |sums, costs| [sums[0] + costs[0], sums[1] + costs[1]]);
+        let means = [("Native", of_native), ("Python", of_python)].map(|(name, sum)| (name, sum / f64::from(SLICES)));
+        table.add(ROW, &[means[0], means[1], (RATIO, of_python / of_native), named(&python.finish(), "link_1")]);
     }
     table.print();
-    let ratio = table.median("Python", PER_SAMPLE) / table.median("Native", PER_SAMPLE);
-    judge("BPF time a sample, Python over native", ratio, CostTarget::AtMost(2.0));
-    judge(NAMED, table.median("Python", NAMED), CostTarget::AtLeast(98.0));
+    judge("BPF time a sample, Python over native", table.median(ROW, RATIO), CostTarget::AtMost(2.0));
+    judge(NAMED, table.median(ROW, NAMED), CostTarget::AtLeast(98.0));
+}
+
+/// A recording of a workload that runs only while it is measured.
+struct PausedRecording {
+    workload: Process,
+    recorder: Process,
+    file: NamedTempFile,
+}
+
+impl PausedRecording {
+    fn of(workload: Process) -> Self {
+        let (file, pid) = (NamedTempFile::with_suffix(".pb.gz").unwrap(), workload.pid().to_string());
+        let mut recorder =
+            Process::spawn(Command::new(HOTSPUR).args(["record", "-F", "997", "-p", &pid, "-o"]).arg(file.path()));
+        recorder.wait_for_line("recording;");
+        // Until the kernel has its unwind tables.
+        thread::sleep(Duration::from_secs(1));
+        workload.signal(Signal::STOP);
+        Self { workload, recorder, file }
+    }
+
+    /// In microseconds for a sample. The program also runs on the other CPUs, and that is charged to the samples.
+    fn cost_over(&self, slice: Duration) -> f64 {
+        self.workload.signal(Signal::CONT);
+        let before = Bpf::of(self.recorder.pid());
+        thread::sleep(slice);
+        let after = Bpf::of(self.recorder.pid());
+        self.workload.signal(Signal::STOP);
+        let cpus = thread::available_parallelism().unwrap().get() as f64;
+        1e6 * (after.seconds - before.seconds) * cpus / (after.samples - before.samples) as f64
+    }
+
+    fn finish(mut self) -> DecodedProfile {
+        self.recorder.signal(Signal::INT);
+        self.recorder.wait();
+        DecodedProfile::read(self.file.path())
+    }
 }
 
 fn many_processes(options: &BenchOptions) {

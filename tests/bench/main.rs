@@ -16,6 +16,7 @@ mod sampling;
 mod soak;
 mod table;
 mod throughput;
+mod waits;
 mod workload;
 
 use std::path::{Path, PathBuf};
@@ -35,7 +36,7 @@ struct BenchOptions {
     /// The length of a recording; the steady state is measured for twice as long, and the soak and the JVM's warm-up last 20 times as long
     #[arg(long, default_value = "30s", value_parser = humantime::parse_duration)]
     duration: Duration,
-    /// Another build of hotspur, which takes turns with this one in `record`, `agent`, `mixed` and `busy`
+    /// Another build of hotspur, which takes turns with this one in `record`, `waits`, `agent`, `mixed` and `busy`
     #[arg(long, value_name = "FILE")]
     against: Option<PathBuf>,
 }
@@ -70,6 +71,8 @@ enum Part {
     Record,
     /// BPF time for each frame of a deep stack
     Deep,
+    /// What `off-cpu` adds to a context switch
+    Waits,
     /// BPF time for a Python stack, and the agent's memory on 100 Python processes
     Interpreters,
     /// The agent's CPU and memory on a JVM with 50,000 compiled methods
@@ -100,6 +103,7 @@ fn main() {
     let usual = [
         Part::Record,
         Part::Deep,
+        Part::Waits,
         Part::Interpreters,
         Part::Jvm,
         Part::Agent,
@@ -115,6 +119,7 @@ fn main() {
         match part {
             Part::Record => sampling::record(&options),
             Part::Deep => sampling::deep(&options),
+            Part::Waits => waits::between_two_threads(&options),
             Part::Interpreters => interpreters::run(&options),
             Part::Jvm => jvm::steady_state(&options),
             Part::Agent => agent::steady_state(&options),

@@ -13,7 +13,7 @@ use crate::table::{CostTarget, ResultTable, judge};
 use crate::workload::{ServiceKind, speeds_over};
 
 const CPU: &str = "CPU, s";
-pub const PER_SAMPLE: &str = "BPF, µs a sample";
+const PER_SAMPLE: &str = "BPF, µs a sample";
 const SPEED: &str = "Queries a second";
 const MEMORY: &str = "Memory, MiB";
 const FILE: &str = "File, MiB";
@@ -73,7 +73,7 @@ pub fn deep(options: &BenchOptions) {
     }
 }
 
-pub fn with_hotspur(
+fn with_hotspur(
     hotspur: &Path,
     target: &Process,
     hertz: u32,
