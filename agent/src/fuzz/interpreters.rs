@@ -1,7 +1,6 @@
 //! Interpreters: the files that they are recognised by, and the memory that their frames are read from.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use bytemuck::Zeroable;
@@ -32,8 +31,8 @@ pub struct MemoryScene {
     pub entries: Vec<Value>,
     pub file: InterpreterFile,
     bytes: Vec<u8>,
-    /// Where each read's bytes are, by its address and length.
-    reads: BTreeMap<(u64, usize), Range<usize>>,
+    /// Where the byte at each address is in `bytes`.
+    places: BTreeMap<u64, usize>,
 }
 
 /// One for each way of reading lines, of finding a class's name, and of finding a thread.
@@ -57,23 +56,26 @@ impl MemoryScene {
         let entries = Vec::from_iter(tape.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
         let all =
             |pointer| Vec::from_iter(entries.iter().filter_map(|entry| entry.pointer(pointer).cloned())).into_iter();
-        let (mut bytes, mut reads) = (Vec::new(), BTreeMap::new());
+        let (mut bytes, mut places) = (Vec::new(), BTreeMap::new());
         for (_, address, hex) in all("/memory").map(|read| serde_json::from_value::<(u32, u64, String)>(read).unwrap())
         {
             let start = bytes.len();
             bytes.extend((0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()));
-            reads.insert((address, bytes.len() - start), start..bytes.len());
+            places.extend((address..).zip(start..bytes.len()));
         }
         let file = serde_json::from_value(all("/file/interpreter").next().unwrap()).unwrap();
-        Self { entries, file, bytes, reads }
+        Self { entries, file, bytes, places }
     }
 
-    /// Reads the process's memory, with the fuzzer's `bytes` in place of the recorded ones. A read that was never
-    /// recorded gets some of those bytes too.
+    /// Reads the process's memory, with the fuzzer's `bytes` in place of the recorded ones. An address that was
+    /// never read gets some of those bytes too.
     pub fn read(&self, bytes: &[u8], address: u64, into: &mut [u8]) -> Option<()> {
-        let elsewhere = (address % 4096) as usize;
-        let place = self.reads.get(&(address, into.len())).cloned().unwrap_or(elsewhere..elsewhere + into.len());
-        bytes.get(place).map(|found| into.copy_from_slice(found))
+        let mut next = (address % 4096) as usize;
+        for (byte, address) in into.iter_mut().zip(address..=u64::MAX) {
+            let place = self.places.get(&address).copied().unwrap_or(next);
+            (*byte, next) = (*bytes.get(place)?, place + 1);
+        }
+        Some(())
     }
 
     pub fn seeds(scenes: &[Self]) -> Vec<Vec<u8>> {

@@ -14,6 +14,7 @@ mod unwind;
 pub use aggregator::allowance::Allowance;
 pub use aggregator::batch::{Batch, LOST_BACKLOG, LoaderReport, Loss, Timestamp, Truncation, UnwindCounts};
 pub use aggregator::branch_tally::Tallied;
+pub use aggregator::exclusions::KernelExclusions;
 pub use aggregator::{Identity, Labeling, Recursion};
 pub use flow::{Pipeline, PipelineOptions};
 pub use hotspur_runtimes::{InterpreterFile, Plumbing, ReadMemory};

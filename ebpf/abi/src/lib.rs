@@ -8,5 +8,5 @@ pub mod jits;
 mod layouts;
 mod time;
 
-pub use layouts::{config, deep_stack, marks, sample, sections, tables};
+pub use layouts::{config, deep_stack, exclusions, marks, sample, sections, tables};
 pub use time::{thinning, timer, waits};

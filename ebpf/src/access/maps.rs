@@ -8,6 +8,7 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap, PerCpuArray, ProgramArray};
 use hotspur_abi::arch::Cursor;
 use hotspur_abi::config::{EventState, KERNEL_NAME_BYTES, KernelOffsets, ProgramConfig};
+use hotspur_abi::exclusions::{EXCLUSION_SLOTS, exclusion_slot};
 use hotspur_abi::interpreters::{InterpreterWalk, Numbered, WalkPlan};
 use hotspur_abi::marks::MarkPlace;
 use hotspur_abi::sections::SampleWriter;
@@ -25,6 +26,9 @@ static EVENTS: HashMap<u64, EventState> = HashMap::with_max_entries(1, 0);
 
 #[map]
 static MARKS: Array<u64> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+
+#[map]
+static EXCLUSIONS: Array<u64> = Array::with_max_entries(EXCLUSION_SLOTS, BPF_F_MMAPABLE);
 
 /// By pid. A fork inherits its parent's.
 #[map]
@@ -97,9 +101,13 @@ const _: () = assert!(size_of::<Scratch>() <= 32 << 10, "the kernel allows no mo
 pub struct Trigger {
     pub pointers: ContextPointers,
     pub event_id: u64,
+    pub time: u64,
+    pub period: u64,
     pub pid: u32,
     /// 0 while it is not known.
     pub tid: u32,
+    /// How many waits it stands for.
+    pub one_in: u32,
 }
 
 #[repr(C)]
@@ -214,6 +222,19 @@ pub fn set_mark(pid: u32, mark: u8) {
     if let Some(word) = MARKS.get_ptr_mut(place.word) {
         // SAFETY: it is the whole value. The addition is atomic, and leaves the marks of other pids alone.
         unsafe { atomic_xadd::<_, _, { AtomicOrdering::Relaxed }>(word, place.change(word.read_volatile(), mark)) };
+    }
+}
+
+#[inline(always)]
+pub fn is_excluded(pid: u32) -> bool {
+    pid != 0 && EXCLUSIONS.get(exclusion_slot(pid)) == Some(&pid.into())
+}
+
+#[inline(always)]
+pub fn end_exclusion(pid: u32, now: u64) {
+    if let Some(slot) = EXCLUSIONS.get_ptr_mut(exclusion_slot(pid)) {
+        // SAFETY: a store of one word, the whole value.
+        unsafe { *slot = now };
     }
 }
 

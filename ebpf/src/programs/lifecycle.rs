@@ -5,8 +5,8 @@ use aya_ebpf::programs::RawTracePointContext;
 use hotspur_abi::marks::MARK_TARGET;
 
 use crate::access::maps::{self, INTERPRETERS, PROCESSES};
-use crate::access::rings;
 use crate::access::task::KernelTask;
+use crate::access::{kernel, rings};
 
 /// Children of targets are targets. Every new process is marked anew, so a reused pid inherits nothing.
 #[raw_tracepoint(tracepoint = "sched_process_fork")]
@@ -55,6 +55,7 @@ pub fn on_exit(_context: RawTracePointContext) {
 
 #[inline(always)]
 fn forget_program(pid: u32) {
+    maps::end_exclusion(pid, kernel::monotonic_time());
     // Looking takes no lock, and most processes have no entry. If removal fails, the agent still
     // notices the stale generation.
     if maps::process(pid).is_some() {

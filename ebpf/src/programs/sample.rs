@@ -6,10 +6,12 @@ use hotspur_abi::config::{
     JIT_SAMPLER, PID_LIMIT, SamplingKind, TaskSelection,
 };
 use hotspur_abi::marks::MARK_TARGET;
-use hotspur_abi::sample::{StackEnd, USER_COPIED, USER_IN_BRANCHES, USER_KERNEL_THREAD, USER_NONE, USER_WALKED};
+use hotspur_abi::sample::{
+    StackEnd, USER_COPIED, USER_EXCLUDED, USER_IN_BRANCHES, USER_KERNEL_THREAD, USER_NONE, USER_WALKED,
+};
 use hotspur_abi::sections::SampleSection;
 
-use crate::access::kernel::{self, EventContext};
+use crate::access::kernel::{self, ContextPointers, EventContext};
 use crate::access::maps::{self, Trigger, config, offsets};
 use crate::access::rings;
 use crate::access::sample_data::SampleData;
@@ -45,26 +47,23 @@ const NO_RUNTIME: u32 = u32::MAX;
 #[inline(always)]
 fn sample<const WALK: bool, const RUNTIME: u32>(context: EventContext) -> Option<u8> {
     let task = KernelTask::current();
-    let trigger = if RUNTIME == NO_RUNTIME { trigger(context, task)? } else { maps::scratch(context)?.handed_over };
-    let Trigger { pointers, event_id, pid, tid } = trigger;
-    let Some(event) = maps::event(event_id) else {
-        warn!(&context.for_aya(), "a sample came from perf event {}, which the agent did not open", event_id);
-        return None;
+    let (trigger, event) = if RUNTIME == NO_RUNTIME {
+        let pointers = context.pointers()?;
+        let event_id = kernel::read(pointers.event + u64::from(offsets().perf_event_id))?;
+        let Some(event) = maps::event(event_id) else {
+            warn!(&context.for_aya(), "a sample came from perf event {}, which the agent did not open", event_id);
+            return None;
+        };
+        (trigger(context, task, pointers, event_id, event)?, event)
+    } else {
+        let trigger = maps::scratch(context)?.handed_over;
+        (trigger, maps::event(trigger.event_id)?)
     };
-    let data = SampleData(pointers.data);
-    let is_wanted = pid != PID_LIMIT && is_selected(event, pid);
-    if RUNTIME == NO_RUNTIME && is_wanted && pid != 0 {
+    let Trigger { pointers, pid, tid, time, period, one_in, .. } = trigger;
+    let is_excluded = RUNTIME == NO_RUNTIME && maps::is_excluded(pid);
+    if RUNTIME == NO_RUNTIME && pid != 0 && !is_excluded {
         interpreters::hand_over(context, trigger);
     }
-    let is_timer = event.kind == SamplingKind::Timer as u8;
-    let period = if is_timer { elapsed_periods(context, event, pointers.event, task) } else { data.period() };
-    let is_wait = event.kind == SamplingKind::OffCpu as u8;
-    let period = if is_wait { period } else { period * u64::from(event.thinner.keep(maps::slowdown())?) };
-    if !is_wanted {
-        return None;
-    }
-    let time = data.time();
-    let one_in = if is_wait { waits::choose(event, task, time)? } else { 1 };
 
     let scratch = maps::scratch(context)?;
     let (record, registers) = (&mut scratch.record, &mut scratch.walk.cursor.sampled);
@@ -79,7 +78,7 @@ fn sample<const WALK: bool, const RUNTIME: u32>(context: EventContext) -> Option
     let (mut kernel_depth, mut is_idle) = (0, pid == 0);
     record.clear();
     let is_in_kernel = !registers.is_user_mode();
-    if is_in_kernel {
+    if is_in_kernel && !is_excluded {
         record.add(SampleSection::KernelFrames, |frames| {
             kernel_depth = context.kernel_stack(frames);
             is_idle = is_idle && !is_in_softirq(frames);
@@ -102,7 +101,9 @@ fn sample<const WALK: bool, const RUNTIME: u32>(context: EventContext) -> Option
     kernel::current_thread_name(&mut header.thread_name);
 
     let is_cut = kernel_depth >= config().max_kernel_frames.max(1) as usize;
-    let user_stack = if is_cut {
+    let user_stack = if is_excluded {
+        USER_EXCLUDED
+    } else if is_cut {
         // The kernel stack was cut. Leave out the user frames, which would seem to have called the last frame that was
         // kept.
         header.stack_end = StackEnd::TooDeep as u8;
@@ -132,7 +133,7 @@ fn sample<const WALK: bool, const RUNTIME: u32>(context: EventContext) -> Option
     }
     let record = &mut maps::scratch(context)?.record;
     if event.features & FEATURE_WEIGHT != 0 {
-        record.add_words(SampleSection::Weight, data.weight(event.features));
+        record.add_words(SampleSection::Weight, SampleData(pointers.data).weight(event.features));
     }
     if event.features & FEATURE_BRANCHES != 0 {
         record.add(SampleSection::Branches, |words| context.branch_records(words));
@@ -144,23 +145,41 @@ fn sample<const WALK: bool, const RUNTIME: u32>(context: EventContext) -> Option
         *maps::nanos_spent(context)? += kernel::monotonic_time().saturating_sub(time);
     }
     rings::send_sample(context, record)?;
-    if is_wait {
+    if event.kind == SamplingKind::OffCpu as u8 {
         waits::await_end(context, task, record.header.tid, one_in);
     }
     Some(record.header.user_stack)
 }
 
+/// `None` for a sample that is not taken. Most context switches are not, so this does only what deciding needs.
 #[inline(always)]
-fn trigger(context: EventContext, task: KernelTask) -> Option<Trigger> {
-    let pointers = context.pointers()?;
-    let event_id = kernel::read(pointers.event + u64::from(offsets().perf_event_id))?;
+fn trigger(
+    context: EventContext,
+    task: KernelTask,
+    pointers: ContextPointers,
+    event_id: u64,
+    event: &mut EventState,
+) -> Option<Trigger> {
     // In the first pid namespace, one helper gives what otherwise takes nine reads.
     let (pid, tid) = if config().pid_namespace == FIRST_PID_NAMESPACE {
         kernel::current_pid_and_tid()
     } else {
         (task.pid().or_else(|| maps::pid_at_end(task).filter(|_| task.is_reaped())).unwrap_or(PID_LIMIT), 0)
     };
-    Some(Trigger { pointers, event_id, pid, tid })
+    let (data, is_wait) = (SampleData(pointers.data), event.kind == SamplingKind::OffCpu as u8);
+    let is_timer = event.kind == SamplingKind::Timer as u8;
+    // A wait's period is its length, which is known only at its end.
+    let mut period = 0;
+    if !is_wait {
+        period = if is_timer { elapsed_periods(context, event, pointers.event, task) } else { data.period() };
+        period *= u64::from(event.thinner.keep(maps::slowdown())?);
+    }
+    if pid == PID_LIMIT || !is_selected(event, pid) {
+        return None;
+    }
+    let time = data.time();
+    let one_in = if is_wait { waits::choose(event, task, time)? } else { 1 };
+    Some(Trigger { pointers, event_id, time, period, pid, tid, one_in })
 }
 
 #[inline(always)]

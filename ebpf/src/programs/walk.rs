@@ -144,7 +144,7 @@ fn find_rule(
     }
     let file_offset = address.wrapping_sub(mapping.start).wrapping_add(mapping.offset_or_rule);
     let place = KnownRules::place(mapping.table, file_offset);
-    let slot = known.slot(place.unwrap_or(0));
+    let slot = known.slot(place.unwrap_or(0), !state.cursor.frame().is_return());
     if place == Some(slot.place) {
         return Some(PackedRule(slot.rule));
     }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::os::fd::{AsFd, AsRawFd};
 
-use aya::maps::MapInfo;
+use aya::maps::{MapData, MapInfo};
 use procfs::process::{MMapPath, Process};
 
 const PERF_EVENT_PROGRAM: u64 = 7;
@@ -23,14 +23,18 @@ pub struct Bpf {
     mapped_bytes: u64,
 }
 
+fn descriptors(pid: u32) -> Vec<String> {
+    let entries = fs::read_dir(format!("/proc/{pid}/fdinfo")).unwrap();
+    entries.filter_map(|entry| fs::read_to_string(entry.unwrap().path()).ok()).collect()
+}
+
 fn field(descriptor: &str, name: &str) -> Option<u64> {
     descriptor.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.trim().parse().ok())
 }
 
 impl Bpf {
     pub fn of(pid: u32) -> Self {
-        let entries = fs::read_dir(format!("/proc/{pid}/fdinfo")).unwrap();
-        let descriptors: Vec<_> = entries.filter_map(|entry| fs::read_to_string(entry.unwrap().path()).ok()).collect();
+        let descriptors = descriptors(pid);
         // Several descriptors can be of one program.
         let run_times: HashMap<_, _> =
             descriptors.iter().filter_map(|text| field(text, "prog_id").zip(field(text, "run_time_ns"))).collect();
@@ -53,6 +57,13 @@ impl Bpf {
         assert!(perf_ring_bytes > 0, "process {pid} has no perf ring");
         let seconds = run_times.values().sum::<u64>() as f64 / 1e9;
         Self { seconds, samples, map_bytes, perf_ring_bytes, mapped_bytes }
+    }
+
+    /// A map that the process holds.
+    pub fn map(pid: u32, name: &str) -> MapData {
+        let held = descriptors(pid).into_iter().filter_map(|text| Some(field(&text, "map_id")? as u32));
+        let mut named = held.filter(|id| MapInfo::from_id(*id).unwrap().name_as_str() == Some(name));
+        MapData::from_id(named.next().expect("the map")).unwrap()
     }
 
     /// The process's resident bytes, with each map and each perf ring counted once.

@@ -1,9 +1,14 @@
 //! What cgroups alone tell.
 
 use std::fs;
+use std::process::Command;
+
+use aya::maps::{Array, Map};
+use hotspur_abi::exclusions::exclusion_slot;
+use rustix::process::Signal;
 
 use super::{busy_in, configuration, id, named, series, stored_series, wait_for_series};
-use crate::harness::{Agent, Cgroup, HOTSPUR, Process, Program, wait_until};
+use crate::harness::{Agent, Bpf, Cgroup, HOTSPUR, Process, Program, wait_until};
 
 #[test]
 fn containers_and_units_get_profiles_of_their_own_and_may_go_at_any_time() {
@@ -91,4 +96,31 @@ fn excluded_samples_are_neither_unwound_nor_stored_nor_lost() {
     let kept = busy_in(&units[0]);
     wait_for_series(&agent, &kept, "service_name=kept systemd_unit=kept.service");
     assert_eq!(agent.stop().pids(), [kept.pid()].into());
+}
+
+#[test]
+fn the_kernel_takes_no_stacks_of_an_excluded_process_until_it_is_wanted() {
+    let script = r#"trap 'exec "$0"' USR1; while :; do :; done"#;
+    let process = Process::spawn(Command::new("sh").args(["-c", script]).arg(Program::new("split.c").build()));
+    let (pid, slot) = (u64::from(process.pid()), exclusion_slot(process.pid()));
+    let rules =
+        format!("targets: {{pids: [{pid}]}}\ninterval: 200ms\n{}\ninclude: [{{executable: split}}]", Agent::FAST);
+    let agent = Agent::start(&rules);
+    let mut slots = Array::<_, u64>::try_from(Map::Array(Bpf::map(agent.process.pid(), "EXCLUSIONS"))).unwrap();
+    wait_until("the shell to be excluded in the kernel", || slots.get(&slot, 0).unwrap() == pid);
+
+    // With the agent stopped, only the kernel can end the exclusion.
+    agent.process.signal(Signal::STOP);
+    process.signal(Signal::USR1);
+    wait_until("the exec to end the exclusion", || slots.get(&slot, 0).unwrap() != pid);
+    agent.process.signal(Signal::CONT);
+    wait_for_series(&agent, &process, "service_name=split");
+
+    // As if the rules had just changed. These samples count as excluded only if they come without stacks.
+    let count = |name| agent.metrics().sum(name, &[]);
+    let excluded = count("hotspur_samples_excluded_total");
+    slots.set(slot, pid, 0).unwrap();
+    wait_until("samples without stacks", || count("hotspur_samples_excluded_total") > excluded);
+    let kept = count("hotspur_samples_total");
+    wait_until("its stacks to return", || count("hotspur_samples_total") > kept + 1000.0);
 }

@@ -117,7 +117,6 @@ static void code(void) {
 }
 
 static void objects(void) {
-    PUBLISHED(object_type, PyObject, ob_type, pyobject.ob_type);
 #ifdef Py_GIL_DISABLED
     FIELD(object_local_references, PyObject, ob_ref_local);
     FIELD(object_shared_references, PyObject, ob_ref_shared);

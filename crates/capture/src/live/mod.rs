@@ -117,6 +117,7 @@ impl Live {
     /// Without this, every process is kept, under its executable's name.
     pub fn label_with(&mut self, labeling: impl Labeling + 'static) {
         self.pipeline.label_with(Box::new(labeling));
+        self.pipeline.exclude_through(self.capture.exclusions.take());
     }
 
     /// Reads the kernel's symbols now. Otherwise the first sample in the kernel does, and holds up the others

@@ -89,6 +89,7 @@ pub fn ring_record(bytes: &[u8]) -> Option<Decoded> {
     let user_stack = match header.user_stack {
         sample::USER_KERNEL_THREAD => UserStack::KernelThread,
         sample::USER_NONE => UserStack::None,
+        sample::USER_EXCLUDED => UserStack::Excluded,
         sample::USER_WALKED => {
             UserStack::Walked { frames, end: StackEnd::from_code(header.stack_end)?, generation: header.generation }
         }

@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 use hotspur_abi::arch::Processor;
 use hotspur_abi::config::FEATURE_PRECISE;
-use hotspur_abi::sample::USER_IN_BRANCHES;
+use hotspur_abi::sample::USER_EXCLUDED;
 use hotspur_abi::sections::{SampleSection, SampleWriter};
 use hotspur_abi::waits::WaitEnd;
 use hotspur_pipeline::records::examples::perf_record;
@@ -25,7 +25,7 @@ pub fn bpf_ring_seeds() -> Vec<Vec<u8>> {
         writer.add_words(SampleSection::Branches, [0x1000; 6]);
         writer.bytes().to_vec()
     };
-    (0..=USER_IN_BRANCHES).map(sample).chain([vec![0; size_of::<WaitEnd>()]]).collect()
+    (0..=USER_EXCLUDED).map(sample).chain([vec![0; size_of::<WaitEnd>()]]).collect()
 }
 
 /// The records must be the same wherever the ring's end cuts them.

@@ -39,7 +39,7 @@ pub use error::CaptureError;
 pub use event::{Availability, BranchFilter, EventName};
 use hotspur_abi::config::SamplingKind;
 use hotspur_memory::MemoryBudget;
-use hotspur_pipeline::{LOST_BACKLOG, SharedMemory};
+use hotspur_pipeline::{KernelExclusions, LOST_BACKLOG, SharedMemory};
 use hotspur_profile::Event;
 pub use kernel_namer::KernelNamer;
 pub use kernel_plans::KernelPlans;
@@ -84,6 +84,7 @@ pub struct Capture {
     pub kernel_plans: Option<KernelPlans>,
     /// Present if the kernel can name its own functions.
     pub kernel_namer: Option<KernelNamer>,
+    pub exclusions: Option<KernelExclusions>,
     pub ratios: SamplingRatios,
     /// Bytes for unwind tables, wherever they are.
     pub table_budget: u64,
@@ -141,7 +142,7 @@ impl Capture {
         };
         let (mut programs, unwind_choice) = unwind_choice::load(&program_settings, Programs::load)?;
         let (kernel_tables, kernel_plans) = (programs.kernel_tables.take(), programs.kernel_plans.take());
-        let kernel_namer = programs.kernel_namer.take();
+        let (kernel_namer, exclusions) = (programs.kernel_namer.take(), programs.exclusions.take());
         let ratios = SamplingRatios::new(planned.iter().map(|event| event.samples_per_second));
         let governor = settings.cpu_limit.map(|limit| CpuGovernor::new(limit, ratios.clone()));
 
@@ -165,6 +166,7 @@ impl Capture {
             kernel_tables,
             kernel_plans,
             kernel_namer,
+            exclusions,
             ratios,
             table_budget: sizes.tables,
             unwind_choice,

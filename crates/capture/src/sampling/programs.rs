@@ -12,11 +12,12 @@ use aya::programs::{PerfEvent, ProgramFd, RawTracePoint};
 use aya::{Ebpf, EbpfLoader};
 use hotspur_abi::config::{DroppedSamples, EventState, MAX_BLOCKED_TASKS, ProgramConfig};
 use hotspur_abi::deep_stack::PAGE_BYTES;
+use hotspur_abi::exclusions::EXCLUSION_SLOTS;
 use hotspur_abi::marks::{MARK_WORDS, MarkPlace};
 use hotspur_abi::sample::MAX_KERNEL_FRAMES;
 use hotspur_abi::waits::WaitingThread;
 use hotspur_memory::MemoryBudget;
-use hotspur_pipeline::TableSizes;
+use hotspur_pipeline::{KernelExclusions, TableSizes};
 use rustc_hash::FxHashSet;
 use rustix::process::{Resource, Rlimit};
 
@@ -59,6 +60,7 @@ pub struct Programs {
     pub doorbell: RingBuf<MapData>,
     pub deep_stacks: RingBuf<MapData>,
     pub marks: Marks,
+    pub exclusions: Option<KernelExclusions>,
     pub kernel_tables: Option<KernelTables>,
     pub kernel_plans: Option<KernelPlans>,
     pub kernel_namer: Option<KernelNamer>,
@@ -170,6 +172,7 @@ impl Programs {
             doorbell: take("DOORBELL")?.try_into()?,
             deep_stacks: take("DEEP_STACKS")?.try_into()?,
             marks: Marks(map_array(&object, "MARKS", mark_words as usize * 8)?),
+            exclusions: Some(KernelExclusions(map_array(&object, "EXCLUSIONS", EXCLUSION_SLOTS as usize * 8)?)),
             events: take("EVENTS")?.try_into()?,
             blocked: take("BLOCKED")?.try_into()?,
             dropped: take("DROPPED")?.try_into()?,

@@ -5,6 +5,7 @@ pub mod batch;
 pub mod branch_tally;
 mod branches;
 mod draft;
+pub mod exclusions;
 mod frame_names;
 mod interpreted;
 mod kernel_frames;
@@ -19,6 +20,7 @@ pub use outbox::SampleOutbox;
 use serde::Deserialize;
 
 use self::branch_tally::BranchTally;
+use self::exclusions::KernelExclusions;
 use self::kernel_frames::KernelFrames;
 use crate::records::{RawSample, UserStack};
 use crate::tracker::Process;
@@ -59,6 +61,7 @@ pub struct Aggregator {
     pub branch_filters: Vec<u64>,
     /// Without it, every process is kept, under its executable's name.
     pub labeling: Option<Box<dyn Labeling>>,
+    pub exclusions: Option<KernelExclusions>,
     /// If present, branch records are counted here instead of staying with their samples.
     pub branch_tally: Option<BranchTally>,
     pub kernel: KernelFrames,
@@ -73,6 +76,7 @@ impl Aggregator {
             events: Vec::new(),
             branch_filters: Vec::new(),
             labeling: None,
+            exclusions: None,
             branch_tally: tallies_branches.then(BranchTally::default),
             kernel: KernelFrames::new(machine),
             outbox: SampleOutbox::default(),
@@ -91,7 +95,16 @@ impl Aggregator {
     }
 
     /// `None` if the labelling rules leave the sample out.
-    pub fn identify(&mut self, raw: &RawSample, process: &Process) -> Option<Identity> {
+    pub fn identify(&mut self, NewSample { time, raw, .. }: &NewSample, process: &Process) -> Option<Identity> {
+        let identity = self.by_rules(raw, process);
+        if let Some(exclusions) = &self.exclusions {
+            // Without an executable, each of its threads goes by a name of its own.
+            exclusions.note(raw.pid, *time, identity.is_none() && process.executable.is_some());
+        }
+        identity.filter(|_| !matches!(raw.user_stack, UserStack::Excluded))
+    }
+
+    fn by_rules(&mut self, raw: &RawSample, process: &Process) -> Option<Identity> {
         let (program, cgroups) = match (&raw.user_stack, &process.executable) {
             (UserStack::KernelThread, _) => (KERNEL_SERVICE.clone(), None),
             (_, Some(executable)) => (executable.clone(), process.cgroups.clone()),

@@ -25,8 +25,8 @@ use crate::loaders::{Errands, Loaders, Patience, Stalls};
 use crate::records::{RawSample, Record, RecordKind};
 use crate::tracker::{LookupFinding, ProcessTable};
 use crate::{
-    Batch, KernelNames, LOST_BACKLOG, Labeling, Loss, Machine, Mounts, Plumbing, Recursion, TableStore, Tallied,
-    Timestamp, WalkPlans,
+    Batch, KernelExclusions, KernelNames, LOST_BACKLOG, Labeling, Loss, Machine, Mounts, Plumbing, Recursion,
+    TableStore, Tallied, Timestamp, WalkPlans,
 };
 
 /// The outbox accepts this many samples however short memory is.
@@ -121,6 +121,11 @@ impl Pipeline {
     /// Without this, every process is kept, under its executable's name.
     pub fn label_with(&mut self, labeling: Box<dyn Labeling>) {
         self.aggregator.labeling = Some(labeling);
+    }
+
+    /// Without this, the kernel takes the stacks of excluded processes too.
+    pub fn exclude_through(&mut self, exclusions: Option<KernelExclusions>) {
+        self.aggregator.exclusions = exclusions;
     }
 
     /// Call it before each batch of records. A perf map is read at most once for each batch's samples.

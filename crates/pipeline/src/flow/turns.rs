@@ -127,7 +127,7 @@ impl Pipeline {
             self.processes.learn(pid, time, lookup.unanswered(), false);
         }
         let process = self.processes.sampled(pid, thread, time);
-        let Some(identity) = self.aggregator.identify(&sample.raw, process) else {
+        let Some(identity) = self.aggregator.identify(&sample, process) else {
             self.aggregator.outbox.batch.excluded += 1;
             return None;
         };

@@ -59,7 +59,7 @@ impl UserWalk {
             (std::mem::replace(&mut raw.user_stack, UserStack::None), raw.interpreted.as_deref());
         let is_unwound = !matches!(stack, UserStack::Chain(_));
         let (frames, stage) = match stack {
-            UserStack::KernelThread | UserStack::None => (Vec::new(), WalkStage::Ended(Ok(()))),
+            UserStack::KernelThread | UserStack::None | UserStack::Excluded => (Vec::new(), WalkStage::Ended(Ok(()))),
             UserStack::Walked { mut frames, end, generation } => {
                 let stage = check(&mut frames, end, generation, process);
                 (frames, stage)

@@ -88,6 +88,22 @@ impl TapedMachine {
         }
         Ok(Self { processes: processes.into(), kernel: kernel.into(), ..machine })
     }
+
+    /// A read need not be cut as the recorded ones were, so that a walk can be tuned without new tapes. Its first byte
+    /// must be known, and others that are not are zeros.
+    fn read(&self, pid: u32, address: u64, into: &mut [u8]) -> Option<()> {
+        if let Some(bytes) = self.memory.get(&(pid, address, into.len())) {
+            into.copy_from_slice(bytes);
+            return Some(());
+        }
+        let byte_at = |address: u64| {
+            let mut earlier = self.memory.range((pid, 0, 0)..=(pid, address, usize::MAX)).rev();
+            earlier.find_map(|((_, start, _), bytes)| bytes.get((address - start) as usize).copied())
+        };
+        byte_at(address)?;
+        into.iter_mut().zip(address..=u64::MAX).for_each(|(byte, address)| *byte = byte_at(address).unwrap_or(0));
+        Some(())
+    }
 }
 
 impl Machine for TapedMachine {
@@ -132,9 +148,7 @@ impl LiveProcesses for TapedMachine {
     }
 
     fn memory(&self, pid: u32, _: u32) -> io::Result<Box<ReadMemory<'_>>> {
-        Ok(Box::new(move |address, into| {
-            self.memory.get(&(pid, address, into.len())).map(|bytes| into.copy_from_slice(bytes))
-        }))
+        Ok(Box::new(move |address, into| self.read(pid, address, into)))
     }
 
     fn exists(&self, _: u32) -> bool {

@@ -1,7 +1,7 @@
 //! Reads a code object.
 
 use bytemuck::Zeroable;
-use hotspur_abi::interpreters::python::{PythonPlan, stamp};
+use hotspur_abi::interpreters::python::{PathDigests, PythonPlan, stamp};
 use hotspur_abi::interpreters::{Fields, InterpretedFrame, Stamper};
 use hotspur_profile::Function;
 
@@ -19,8 +19,13 @@ impl CodeReader<'_> {
     pub fn read(&self, frame: &InterpretedFrame, decode: fn(&[u8], i64) -> LineTable) -> Option<SourceCode> {
         let (Self { layout, plan, target }, code) = (self, frame.objects[0].address());
         let is_same = || {
-            stamp(plan, code, Stamper::repeating(frame.stamp), (&mut Fields::zeroed(), &mut [0; 2]), *target)
-                == Ok(frame.stamp)
+            stamp(
+                plan,
+                code,
+                Stamper::repeating(frame.stamp),
+                (&mut Fields::zeroed(), &mut PathDigests::zeroed()),
+                *target,
+            ) == Ok(frame.stamp)
         };
         is_same().then_some(())?;
 

@@ -185,11 +185,13 @@ impl Interpreter for PythonBuild {
         narrow!(plan, it: next_interpreter first_thread text_ascii_bit thread_next thread_interpreter thread_id
             thread_frame thread_c_frame c_frame_frame thread_base_frame frame_caller frame_code frame_instruction
             frame_mark first_native_owner frame_copy_index copies_first code_copies code_instructions code_name code_file
-            code_lines code_first_line code_version object_type text_len text_state ascii_data wide_data);
+            code_lines code_first_line code_version text_len text_state ascii_data wide_data);
         plan.interpreters = self.runtime.wrapping_add(bias).wrapping_add(it.first_interpreter.into());
         plan.collector_is_running = it.collector.checked_add(it.collector_is_running)?.try_into().ok()?;
         plan.thread_len = covering(&[it.thread_id, it.thread_frame, it.thread_c_frame, it.thread_base_frame])?;
         plan.frame_len = covering(&[it.frame_caller, it.frame_code, it.frame_instruction, it.frame_mark / 8 * 8])?;
+        let stamped = [plan.code_first_line, plan.code_version, plan.code_name, plan.code_file, plan.code_lines];
+        plan.code_start = stamped.into_iter().filter(|offset| *offset != 0).min()?;
         plan.code_len = covering(&[it.code_name, it.code_file, it.code_lines])?;
         plan.thread_id_reach = if self.is_arm64 { ARM64_THREAD_BYTES - 1 } else { 0 };
         plan.index_shift = (self.release == "3.9").into();

@@ -36,6 +36,15 @@ impl Fields {
         memory.read(address, &mut bytemuck::bytes_of_mut(self)[..len.into()]).ok_or(WalkEnd::Unreadable)
     }
 
+    /// Reads only the bytes from `start` up to `end`, each to its usual place. That touches fewer cache lines.
+    #[inline(always)]
+    pub fn load_part(&mut self, memory: &impl TargetMemory, address: u64, start: u8, end: u8) -> Result<(), WalkEnd> {
+        // Without `black_box`, the compiler drops the bound that the verifier needs.
+        let (start, len) = (usize::from(start), usize::from(core::hint::black_box(end.wrapping_sub(start))));
+        let part = bytemuck::bytes_of_mut(self).get_mut(start..start + len);
+        part.and_then(|part| memory.read(address.wrapping_add(start as u64), part)).ok_or(WalkEnd::Unreadable)
+    }
+
     /// Up to the first `8 * WORDS` bytes of a text, padded with zeros.
     #[inline(always)]
     pub(super) fn load_text<const WORDS: usize>(

@@ -117,8 +117,7 @@ pub struct InterpreterWalk {
     /// The Python interpreter whose threads are being searched.
     interpreter: u64,
     is_at_frames: u64,
-    /// A cache for [`python::stamp`]: the address and the digest of the last path that it read.
-    last_file: [u64; 2],
+    paths: python::PathDigests,
     window: memory::StackWindow,
     pub fields: Fields,
 }
@@ -130,7 +129,8 @@ impl InterpreterWalk {
         let end = WalkEnd::TooDeep as u32;
         self.summary = WalkSummary { code: self.plan.code, thread_pointer, anchor: 0, end, is_collecting: 0 };
         self.window.clear();
-        (self.thread, self.pinned, self.last_file[0]) = (0, pinned, 0);
+        self.paths.clear();
+        (self.thread, self.pinned) = (0, pinned);
         (self.next, self.last, self.interpreter, self.is_at_frames) = (thread, 0, 0, 0);
     }
 

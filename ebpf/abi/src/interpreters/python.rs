@@ -8,11 +8,14 @@ use bytemuck::{Pod, Zeroable};
 
 use super::frame::send;
 use super::memory::PAGE_BYTES;
-use super::stamp::{digest, short_digest};
+use super::stamp::{GOLDEN_RATIO, digest, long_digest, short_digest};
 use super::{Fields, InterpreterWalk, Numbered, Stamp, Stamper, Stepped, TargetMemory, WalkEnd};
 
 /// From 3.14 on, the low bits of a reference are tags for reference counting.
 const REFERENCE_TAGS: u64 = 7;
+/// Most names and most paths are shorter.
+const NAME_BYTES: u8 = 32;
+const PATH_BYTES: u8 = 160;
 
 /// Offsets are in bytes, and 0 where a version lacks the field. Each `_len` covers the fields that are read.
 #[repr(C)]
@@ -60,7 +63,8 @@ pub struct PythonPlan {
     pub code_lines: u8,
     pub code_first_line: u8,
     pub code_version: u8,
-    pub object_type: u8,
+    /// The lowest offset of the fields that a stamp covers.
+    pub code_start: u8,
 
     pub text_len: u8,
     pub text_state: u8,
@@ -112,7 +116,7 @@ pub(super) fn next_frame(
     memory: &impl TargetMemory,
     push: &mut impl FnMut(&[u64]) -> Option<()>,
 ) -> Stepped {
-    let InterpreterWalk { plan, fields, window, next, last, last_file, summary, .. } = walk;
+    let InterpreterWalk { plan, fields, window, next, last, paths, summary, .. } = walk;
     let (plan, frame) = (&plan.python, *next);
     if frame == 0 || frame == *last {
         return Err(WalkEnd::Root);
@@ -142,50 +146,66 @@ pub(super) fn next_frame(
         _ => window.word(frame, plan.frame_instruction).wrapping_sub(start) as i64 >> 1,
     };
     let object = Numbered::new(code, index.max(0) as u64);
-    send(stamp(plan, code, Stamper::new(), (fields, last_file), memory)?, is_entry, [object], push)
+    send(stamp(plan, code, Stamper::new(), (fields, paths), memory)?, is_entry, [object], push)
 }
 
-/// `last_file` is the address and the digest of the last path that it read, since neighbouring frames mostly share it.
+/// The paths that one walk has read, each as its address and its digest. A stack passes through few files, some of
+/// them again and again.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct PathDigests([[u64; 2]; 8]);
+
+impl PathDigests {
+    #[inline(always)]
+    pub(super) fn clear(&mut self) {
+        self.0.iter_mut().for_each(|[address, _]| *address = 0);
+    }
+
+    #[inline(always)]
+    fn get_or_read(&mut self, path: u64, read: impl FnOnce() -> Result<u64, WalkEnd>) -> Result<u64, WalkEnd> {
+        let known = &mut self.0[(path.wrapping_mul(GOLDEN_RATIO) >> 61) as usize];
+        if known[0] != path {
+            *known = [path, read()?];
+        }
+        Ok(known[1])
+    }
+}
+
 #[inline(always)]
 pub fn stamp(
     plan: &PythonPlan,
     code: u64,
     mut stamper: Stamper,
-    (fields, last_file): (&mut Fields, &mut [u64; 2]),
+    (fields, paths): (&mut Fields, &mut PathDigests),
     memory: &impl TargetMemory,
 ) -> Result<Stamp, WalkEnd> {
-    fields.load(memory, code, plan.code_len)?;
+    fields.load_part(memory, code, plan.code_start, plan.code_len)?;
     let (name, file) = (fields.word(plan.code_name), fields.word(plan.code_file));
     let version = if plan.code_version == 0 { 0 } else { fields.int(plan.code_version) };
     stamper.add(u64::from(version) << 32 | u64::from(fields.int(plan.code_first_line)));
-    for word in [code, name, file, fields.word(plan.object_type), fields.word(plan.code_lines)] {
+    for word in [code, name, file, fields.word(plan.code_lines)] {
         stamper.add_address(word);
     }
-    stamper.add_text(0, name, || string_digest(plan, name, fields, memory));
-    stamper.add_text(1, file, || {
-        if last_file[0] != file {
-            *last_file = [file, string_digest(plan, file, fields, memory)?];
-        }
-        Ok(last_file[1])
-    });
+    stamper.add_text(0, name, || string_digest::<NAME_BYTES>(plan, name, fields, memory));
+    stamper.add_text(1, file, || paths.get_or_read(file, || string_digest::<PATH_BYTES>(plan, file, fields, memory)));
     Ok(stamper.finish())
 }
 
+/// A read costs far more than its bytes, so up to `AHEAD` bytes of the text come with its header. Only a longer text
+/// takes a second read.
 #[inline(always)]
-fn string_digest(
+fn string_digest<const AHEAD: u8>(
     plan: &PythonPlan,
     string: u64,
     fields: &mut Fields,
     memory: &impl TargetMemory,
 ) -> Result<u64, WalkEnd> {
-    // Most names are short, and come with the same read as their header.
-    const SHORT_BYTES: u8 = 32;
-    let is_within_page = string % PAGE_BYTES + u64::from(plan.ascii_data) + u64::from(SHORT_BYTES) <= PAGE_BYTES;
-    let extra = if is_within_page { SHORT_BYTES } else { 0 };
-    fields.load(memory, string, plan.ascii_data.wrapping_add(extra))?;
+    let left_in_page = string.wrapping_add(plan.ascii_data.into()).wrapping_neg() % PAGE_BYTES;
+    let ahead = left_in_page.min(AHEAD.into());
+    fields.load_part(memory, string, plan.text_len, plan.ascii_data.wrapping_add(ahead as u8))?;
     let (len, is_ascii) = (fields.word(plan.text_len), fields.int(plan.text_state) as u16 & plan.text_ascii_bit != 0);
-    if is_ascii && len < extra.into() {
-        return Ok(short_digest(fields, plan.ascii_data, len));
+    if is_ascii && len < ahead {
+        return Ok(if AHEAD <= NAME_BYTES { short_digest } else { long_digest }(fields, plan.ascii_data, len));
     }
     digest(fields, memory, string.wrapping_add(if is_ascii { plan.ascii_data } else { plan.wide_data }.into()), len)
 }

@@ -4,6 +4,7 @@ use super::{Fields, TargetMemory, WalkEnd};
 
 /// A stamp covers the last this many words of a name or a path, and its length.
 const TEXT_WORDS: usize = 8;
+pub(super) const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 const UNREAD_BITS: u64 = 0b111;
 /// Set beside a stamp if native code called the frame. It is no part of the stamp.
 pub(super) const ENTRY_BIT: u64 = 0b1000;
@@ -41,7 +42,6 @@ impl Stamper {
     /// One round of mixing, which is enough for words such as addresses that never differ in their top bytes alone.
     #[inline(always)]
     pub(super) fn add_address(&mut self, word: u64) {
-        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
         // A product's high bytes are its best, so they go to the low end. BPF has no instruction that rotates.
         self.hash = (self.hash.swap_bytes() ^ word).wrapping_mul(GOLDEN_RATIO);
     }
@@ -83,11 +83,38 @@ pub(super) fn short_digest(fields: &Fields, start: u8, len: u64) -> u64 {
     stamper.hash
 }
 
+/// The same for a text of any length. It has no branch, which keeps it cheap for the verifier.
+#[inline(always)]
+pub(super) fn long_digest(fields: &Fields, start: u8, len: u64) -> u64 {
+    let (mut stamper, whole_words) = (Stamper { hash: len, unread: 0 }, len / 8);
+    let word = |index: u64| fields.word(start.wrapping_add((8 * index) as u8));
+    stamper.add(word(whole_words) & !(u64::MAX << (len % 8 * 8)));
+    for index in (1..=TEXT_WORDS as u64).map(|back| whole_words.wrapping_sub(back)) {
+        let is_before_text = core::hint::black_box(index as i64 >> 63);
+        stamper.add(word(index & !is_before_text as u64) & !is_before_text as u64);
+    }
+    stamper.hash
+}
+
 #[cfg(test)]
 mod tests {
     use bytemuck::Zeroable;
 
     use super::*;
+
+    #[test]
+    fn a_long_digest_covers_the_end_of_its_text_and_nothing_around_it() {
+        const START: usize = 48;
+        for len in 0..160_usize {
+            let changing = |at: Option<usize>| {
+                let mut fields = Fields::zeroed();
+                at.into_iter().for_each(|at| bytemuck::bytes_of_mut(&mut fields)[at] = 1);
+                long_digest(&fields, START as u8, len as u64)
+            };
+            let covered = Vec::from_iter((0..256).filter(|at| changing(Some(*at)) != changing(None)));
+            assert_eq!(covered, Vec::from_iter(START + (len / 8).saturating_sub(TEXT_WORDS) * 8..START + len));
+        }
+    }
 
     /// Generated functions are often numbered, so that their names differ in a few letters only.
     #[test]

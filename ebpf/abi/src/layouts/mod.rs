@@ -2,6 +2,7 @@
 
 pub mod config;
 pub mod deep_stack;
+pub mod exclusions;
 pub mod marks;
 pub mod sample;
 pub mod sections;

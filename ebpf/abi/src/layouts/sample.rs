@@ -46,6 +46,8 @@ pub const USER_WALKED: u8 = 2;
 pub const USER_COPIED: u8 = 3;
 /// The branch records hold the calls under way.
 pub const USER_IN_BRANCHES: u8 = 4;
+/// The process is [excluded](crate::exclusions), so the sample has no frames at all.
+pub const USER_EXCLUDED: u8 = 5;
 
 /// A process address, and whether it is a return address or an interrupted instruction.
 #[repr(transparent)]

@@ -114,7 +114,11 @@ impl WalkMapping {
 /// The rules that a CPU last looked up. Stacks share most of their frames, and a search misses the processor's
 /// caches several times. A table's number is never reused, so a rule stays true even after its rows are evicted.
 #[repr(C)]
-pub struct KnownRules([KnownRule; 1 << KnownRules::BITS]);
+pub struct KnownRules {
+    callers: [KnownRule; 1 << KnownRules::BITS],
+    /// Most leaves do not come again soon, and would push out the callers, which do.
+    leaves: [KnownRule; 64],
+}
 
 #[repr(C)]
 pub struct KnownRule {
@@ -133,9 +137,10 @@ impl KnownRules {
     }
 
     #[inline(always)]
-    pub fn slot(&mut self, place: u64) -> &mut KnownRule {
+    pub fn slot(&mut self, place: u64, is_leaf: bool) -> &mut KnownRule {
         const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-        &mut self.0[(place.wrapping_mul(GOLDEN_RATIO) >> (64 - Self::BITS)) as usize]
+        let index = (place.wrapping_mul(GOLDEN_RATIO) >> (64 - Self::BITS)) as usize;
+        if is_leaf { &mut self.leaves[index % self.leaves.len()] } else { &mut self.callers[index] }
     }
 }
 

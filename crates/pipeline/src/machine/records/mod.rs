@@ -170,6 +170,8 @@ pub enum UserStack {
     KernelThread,
     /// The task's memory is gone, or it never runs user code.
     None,
+    /// The kernel took no stack, as it was told that the rules leave the process out.
+    Excluded,
     Walked {
         frames: Vec<Frame>,
         end: StackEnd,
