@@ -2,13 +2,14 @@
 
 use std::fs;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{BriefJobs, FREQUENCY, SHIPPED, allow_perf_events, shipped_text, stored_in};
-use crate::harness::{DecodedProfile, Process, copy_program, guest_kernel, run, wait_until};
+use crate::harness::{DecodedProfile, IS_ARM64, Process, copy_program, guest_kernel, run, wait_until};
 use crate::sinks::server::{OK, Server};
 
 /// Kubernetes has no setting for locked memory. Containers inherit one of these, by the age of the node's systemd.
@@ -124,6 +125,17 @@ fn refused_calls(work: impl FnOnce()) -> Vec<i64> {
     trace.lines().filter_map(|line| line.split_once("sys_exit: NR ")?.1.split(' ').next()?.parse().ok()).collect()
 }
 
+/// In an arm64 guest the agent is unoptimised and emulated, and takes seconds to read its first binaries. So many
+/// stack copies then wait that later samples are given only a second to get their names.
+fn wait_until_caught_up(address: &str) {
+    wait_until("the agent to catch up", || {
+        // A profile is served once its last sample has been named.
+        let asked = Instant::now();
+        let served = ureq::get(format!("http://{address}/debug/pprof/profile?seconds=1")).call();
+        served.is_ok() && asked.elapsed() < Duration::from_secs(2)
+    });
+}
+
 #[test]
 #[ignore = "runs in the guests"]
 fn it_names_brief_processes_and_makes_no_call_that_the_profile_refuses() {
@@ -136,6 +148,9 @@ fn it_names_brief_processes_and_makes_no_call_that_the_profile_refuses() {
         container.start(&["doctor"]).finish();
         let mut agent = container.start_agent();
         let address = agent.wait_for_line("listening on http://");
+        if IS_ARM64 {
+            wait_until_caught_up(&address);
+        }
         let jobs = BriefJobs::run();
         agent.signal(Signal::HUP);
         wait_until("the reload", || agent.stderr().contains("reloaded"));
