@@ -37,7 +37,7 @@ struct BenchOptions {
     #[arg(long, default_value = "30s", value_parser = humantime::parse_duration)]
     duration: Duration,
     /// Another build of hotspur, which takes turns with this one in `record`, `waits`, `agent`, `mixed` and `busy`
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = |path: &str| std::fs::canonicalize(path))]
     against: Option<PathBuf>,
 }
 

@@ -166,11 +166,11 @@ impl MemoryBudget {
     }
 
     /// Whether pages of mapped files should be given back. Mapped rings and BPF maps count as file pages too, so they
-    /// are allowed for.
+    /// are allowed for. Spare heap is not, since a burst of stack copies can take it at any moment.
     pub fn has_many_file_pages(&self) -> bool {
-        let allowed = || FOR_FILES - ONE_READING + self.account.in_kernel.load(Relaxed) + self.spare(Detail::Caches);
+        let allowed = FOR_FILES - ONE_READING + self.account.in_kernel.load(Relaxed);
         let resident = self.account.resident.as_ref().filter(|_| self.heap_limit() != UNLIMITED);
-        resident.and_then(ResidentPages::read).is_some_and(|resident| resident.files > allowed())
+        resident.and_then(ResidentPages::read).is_some_and(|resident| resident.files > allowed)
     }
 }
 
