@@ -42,10 +42,10 @@ serviceAccount:
 # From the measurements in docs/performance.md; docs/deployment.md, "Requests and limits", gives the reasons.
 resources:
   requests:
-    cpu: 20m                      # five services took 4m on 2 CPUs; add 1m for each further busy CPU
-    memory: 128Mi                 # the hardest workload took 122 MiB, and five services 58 MiB
+    cpu: 20m                      # five services took 6m on 2 CPUs; add 1m for each further busy CPU
+    memory: 128Mi                 # the hardest workload took 109 MiB, and five services 58 MiB
   limits:
-    cpu: "1"                      # the hardest workload took 115m on average; merging old profiles adds up to 500m
+    cpu: "1"                      # the hardest workload took 120m on average; merging old profiles adds up to 500m
     memory: 192Mi                 # keep it above config.memory_limit
 
 # Where SELinux confines containers, as on Bottlerocket and OpenShift: spc_t. None: the runtime's default.
