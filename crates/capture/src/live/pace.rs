@@ -3,7 +3,7 @@
 
 use hotspur_pipeline::{Batch, InterpreterFailure};
 
-use crate::sampling::Pace;
+use crate::sampling::DrainPace;
 
 const FEW_SAMPLES: usize = 64;
 const BATCHES_UNTIL_CALM: u32 = 8;
@@ -20,7 +20,7 @@ pub struct Pacer {
 impl Pacer {
     /// Takes in a batch, and gives the pace after it. An interpreter may free a function at any time, so a batch with
     /// interpreted frames never counts as quiet.
-    pub fn after(&mut self, batch: &Batch, is_hurried: bool) -> Pace {
+    pub fn after(&mut self, batch: &Batch, is_hurried: bool) -> DrainPace {
         let mut frames = batch.samples.iter().flat_map(|(_, sample)| sample.key.stack.iter());
         let is_quiet = !is_hurried && batch.samples.len() <= FEW_SAMPLES && frames.all(|it| it.language().is_none());
         self.quiet_batches = if is_quiet { self.quiet_batches.saturating_add(1) } else { 0 };
@@ -30,9 +30,9 @@ impl Pacer {
         self.eager_batches = MAX_EAGER_BATCHES.min(self.eager_batches.saturating_sub(1) + earned);
 
         match (self.eager_batches, self.quiet_batches) {
-            (1.., _) => Pace::Eager,
-            (0, BATCHES_UNTIL_CALM..) => Pace::Calm,
-            (0, _) => Pace::Usual,
+            (1.., _) => DrainPace::Eager,
+            (0, BATCHES_UNTIL_CALM..) => DrainPace::Calm,
+            (0, _) => DrainPace::Usual,
         }
     }
 }
@@ -48,7 +48,7 @@ mod tests {
         let (mut pacer, mut batch) = (Pacer::default(), Batch::default());
         batch.interpreter_failures.insert((Language::Java, why), samples);
         let paces = std::iter::repeat_with(|| pacer.after(&std::mem::take(&mut batch), true));
-        paces.take_while(|pace| *pace == Pace::Eager).count()
+        paces.take_while(|pace| *pace == DrainPace::Eager).count()
     }
 
     #[test]

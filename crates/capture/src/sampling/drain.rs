@@ -26,7 +26,7 @@ use crate::now;
 /// The milliseconds between drains. No sample wakes the thread; only this timer does, a target's exec, or a ring that
 /// is filling up.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Pace {
+pub enum DrainPace {
     Eager = 50,
     Usual = 450,
     Calm = 1000,
@@ -53,7 +53,7 @@ impl Stopper {
 }
 
 pub struct Drainer {
-    /// A [`Pace`], which the thread that takes the records sets.
+    /// A [`DrainPace`], which the thread that takes the records sets.
     pub pause_millis: Arc<AtomicU32>,
     programs: Programs,
     cpus: Cpus,
@@ -96,7 +96,7 @@ impl Drainer {
         let (poller, stopper) = watch().map_err(|source| CaptureError::system("watch the rings", source))?;
         let dropped = vec![DroppedSamples::default(); cpus.events()];
         Ok(Self {
-            pause_millis: Arc::new(AtomicU32::new(Pace::Usual as u32)),
+            pause_millis: Arc::new(AtomicU32::new(DrainPace::Usual as u32)),
             programs,
             cpus,
             roots: Roots::new().map_err(|source| CaptureError::system("start a thread", source))?,

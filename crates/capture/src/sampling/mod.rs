@@ -34,7 +34,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use cpu_limit::SamplingRatios;
-pub use drain::{Pace, Stopper};
+pub use drain::{DrainPace, Stopper};
 pub use error::CaptureError;
 pub use event::{Availability, BranchFilter, EventName};
 use hotspur_abi::config::SamplingKind;
@@ -181,7 +181,7 @@ impl Capture {
     }
 
     /// Takes effect after the next drain.
-    pub fn set_pace(&self, pace: Pace) {
+    pub fn set_pace(&self, pace: DrainPace) {
         self.pause_millis.store(pace as u32, Relaxed);
     }
 
