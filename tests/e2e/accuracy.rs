@@ -25,6 +25,16 @@ fn a_known_split_and_its_total_are_recovered() {
     assert_split(&recording, accounted);
 }
 
+/// If the CPUs' timers fire in step, a sample that holds up one thread makes the other look idle.
+#[test]
+fn threads_that_wake_each_other_get_the_time_that_they_worked() {
+    take_turn();
+    let recording = Record::new().command(Program::new("volley.c").command().arg("10"));
+    let played: f64 = recording.stdout.trim().parse().unwrap();
+    let seen = recording.profile.filter(|stack| stack.has(&["play"])).cpu_seconds();
+    assert_near("the time in play", seen, played, 0.05 * played);
+}
+
 #[test]
 fn frames_have_their_file_and_line() {
     let profile = record_split("997", "0.3").0.profile.filter(|stack| stack.leaf() == "thirty");

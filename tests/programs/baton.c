@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 
 #include "burn.h"
+#include "pin.h"
 
 struct runner {
     sem_t baton;
@@ -40,20 +41,11 @@ FRAME void descend(struct runner *self, int frames) {
 
 static void *run(void *argument) {
     struct runner *self = argument;
-    cpu_set_t own = {0};
-    CPU_SET(self->cpu, &own);
+    pin_to(self->cpu);
     // Under this policy a woken thread does not preempt its waker, so each leaves the CPU by blocking.
-    if (sched_setaffinity(0, sizeof own, &own) || sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0})) abort();
+    if (sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0})) abort();
     descend(self, depth);
     return NULL;
-}
-
-static int allowed_cpu_after(int cpu) {
-    cpu_set_t allowed;
-    sched_getaffinity(0, sizeof allowed, &allowed);
-    do cpu = (cpu + 1) % CPU_SETSIZE;
-    while (!CPU_ISSET(cpu, &allowed));
-    return cpu;
 }
 
 int main(int argc, char **argv) {

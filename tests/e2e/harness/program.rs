@@ -63,7 +63,7 @@ impl Program {
     pub fn build(&self) -> PathBuf {
         let source = Self::source(&self.source);
         let mut hasher = DefaultHasher::new();
-        let headers = ["burn.h", "single_step.h"].map(|header| fs::read(Self::source(header)).unwrap());
+        let headers = ["burn.h", "pin.h", "single_step.h"].map(|header| fs::read(Self::source(header)).unwrap());
         (self, fs::read(&source).unwrap(), headers).hash(&mut hasher);
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("programs/{:016x}", hasher.finish()));
         let built = folder.join(&self.name);

@@ -78,7 +78,7 @@ impl Cpu {
 
         let (mut sampling, mut states) = (Vec::new(), Vec::new());
         for (index, planned) in (0..).zip(&plan.events) {
-            let Some(variant) = planned.variants.iter().find(|variant| variant.runs_on(number)) else {
+            let Some(variant) = &planned.variant_for(number) else {
                 sampling.push(None);
                 continue;
             };

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 pub use attributes::{Variant, side_band};
 pub use branch_filter::BranchFilter;
+use hotspur_abi::GOLDEN_RATIO;
 use hotspur_abi::config::{MAX_EVENTS, SamplingKind};
 use hotspur_profile::Event;
 use hotspur_text::{cause, counted};
@@ -43,6 +44,26 @@ pub struct PlannedEvent {
     pub variants: Vec<Variant>,
     /// What its samples will lack, though the kernel accepts it.
     pub caveat: Option<&'static str>,
+}
+
+impl PlannedEvent {
+    /// What to open on a CPU. `None` if its kind of core lacks the event.
+    pub fn variant_for(&self, cpu: u32) -> Option<Variant> {
+        let mut variant = self.variants.iter().find(|variant| variant.runs_on(cpu))?.clone();
+        if self.kind == SamplingKind::Timer {
+            variant.attr.__bindgen_anon_1.sample_period = self.nanos + drift(self.nanos, cpu);
+        }
+        Some(variant)
+    }
+}
+
+/// How much longer than `period` a CPU's timer takes: under a thousandth, and most unlike that of the next CPUs.
+///
+/// Timers with one period stay as close together as they were started. A sample holds up its thread, so the sample
+/// just after it on another CPU would too often find a thread waiting for that one, and miss its work.
+fn drift(period: u64, cpu: u32) -> u64 {
+    let fraction = u64::from(cpu).wrapping_mul(GOLDEN_RATIO);
+    ((u128::from(period / 1000) * u128::from(fraction)) >> 64) as u64
 }
 
 /// What became of one configured event.

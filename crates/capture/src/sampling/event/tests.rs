@@ -1,6 +1,7 @@
 //! The attributes for CPUs that the test machine may lack, from copies of the shape of their sysfs trees.
 #![allow(unsafe_code, reason = "the attributes' unions hold plain integers, which the tests read")]
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use tempfile::TempDir;
@@ -88,6 +89,18 @@ fn accepted(devices: &TempDir, name: &str) -> Vec<Variant> {
 fn numbers(attr: &sys::perf_event_attr) -> (u32, u64, u64, u64) {
     // SAFETY: every member of these unions is an initialised u64.
     unsafe { (attr.type_, attr.config, attr.__bindgen_anon_3.config1, attr.__bindgen_anon_1.sample_period) }
+}
+
+#[test]
+fn each_cpus_timer_has_a_period_of_its_own_within_a_thousandth() {
+    let timer = EventSpec { rate: Rate::Frequency(1000), ..spec("cpu") };
+    let planned = planned_by(&planner(&intel()), vec![timer, spec("cycles")]).unwrap();
+    let periods =
+        |event: usize| Vec::from_iter((0..256).map(|cpu| numbers(&planned[event].variant_for(cpu).unwrap().attr).3));
+    assert_eq!(periods(0)[..4], [1_000_000, 1_000_618, 1_000_236, 1_000_854]);
+    let distinct = BTreeSet::from_iter(periods(0));
+    assert_eq!(distinct.range(1_000_000..1_001_000).count(), 256);
+    assert_eq!(periods(1), [1001; 256]);
 }
 
 #[test]
