@@ -19,11 +19,12 @@ impl AsyncProfiler {
     }
 
     /// The JVM's flag. `ctimer` opens no perf event, `cstack=vm` keeps the inlined methods of a stack that it cannot
-    /// finish, and `ann` marks Java's frames.
+    /// finish, and `ann` marks Java's frames. The kernel checks that timer only at a tick. With an interval far below a
+    /// tick each one is a sample, also of threads that run only briefly.
     pub fn flag(&self) -> String {
         let (library, file) = (provided("libasyncProfiler.so"), self.folded.path().display());
         format!(
-            "-agentpath:{}=start,event=ctimer,interval=4ms,cstack=vm,collapsed,dot,ann,file={file}",
+            "-agentpath:{}=start,event=ctimer,interval=10us,cstack=vm,collapsed,dot,ann,file={file}",
             library.display()
         )
     }
