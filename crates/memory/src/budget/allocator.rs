@@ -34,7 +34,7 @@ pub struct Resident {
 
 /// `/proc/self/statm`. It is kept open, since it is read often, and must be readable when descriptors have run out.
 #[derive(Debug)]
-pub struct ResidentPages(File);
+pub struct ResidentPages(pub(super) File);
 
 impl ResidentPages {
     pub fn open() -> Option<Self> {

@@ -176,6 +176,8 @@ impl MemoryBudget {
 
 #[cfg(test)]
 mod tests {
+    use std::io::Write;
+
     use super::*;
 
     #[test]
@@ -187,5 +189,18 @@ mod tests {
         assert!(!noting.allows(Detail::Caches, 0) && ample.allows(Detail::Caches, 1 << 40));
         assert_eq!([&tight, &noting, &noting].map(MemoryBudget::take_refusal), [None, Some(Detail::Lines), None]);
         assert_eq!([&tight, &ample].map(|budget| budget.times_shed(Detail::Lines)), [1, 0]);
+    }
+
+    #[test]
+    fn pages_of_files_keep_to_their_share_however_much_heap_is_spare() {
+        const IN_KERNEL: usize = 8 << 20;
+        let has_many = |bytes: usize| {
+            let (mut statm, pages) = (tempfile::tempfile().unwrap(), bytes / rustix::param::page_size());
+            write!(statm, "0 {pages} {pages} 0").unwrap();
+            let budget = MemoryBudget::new(|| 0, Some(ResidentPages(statm)));
+            budget.set_limit(1 << 30, IN_KERNEL);
+            budget.has_many_file_pages()
+        };
+        assert_eq!([IN_KERNEL + FOR_FILES - ONE_READING, IN_KERNEL + FOR_FILES].map(has_many), [false, true]);
     }
 }
