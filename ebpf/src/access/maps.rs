@@ -6,6 +6,7 @@ use aya_ebpf::Global;
 use aya_ebpf::bindings::BPF_F_MMAPABLE;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap, PerCpuArray, ProgramArray};
+use hotspur_abi::GOLDEN_RATIO;
 use hotspur_abi::arch::Cursor;
 use hotspur_abi::config::{EventState, KERNEL_NAME_BYTES, KernelOffsets, ProgramConfig};
 use hotspur_abi::exclusions::{EXCLUSION_SLOTS, exclusion_slot};
@@ -303,7 +304,7 @@ pub fn add_blocked(task: KernelTask, entry: &WaitingThread) {
 
 #[inline(always)]
 fn ended_slot_and_tag(task: KernelTask) -> (u32, u32) {
-    let hash = task.0.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let hash = task.0.wrapping_mul(GOLDEN_RATIO);
     ((hash >> (64 - ENDED_BITS)) as u32, (hash >> 16) as u32)
 }
 

@@ -27,7 +27,7 @@ use crate::now;
 /// is filling up.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum DrainPace {
-    Eager = 50,
+    Eager = BUSY_PAUSE.as_millis() as isize,
     Usual = 450,
     Calm = 1000,
 }

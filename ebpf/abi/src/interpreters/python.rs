@@ -8,8 +8,9 @@ use bytemuck::{Pod, Zeroable};
 
 use super::frame::send;
 use super::memory::PAGE_BYTES;
-use super::stamp::{GOLDEN_RATIO, digest, long_digest, short_digest};
+use super::stamp::{digest, long_digest, short_digest};
 use super::{Fields, InterpreterWalk, Numbered, Stamp, Stamper, Stepped, TargetMemory, WalkEnd};
+use crate::GOLDEN_RATIO;
 
 /// From 3.14 on, the low bits of a reference are tags for reference counting.
 const REFERENCE_TAGS: u64 = 7;

@@ -1,10 +1,10 @@
 //! Stamps, which tell a sampled function from whatever takes its address once it is freed.
 
 use super::{Fields, TargetMemory, WalkEnd};
+use crate::GOLDEN_RATIO;
 
 /// A stamp covers the last this many words of a name or a path, and its length.
 const TEXT_WORDS: usize = 8;
-pub(super) const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 const UNREAD_BITS: u64 = 0b111;
 /// Set beside a stamp if native code called the frame. It is no part of the stamp.
 pub(super) const ENTRY_BIT: u64 = 0b1000;

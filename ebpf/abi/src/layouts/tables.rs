@@ -5,6 +5,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::GOLDEN_RATIO;
 use crate::arch::PackedRule;
 
 const CHUNK_BITS: u32 = 16;
@@ -138,7 +139,6 @@ impl KnownRules {
 
     #[inline(always)]
     pub fn slot(&mut self, place: u64, is_leaf: bool) -> &mut KnownRule {
-        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
         let index = (place.wrapping_mul(GOLDEN_RATIO) >> (64 - Self::BITS)) as usize;
         if is_leaf { &mut self.leaves[index % self.leaves.len()] } else { &mut self.callers[index] }
     }
