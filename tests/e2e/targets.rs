@@ -44,6 +44,15 @@ fn a_command_is_followed_with_all_its_descendants() {
     assert_only_family(&recording.profile, &bystander);
 }
 
+/// The agent reads files in child processes, which have the names of its threads.
+#[test]
+fn a_command_is_told_from_the_agents_other_children_whatever_its_name() {
+    let mut command = Program::new("family.c").named("hotspur-read").command();
+    let profile = Record::new().options(&["-F", "9999"]).command(command.arg("0.05")).profile;
+    profile.assert_share(0.5, |stack| stack.label("thread") == "hotspur-read" && stack.is_whole());
+    profile.assert_none(|stack| stack.functions().iter().any(|function| function.starts_with("hotspur_")));
+}
+
 #[test]
 fn record_takes_a_pid_or_a_cgroup() {
     let (cgroup, _bystander) = (Cgroup::new(), bystander());

@@ -72,7 +72,9 @@ impl RecordCommand {
 
     async fn record(self, output: Output) -> Result<u8> {
         let mut interruptions = Interruptions::catch()?;
-        let targets = Targets { own_children: !self.command.is_empty(), ..self.targets.targets() };
+        // `block_on` keeps this function on one thread, so this is the thread that starts the command.
+        let children_of_thread = (!self.command.is_empty()).then(|| rustix::thread::gettid().as_raw_pid() as u32);
+        let targets = Targets { children_of_thread, ..self.targets.targets() };
         let settings = self.sampling.settings(targets, self.branch_filter.or(self.branches.then(BranchFilter::any)));
         let pids = settings.targets.pids.clone();
         let recursion = settings.recursion;

@@ -26,7 +26,7 @@ pub struct TargetFlags {
 impl TargetFlags {
     pub fn targets(&self) -> Targets {
         let pids = self.pid.iter().map(|pid| pid.0 as u32).collect();
-        Targets { pids, cgroups: self.cgroup.clone(), own_children: false }
+        Targets { pids, cgroups: self.cgroup.clone(), children_of_thread: None }
     }
 }
 

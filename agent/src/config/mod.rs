@@ -179,7 +179,7 @@ impl AgentConfig {
             targets: Targets {
                 pids: self.targets.pids.iter().map(|pid| pid.0 as u32).collect(),
                 cgroups: self.targets.cgroups.iter().map(|path| PathBuf::from(&path.0)).collect(),
-                own_children: false,
+                children_of_thread: None,
             },
             events: self.events.specs(),
             recursion: self.recursion.0,

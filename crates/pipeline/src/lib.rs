@@ -19,7 +19,7 @@ pub use aggregator::{Identity, Labeling, Recursion};
 pub use flow::{Pipeline, PipelineOptions};
 pub use hotspur_runtimes::{InterpreterFile, Plumbing, ReadMemory};
 pub use library::{InterpreterFailure, WalkPlans};
-pub use loaders::{LOADER_THREADS, Lane, Mounts};
+pub use loaders::{Lane, Mounts};
 pub use machine::files::{CodeFile, FileVersion, MappedFile, NewFile, Opened, without_deleted_mark};
 pub use machine::launch::{Launch, LaunchFiles, LaunchNeeds};
 pub use machine::processes::{Cgroups, LiveProcesses, MapOwner, ProcessFacts, Relatives};

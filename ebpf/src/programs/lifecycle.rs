@@ -2,7 +2,7 @@
 
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
-use hotspur_abi::marks::MARK_TARGET;
+use hotspur_abi::marks::{MARK_PARENT, MARK_TARGET};
 
 use crate::access::maps::{self, INTERPRETERS, PROCESSES};
 use crate::access::task::KernelTask;
@@ -17,8 +17,9 @@ pub fn on_fork(context: RawTracePointContext) {
     }
     let Some(pid) = child.tid() else { return };
     // No process that the agent can see has pid 0.
-    let parent = parent.pid().unwrap_or(0);
-    maps::set_mark(pid, if maps::mark(parent) != 0 { MARK_TARGET } else { 0 });
+    let (parent, forking_thread) = (parent.pid().unwrap_or(0), parent.tid().unwrap_or(0));
+    let is_target = maps::mark(parent) == MARK_TARGET || maps::mark(forking_thread) == MARK_PARENT;
+    maps::set_mark(pid, if is_target { MARK_TARGET } else { 0 });
     forget_program(pid);
     if let Some(mappings) = maps::process(parent) {
         // If there is no room, the child's first stacks are copied.

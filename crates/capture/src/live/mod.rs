@@ -11,7 +11,7 @@ use std::time::Duration;
 use hotspur_memory::MemoryBudget;
 use hotspur_pipeline::records::{Record, RecordKind};
 use hotspur_pipeline::{
-    Batch, LOADER_THREADS, Labeling, Loss, Pipeline, PipelineOptions, TableStore, Timestamp, UnwindMaps, WalkPlans,
+    Batch, Labeling, Loss, Pipeline, PipelineOptions, TableStore, Timestamp, UnwindMaps, WalkPlans,
 };
 use hotspur_profile::Event;
 
@@ -43,7 +43,6 @@ pub struct Live {
     is_settled: bool,
     is_hurried: Rc<Cell<bool>>,
     pacer: Pacer,
-    follows_own_children: bool,
 }
 
 #[derive(PartialEq)]
@@ -85,7 +84,6 @@ impl Live {
         pipeline.open_executables_early(!settings.targets.pids.is_empty());
         let is_settled = pipeline.settle(SETTLE_ENDS);
         pipeline.open_executables_early(false);
-        let follows_own_children = settings.targets.own_children;
         let mut live = Self {
             capture,
             machine,
@@ -97,7 +95,6 @@ impl Live {
             is_settled,
             is_hurried: Rc::new(true.into()),
             pacer: Pacer::default(),
-            follows_own_children,
         };
         if live.pipeline.has_sent_plans() {
             live.start_again();
@@ -163,9 +160,7 @@ impl Live {
     fn add(&mut self, drained: Drained) -> Vec<Loss> {
         self.pipeline.begin_batch();
         let is_early = |record: &Record| matches!(record.kind, RecordKind::Sample(_)) && record.time < self.wanted_from;
-        let is_wanted =
-            |record: &Record| !(is_early(record) || (self.follows_own_children && is_sample_of_loader(record)));
-        drained.records.into_iter().filter(is_wanted).for_each(|record| self.pipeline.add(record));
+        drained.records.into_iter().filter(|record| !is_early(record)).for_each(|record| self.pipeline.add(record));
         self.until = drained.until;
         if drained.is_last {
             self.phase = Phase::Finishing;
@@ -173,15 +168,6 @@ impl Live {
         let loss = |(event, reason, count): (usize, _, _)| Loss { event: self.events()[event].clone(), reason, count };
         drained.losses.into_iter().map(loss).collect()
     }
-}
-
-/// A shielded loader job runs in a child process of the agent, so it is sampled along with a recorded command, but is
-/// no part of it.
-fn is_sample_of_loader(record: &Record) -> bool {
-    let RecordKind::Sample(sample) = &record.kind else { return false };
-    LOADER_THREADS
-        .iter()
-        .any(|name| sample.thread_name.0.strip_prefix(name.as_bytes()).is_some_and(|rest| rest[0] == 0))
 }
 
 impl Iterator for Live {

@@ -50,8 +50,9 @@ pub struct Targets {
     pub pids: Vec<u32>,
     /// Each with the cgroups below it.
     pub cgroups: Vec<PathBuf>,
-    /// The processes that this one starts once sampling has begun.
-    pub own_children: bool,
+    /// The processes that this thread of the agent starts once sampling has begun. Those of its other threads, which
+    /// read files for it, are left out.
+    pub children_of_thread: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

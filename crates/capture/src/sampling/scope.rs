@@ -37,14 +37,14 @@ pub struct Selected {
     pub scopes: Vec<EventScope>,
     pub pid_namespace: u32,
     pids: Vec<u32>,
-    own_children: bool,
+    children_of_thread: Option<u32>,
 }
 
 impl Selected {
     pub fn resolve(targets: &Targets) -> Result<Self, CaptureError> {
         let pid_namespace = own_pid_namespace()?;
         let pids = targets.pids.iter().map(|&pid| process_of(pid)).collect::<Result<Vec<_>, _>>()?;
-        let by_mark = !pids.is_empty() || targets.own_children;
+        let by_mark = !pids.is_empty() || targets.children_of_thread.is_some();
 
         let mut cgroups = targets.cgroups.iter().map(|path| TargetCgroup::open(path)).collect::<Result<Vec<_>, _>>()?;
         cgroups.sort_by(|one, other| one.path.cmp(&other.path));
@@ -58,7 +58,7 @@ impl Selected {
                 selection: if by_mark { TaskSelection::Marked } else { TaskSelection::All },
             });
         }
-        Ok(Self { scopes, pid_namespace, pids, own_children: targets.own_children })
+        Ok(Self { scopes, pid_namespace, pids, children_of_thread: targets.children_of_thread })
     }
 
     pub fn marks_processes(&self) -> bool {
@@ -78,8 +78,8 @@ impl Selected {
         if self.includes_everything() {
             return all_pids().collect();
         }
-        if self.own_children {
-            marks.set(std::process::id(), MARK_PARENT);
+        if let Some(thread) = self.children_of_thread {
+            marks.set(thread, MARK_PARENT);
         }
         let mut listed = self.pids.clone();
         listed.iter().for_each(|&pid| marks.set(pid, MARK_TARGET));

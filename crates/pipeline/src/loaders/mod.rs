@@ -21,9 +21,6 @@ pub use stalls::Stalls;
 use self::pool::LoaderPool;
 use crate::Timestamp;
 
-/// The names of the threads that open files, and of those that read them.
-pub const LOADER_THREADS: [&str; 2] = ["hotspur-open", "hotspur-read"];
-
 /// A group of jobs that would all hang if one did. The fields are device numbers; `program` is the device of the
 /// process's executable, or 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -85,8 +82,8 @@ impl Loaders {
     /// The calling thread is unparked when there are answers. Without `mounts`, it runs the jobs itself.
     pub fn new(mounts: Option<Arc<dyn Mounts>>) -> io::Result<Self> {
         let start = |mounts: Arc<dyn Mounts>| -> io::Result<_> {
-            let openers = LoaderPool::start(LOADER_THREADS[0], mounts.clone())?;
-            Ok(Pools { openers, readers: LoaderPool::start(LOADER_THREADS[1], mounts.clone())?, mounts })
+            let openers = LoaderPool::start("hotspur-open", mounts.clone())?;
+            Ok(Pools { openers, readers: LoaderPool::start("hotspur-read", mounts.clone())?, mounts })
         };
         let (inline, has_new_jobs, set_aside) = Default::default();
         Ok(Self { pools: mounts.map(start).transpose()?, inline, has_new_jobs, set_aside })

@@ -4,7 +4,7 @@ use crate::config::PID_LIMIT;
 
 /// A process that is sampled, as its children will be.
 pub const MARK_TARGET: u8 = 1;
-/// A process that is not sampled, though its children will be.
+/// A thread that is not sampled, though the processes that it starts will be.
 pub const MARK_PARENT: u8 = 3;
 
 const PIDS_IN_A_WORD: u32 = 32;
