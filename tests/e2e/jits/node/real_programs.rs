@@ -40,7 +40,8 @@ fn assert_agreement(node: &ProvidedJit, add_program: impl FnOnce(&mut Command) -
     take_turn();
     let (folder, mut command) = (TempDir::new().unwrap(), node.command("node"));
     add_program(command.args(["--cpu-prof", "--cpu-prof-name=v8.json", "--cpu-prof-dir"]).arg(folder.path()));
-    let recorded = recording("149").command(&command).profile;
+    // About V8's own rate. At a far lower one, chance alone moves a share by points.
+    let recorded = recording("997").command(&command).profile;
     // The server's client is the later process.
     let first = recorded.pids().first().copied();
     let profile = recorded.filter(|stack| Some(stack.pid()) == first && !is_helper(stack));

@@ -19,7 +19,8 @@ async function load(port) {
       http.get({ host: "127.0.0.1", port, path: "/?name=item", agent }, (answer) => answer.resume().on("end", done));
     });
   await Promise.all(Array.from({ length: 8 }, async () => {
-    for (let i = 0; i < 400; i++) await fetch();
+    // So many that the start is a small part. A function that V8 moves then, before it was first read, has no name.
+    for (let i = 0; i < 800; i++) await fetch();
   }));
   agent.destroy();
 }
@@ -29,8 +30,9 @@ if (process.argv[2]) {
   load(process.argv[2]);
 } else {
   const server = http.createServer(handle).listen(0, "127.0.0.1", () => {
-    // V8's profiler samples by the wall clock, so it would count a client that preempts the server as the server's write.
-    const command = ["--batch", 0, process.execPath, __filename, server.address().port];
+    // V8's profiler samples by the wall clock, from a thread of its own. The client must give way to the server, or its
+    // time counts as the server's write, and to that thread, or what follows each answer gets too few samples.
+    const command = ["--idle", 0, process.execPath, __filename, server.address().port];
     const client = require("node:child_process").spawn("chrt", command);
     client.on("exit", () => server.close());
   });
