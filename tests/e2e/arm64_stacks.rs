@@ -24,13 +24,13 @@ pub fn programs() -> Vec<PathBuf> {
 /// its stack, and under emulation this is a noticeable part of a short run.
 #[track_caller]
 fn assert_whole(
-    path: &str,
+    options: &[&str],
     program: Program,
     arguments: &[&str],
     is_whole: impl Fn(&DecodedStack) -> bool,
     typical: &str,
 ) {
-    let recording = Record::new().options(&["--unwind", path, "-F", "499"]).command(program.command().args(arguments));
+    let recording = Record::new().options(options).command(program.command().args(arguments));
     let profile =
         recording.profile.filter(|stack| stack.label("thread") != "hotspur" && !stack.has(&["load_elf_binary"]));
     profile.assert_share(0.99, is_whole);
@@ -38,12 +38,21 @@ fn assert_whole(
 }
 
 fn check_languages(path: &str) {
+    let options = ["--unwind", path, "-F", "499"];
     let situations =
         ["0.1", "callback", "in_handler", "plt", "vdso", "system_call", "variable_frame", "last_call", "thread"];
-    assert_whole(path, signing("situations.c"), &situations, reaches_root, "main");
-    assert_whole(path, signing("shapes.cpp"), &[], reaches_root, "shapes::work");
-    assert_whole(path, Program::new("collections.rs"), &[], reaches_root, "collections::work");
-    assert_whole(path, stripped_go_program(), &[], DecodedStack::is_whole, "main.sortWords");
+    assert_whole(&options, signing("situations.c"), &situations, reaches_root, "main");
+    assert_whole(&options, signing("shapes.cpp"), &[], reaches_root, "shapes::work");
+    assert_whole(&options, Program::new("collections.rs"), &[], reaches_root, "collections::work");
+    // Go's stacks lie in its heap, so each copy has the full size. At a higher rate they overfill the agent's queue
+    // while the unoptimised build reads Go's tables.
+    assert_whole(
+        &["--unwind", path, "-F", "199"],
+        stripped_go_program(),
+        &[],
+        DecodedStack::is_whole,
+        "main.sortWords",
+    );
 }
 
 mod arm64 {

@@ -2,14 +2,13 @@
 
 use std::fs;
 use std::process::Command;
-use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{BriefJobs, FREQUENCY, SHIPPED, allow_perf_events, shipped_text, stored_in};
-use crate::harness::{DecodedProfile, IS_ARM64, Process, copy_program, guest_kernel, run, wait_until};
+use crate::harness::{DecodedProfile, Process, copy_program, guest_kernel, run, wait_until};
 use crate::sinks::server::{OK, Server};
 
 /// Kubernetes has no setting for locked memory. Containers inherit one of these, by the age of the node's systemd.
@@ -125,17 +124,6 @@ fn refused_calls(work: impl FnOnce()) -> Vec<i64> {
     trace.lines().filter_map(|line| line.split_once("sys_exit: NR ")?.1.split(' ').next()?.parse().ok()).collect()
 }
 
-/// In an arm64 guest the agent is unoptimised and emulated, and takes seconds to read its first binaries. So many
-/// stack copies then wait that later samples are given only a second to get their names.
-fn wait_until_caught_up(address: &str) {
-    wait_until("the agent to catch up", || {
-        // A profile is served once its last sample has been named.
-        let asked = Instant::now();
-        let served = ureq::get(format!("http://{address}/debug/pprof/profile?seconds=1")).call();
-        served.is_ok() && asked.elapsed() < Duration::from_secs(2)
-    });
-}
-
 #[test]
 #[ignore = "runs in the guests"]
 fn it_names_brief_processes_and_makes_no_call_that_the_profile_refuses() {
@@ -148,10 +136,7 @@ fn it_names_brief_processes_and_makes_no_call_that_the_profile_refuses() {
         container.start(&["doctor"]).finish();
         let mut agent = container.start_agent();
         let address = agent.wait_for_line("listening on http://");
-        if IS_ARM64 {
-            wait_until_caught_up(&address);
-        }
-        let jobs = BriefJobs::run();
+        let jobs = BriefJobs::run(&address);
         agent.signal(Signal::HUP);
         wait_until("the reload", || agent.stderr().contains("reloaded"));
         for route in ["/", "/healthz", "/readyz", "/metrics"] {
@@ -187,6 +172,6 @@ fn little_locked_memory_takes_only_the_capability_that_the_manual_names() {
         container.grant("SYS_RESOURCE");
     }
     let mut agent = container.start_agent();
-    agent.wait_for_line("listening on");
-    BriefJobs::run().assert_named_in(&container.stop(&mut agent));
+    let address = agent.wait_for_line("listening on http://");
+    BriefJobs::run(&address).assert_named_in(&container.stop(&mut agent));
 }

@@ -6,17 +6,19 @@ mod unit;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
 use crate::guest::require_guest;
-use crate::harness::{DecodedProfile, IS_ARM64, Process, Program, copy_program};
+use crate::harness::{DecodedProfile, IS_ARM64, Process, Program, copy_program, wait_until};
 
 /// Where `cargo xtask vm` unpacks the tarball.
 const SHIPPED: &str = "/shipped";
 
 /// Four samples of each brief job.
 pub const FREQUENCY: u32 = 199;
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7275";
 
 fn shipped_text(file: &str) -> String {
     fs::read_to_string(Path::new(SHIPPED).join(file)).unwrap()
@@ -26,6 +28,17 @@ fn shipped_text(file: &str) -> String {
 fn allow_perf_events() {
     require_guest();
     fs::write("/proc/sys/kernel/perf_event_paranoid", "2").unwrap();
+}
+
+/// An emulated agent takes seconds to read its first binaries. So many stack copies then wait that later samples are
+/// given only a second to get their names.
+fn wait_until_caught_up(address: &str) {
+    wait_until("the agent to catch up", || {
+        // A profile is served once its last sample has been named.
+        let asked = Instant::now();
+        let served = ureq::get(format!("http://{address}/debug/pprof/profile?seconds=1")).call();
+        served.is_ok() && asked.elapsed() < Duration::from_secs(2)
+    });
 }
 
 pub fn stored_in(folder: &Path) -> DecodedProfile {
@@ -41,12 +54,14 @@ pub struct BriefJobs {
 }
 
 impl BriefJobs {
-    pub fn run() -> Self {
+    /// `address` is that of the agent that is to name them.
+    pub fn run(address: &str) -> Self {
         // A sandbox may hide either.
         let folders = ["/tmp", "/home"].map(|parent| TempDir::new_in(parent).unwrap());
         let jobs = folders.iter().flat_map(|folder| (0..20).map(|job| folder.path().join(format!("job-{job}"))));
         let jobs = Vec::from_iter(jobs);
         jobs.iter().for_each(|job| copy_program(Program::new("brief.c").build(), job));
+        wait_until_caught_up(address);
         let output =
             Process::spawn(Command::new("sh").args(["-ec", "for job; do $job; done", "sh"]).args(&jobs)).finish();
         let burnt = Vec::from_iter(output.lines().filter_map(|line| line.strip_prefix("burnt ")?.parse::<f64>().ok()));

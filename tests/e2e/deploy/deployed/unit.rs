@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use super::{BriefJobs, FREQUENCY, SHIPPED, allow_perf_events, shipped_text, stored_in};
+use super::{BriefJobs, DEFAULT_ADDRESS, FREQUENCY, SHIPPED, allow_perf_events, shipped_text, stored_in};
 use crate::harness::{Program, run, wait_until};
 
 const LOG: &str = "/run/hotspur.log";
@@ -74,7 +74,7 @@ fn it_names_brief_processes_and_reloads_as_a_confined_user() {
     let status = procfs::process::Process::new(pid).unwrap().status().unwrap();
     assert!(status.euid != 0 && status.seccomp == Some(2), "{status:?}");
 
-    let jobs = BriefJobs::run();
+    let jobs = BriefJobs::run(DEFAULT_ADDRESS);
     shell("systemctl reload hotspur");
     wait_until("the reload", || log().contains("reloaded"));
     service.stop();
@@ -97,7 +97,7 @@ fn a_unit_with_a_dynamic_user_is_warned_of_and_its_profiles_outlive_it() {
     let before = earlier_work();
 
     service.install();
-    let jobs = BriefJobs::run();
+    let jobs = BriefJobs::run(DEFAULT_ADDRESS);
     service.stop();
     jobs.assert_named_in(&stored_in(Path::new(STORAGE)));
     assert!(before > 0 && earlier_work() == before && !log().contains("WARN"));

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use super::CONFIGURATION;
-use crate::deploy::deployed::{BriefJobs, FREQUENCY, stored_in};
+use crate::deploy::deployed::{BriefJobs, DEFAULT_ADDRESS, FREQUENCY, stored_in};
 use crate::deploy::{DEB, RPM};
 use crate::guest::require_guest;
 use crate::harness::{run, wait_until};
@@ -21,7 +21,7 @@ fn service(property: &str) -> String {
 }
 
 fn wait_until_ready() {
-    wait_until("the service to be ready", || ureq::get("http://127.0.0.1:7275/readyz").call().is_ok());
+    wait_until("the service to be ready", || ureq::get(format!("http://{DEFAULT_ADDRESS}/readyz")).call().is_ok());
 }
 
 /// A Debian machine that has never had hotspur.
@@ -51,7 +51,7 @@ fn live_through(install: &str, upgrade: &str, remove: &str) {
     wait_until_ready();
     let first = service("MainPID");
     assert_eq!(shell(&format!("stat -c %U /proc/{first}")).trim(), "hotspur");
-    let jobs = BriefJobs::run();
+    let jobs = BriefJobs::run(DEFAULT_ADDRESS);
 
     assert!(!shell(upgrade).contains("run as root"));
     assert_eq!(fs::read_to_string(CONFIGURATION).unwrap(), changed);
