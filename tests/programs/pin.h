@@ -4,7 +4,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
-static int allowed_cpu_after(int cpu) {
+static inline int allowed_cpu_after(int cpu) {
     cpu_set_t allowed;
     sched_getaffinity(0, sizeof allowed, &allowed);
     do cpu = (cpu + 1) % CPU_SETSIZE;
@@ -12,7 +12,7 @@ static int allowed_cpu_after(int cpu) {
     return cpu;
 }
 
-static void pin_to(int cpu) {
+static inline void pin_to(int cpu) {
     cpu_set_t own = {0};
     CPU_SET(cpu, &own);
     if (sched_setaffinity(0, sizeof own, &own)) abort();

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "burn.h"
+#include "pin.h"
 
 struct tally {
     long count;
@@ -55,9 +56,7 @@ int main(int argc, char **argv) {
         print("wait_barely", brief);
     } else if (!strcmp(mode, "compete")) {
         // On one CPU, the two keep preempting each other.
-        cpu_set_t one = {0};
-        CPU_SET(sched_getcpu(), &one);
-        sched_setaffinity(0, sizeof one, &one);
+        pin_to(sched_getcpu());
         pthread_t other;
         pthread_create(&other, NULL, compete, NULL);
         compete(NULL);
